@@ -1,0 +1,45 @@
+"""Which input rows feed which output rows of a sparse convolution or pooling."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+class KernelMap:
+    """`table[k, u]` is the input row that kernel offset `k` brings to output row `u`, or -1 if there is none.
+
+    An input row appears at most once per offset. A map is `mirrored` when it joins a set of coordinates to
+    itself by a centred kernel: offset `K - 1 - k` then undoes offset `k`.
+    """
+
+    def __init__(self, table: Tensor, in_rows: int, mirrored: bool = False) -> None:
+        self.table = table  # int32 [K, out_rows]
+        self.volume, self.out_rows = table.shape
+        self.in_rows = in_rows
+        self.mirrored = mirrored
+
+    @cached_property
+    def transposed(self) -> "KernelMap":
+        """The same connections followed backwards, under the same offset numbers."""
+        if self.mirrored:
+            return KernelMap(self.table.flip(0), self.out_rows, mirrored=True)
+        # Absent neighbours land in a spare first column, which saves a mask and so a host sync.
+        table = self.table.new_full((self.volume, 1 + self.in_rows), -1)
+        out_rows = torch.arange(self.out_rows, dtype=table.dtype, device=table.device)
+        table.scatter_(1, self.table.long() + 1, out_rows.expand_as(self.table))
+        return KernelMap(table[:, 1:].contiguous(), self.out_rows)
+
+    @cached_property
+    def _pairs(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+        present = self.table >= 0
+        offsets, targets = present.nonzero(as_tuple=True)
+        counts = present.sum(1).tolist()
+        return self.table[offsets, targets].long().split(counts), targets.split(counts)
+
+    def pairs(self) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Yield `(k, input rows, output rows)` for each offset that connects anything."""
+        for k, (sources, targets) in enumerate(zip(*self._pairs, strict=True)):
+            if len(sources):
+                yield k, sources, targets

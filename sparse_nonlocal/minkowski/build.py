@@ -1,0 +1,135 @@
+"""Build a CPU wheel of MinkowskiEngine from its source package."""
+
+import hashlib
+import importlib.util
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from sparse_nonlocal.cache_folder import cache_folder
+from sparse_nonlocal.errors import UserError
+
+REQUIREMENT = "MinkowskiEngine==0.5.4"
+SOURCE_SHA256 = "b1879c00d0b0b1d30ba622cce239886a7e3c78ee9da1064cdfe2f64c2ab15f94"
+BLAS_PROGRAM = "#include <cblas.h>\nint main() { float x = 1; return cblas_sdot(0, &x, 1, &x, 1); }"
+
+
+def wheel_folder() -> Path:
+    """The extension links against torch's C++ ABI, so a wheel serves one Python and one torch."""
+    return cache_folder("minkowski") / f"{sys.implementation.cache_tag}-{platform.machine()}-torch{version('torch')}"
+
+
+def cached_wheel(archive: Path | None = None, rebuild: bool = False) -> Path:
+    """Return the wheel for this environment, built first if need be from `archive` or a download."""
+    folder = wheel_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "build.lock"):
+        if not rebuild and (wheel := next(folder.glob("*.whl"), None)):
+            return wheel
+        check_toolchain()
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            source = unpack(archive or download(Path(scratch)), Path(scratch))
+            modernize(source)
+            wheel = compile_wheel(source, log=folder / "build.log")
+            return wheel.replace(folder / wheel.name)
+
+
+def check_toolchain() -> None:
+    """Name whatever is missing now, not minutes into the build."""
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    if not shutil.which(compiler[0]):
+        raise UserError(f"No C++ compiler named {compiler[0]}. Install g++ (Debian: apt install g++), or set CXX.")
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        raise UserError("Python's headers are missing. Install them (Debian: apt install python3-dev).")
+    flags = shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [*compiler, "-x", "c++", "-", *flags, "-lopenblas", "-o", f"{scratch}/blas"]
+        if subprocess.run(command, input=BLAS_PROGRAM, text=True, capture_output=True).returncode:
+            raise UserError(
+                "Cannot compile against OpenBLAS. Install it (Debian: apt install libopenblas-dev), "
+                "or point CFLAGS and LDFLAGS at it."
+            )
+    if missing := [name for name in ("setuptools", "ninja", "unearth") if not importlib.util.find_spec(name)]:
+        raise UserError(f"The build needs more packages: pip install {' '.join(missing)}")
+
+
+def download(folder: Path) -> Path:
+    """Fetch the source package without pip, which would run its `setup.py` before any check."""
+    import unearth
+
+    index = os.environ.get("PIP_INDEX_URL")
+    finder = unearth.PackageFinder(index_urls=[index] if index else [], no_binary=[":all:"])
+    try:
+        package = finder.find_best_match(REQUIREMENT).best
+        if package is None:
+            raise LookupError("the package index does not offer it")
+        with finder.session.get_stream(package.link.url_without_fragment) as response:
+            response.raise_for_status()
+            content = b"".join(response.iter_bytes())
+    except Exception as error:  # unearth's releases differ in their HTTP client, and so in their errors
+        raise UserError(
+            f"Cannot download {REQUIREMENT}: {error}. Fetch its source package yourself and pass it with --source."
+        ) from error
+    archive = folder / "source.tar.gz"
+    archive.write_bytes(content)
+    return archive
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    if digest != SOURCE_SHA256:
+        raise UserError(f"{archive} is not the source of {REQUIREMENT}: its SHA-256 is {digest}, not {SOURCE_SHA256}.")
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    return folder / REQUIREMENT.replace("==", "-")
+
+
+def modernize(source: Path) -> None:
+    """Make the source import on Python 3.10+, and stop `setup.py` from uninstalling anything."""
+    for path in (source / "MinkowskiEngine").rglob("*.py"):
+        _substitute(path, r"^from collections import Sequence, ", "from collections.abc import Sequence\nfrom collections import ")
+        _substitute(path, r"^from collections import Sequence$", "from collections.abc import Sequence")
+    _substitute(source / "setup.py", r"^run_command\(.*\)$", "")
+
+
+def _substitute(path: Path, pattern: str, replacement: str) -> None:
+    path.write_text(re.sub(pattern, replacement, path.read_text("utf-8"), flags=re.MULTILINE), "utf-8")
+
+
+def compile_wheel(source: Path, log: Path) -> Path:
+    environment = os.environ | {
+        # ninja is installed beside this Python, whose environment need not be activated.
+        "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", ""),
+        # Python's own flags ask for debug symbols, which slow the build.
+        "CFLAGS": f"{os.environ.get('CFLAGS', '')} -g0",
+        "CXXFLAGS": f"{os.environ.get('CXXFLAGS', '')} -g0 -DNDEBUG",
+        "MAX_JOBS": os.environ.get("MAX_JOBS", str(min(os.cpu_count() or 1, 8))),
+    }
+    command = [sys.executable, "setup.py", "bdist_wheel", "--cpu_only", "--blas=openblas"]
+    with (
+        log.open("w", encoding="utf-8") as transcript,
+        tqdm(desc="Compiling MinkowskiEngine", unit="file") as bar,
+        subprocess.Popen(
+            command, cwd=source, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ) as build,
+    ):
+        for line in build.stdout or ():
+            transcript.write(line)
+            if step := re.match(r"\[(\d+)/(\d+)\]", line):
+                bar.total = int(step[2])
+                bar.update(int(step[1]) - bar.n)
+    if build.returncode:
+        raise UserError(f"MinkowskiEngine did not compile. The compiler's messages are in {log}.")
+    return next((source / "dist").glob("*.whl"))
