@@ -1,0 +1,40 @@
+"""Import MinkowskiEngine, or say what stands in the way."""
+
+import importlib
+import importlib.util
+from types import ModuleType
+
+import torch
+
+from sparse_nonlocal.errors import UserError
+
+NAME = "MinkowskiEngine"
+
+
+def load(device: torch.device, precision: str = "fp32") -> ModuleType:
+    """Return the real MinkowskiEngine, if it is installed and can compute on `device` in `precision`."""
+    if precision != "fp32":
+        raise UserError(f"{NAME} cannot compute in {precision}. Use fp32, or engine=builtin.")
+    if device.type not in ("cpu", "cuda"):
+        raise UserError(f"{NAME} cannot run on {device.type}. Use device=cpu, or engine=builtin.")
+    if device.type == "cuda" and not supports_cuda():
+        raise UserError(
+            f"This {NAME} was built without CUDA. Use device=cpu or engine=builtin, or install a CUDA build of it."
+        )
+    return _module()
+
+
+def supports_cuda() -> bool:
+    """Whether the installed MinkowskiEngine is a CUDA build. Raises as `load` does when it is absent or broken."""
+    return bool(_module().is_cuda_available())
+
+
+def _module() -> ModuleType:
+    if importlib.util.find_spec(NAME) is None:
+        raise UserError(f"{NAME} is not installed. Run snl-install-minkowski, or use engine=builtin.")
+    try:
+        return importlib.import_module(NAME)
+    except Exception as error:  # a stale build fails in the dynamic linker, old source in any way at all
+        raise UserError(
+            f"{NAME} is installed but cannot be imported: {error}. Run snl-install-minkowski, or use engine=builtin."
+        ) from error
