@@ -1,0 +1,30 @@
+"""Where the voxels lie on their own grid. Internal."""
+
+import torch
+from torch import Tensor
+
+from sparse_nonlocal.batch.groups import Groups, lexsort
+from sparse_nonlocal.batch.sparse import Sparse
+
+
+def grid_positions(x: Sparse) -> Tensor:
+    """`[rows, axes]` coordinates in units of the tensor stride, so that neighbours are 1 apart at every stage."""
+    coordinates = x.C[:, 1:].to(x.F.device, torch.int64)
+    return coordinates // coordinates.new_tensor(list(x.tensor_stride))
+
+
+def local_positions(x: Sparse, samples: Groups) -> Tensor:
+    """Grid positions counted from the lowest corner of each sample."""
+    positions = grid_positions(x)
+    return positions + samples.spread(samples.reduce(-positions, "max"))
+
+
+def coarse_cells(x: Sparse, samples: Groups, stride: int) -> tuple[Groups, Groups]:
+    """The rows in each cell of a grid `stride` times coarser, and the cells in each sample."""
+    keys = torch.column_stack([samples.group, grid_positions(x) // stride])
+    rows = lexsort(keys.unbind(1))
+    keys = keys[rows]
+    opens_cell = torch.ones_like(rows, dtype=torch.bool)
+    opens_cell[1:] = (keys[1:] != keys[:-1]).any(1)
+    cells = Groups(rows, (opens_cell.cumsum(0) - 1).bincount())
+    return cells, Groups(torch.arange(len(cells), device=rows.device), keys[opens_cell, 0].bincount())

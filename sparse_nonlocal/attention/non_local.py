@@ -1,0 +1,135 @@
+"""Non-local block: Wang, Girshick, Gupta and He, "Non-local Neural Networks", 2018."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sparse_nonlocal.attention.block import Block, require_choice, require_counts
+from sparse_nonlocal.attention.grid import coarse_cells
+from sparse_nonlocal.attention.pairwise import concatenation, dot_product
+from sparse_nonlocal.batch.buckets import run_in_buckets, softmax_attention
+from sparse_nonlocal.batch.groups import Groups, widened
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
+from sparse_nonlocal.errors import UserError
+
+SOFTMAX_FORMS = ("embedded_gaussian", "gaussian")
+AVERAGING_FORMS = {"dot_product": dot_product, "concatenation": concatenation}
+DENSE_NAMES = {"query": "cov1", "key": "cov2", "value": "cov3", "out": "out_conv"}
+
+
+class NonLocal(Block):
+    """Every voxel attends to every voxel of its own sample.
+
+        Q, K, V = three separate ReLU(BatchNorm(X W)), each `channels // latent` wide
+        result  = X + gamma * ReLU(BatchNorm(A V W_out))
+
+    `pairwise` chooses `A`, for a sample of n keys:
+
+        embedded_gaussian  softmax(Q K^T)        dot_product    Q K^T / n
+        gaussian           softmax(X X^T)        concatenation  ReLU(w . [Q_i, K_j]) / n
+
+    `scaled` divides the scores by the root of the queries' width. `key_stride` max-pools keys and values on a grid
+    that many times coarser.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        latent: int = 8,
+        *,
+        pairwise: str = "embedded_gaussian",
+        scaled: bool = False,
+        key_stride: int = 1,
+    ) -> None:
+        super().__init__()
+        require_counts(channels=channels, latent=latent, key_stride=key_stride)
+        require_choice("pairwise", pairwise, [*SOFTMAX_FORMS, *AVERAGING_FORMS])
+        require_choice("scaled", scaled, [False, True])
+        if latent > channels:
+            raise UserError(f"The attention block's latent ({latent}) must not exceed its channels ({channels}).")
+        width = channels // latent
+        embedded = pairwise != "gaussian"
+        self.pairwise = pairwise
+        self.quadratic = pairwise in SOFTMAX_FORMS
+        self.scale = (width if embedded else channels) ** -0.5 if scaled else 1.0
+        self.key_stride = key_stride
+        self.query = _projection(channels, width) if embedded else nn.Identity()
+        self.key = _projection(channels, width) if embedded else nn.Identity()
+        self.value = _projection(channels, width)
+        self.out = _projection(width, channels)
+        if pairwise == "concatenation":
+            # Q and K are never negative, so weights of one sign could shut the ReLU for good. Centring mixes signs.
+            weights = torch.randn(2, width) * (2 * width) ** -0.5
+            self.pair_weight = nn.Parameter(weights - weights.mean())
+
+    @classmethod
+    def from_dense(cls, module: Any) -> "NonLocal":
+        """A copy of a dense block, with its weights, statistics, device, precision and mode.
+
+        `module` has `gamma`, and `cov1`, `cov2`, `cov3` and `out_conv`, each `Sequential(Conv1d, BatchNorm1d, ReLU)`.
+        """
+        parts = {ours: _from_dense_projection(module, theirs) for ours, theirs in DENSE_NAMES.items()}
+        width, channels = parts["query"][0].get_parameter("weight").shape
+        block = cls(channels, latent=max(channels // width, 1))
+        for name, part in parts.items():
+            setattr(block, name, part)
+        block.gamma = nn.Parameter(module.gamma.detach().reshape(1).clone())
+        return block.train(module.training)
+
+    def forward(self, x: SparseT) -> SparseT:
+        samples = keys = Groups.of_samples(x)
+        q, k, v = self.query(x.F), self.key(x.F), self.value(x.F)
+        if self.key_stride > 1:
+            cells, keys = coarse_cells(x, samples, self.key_stride)
+            k, v = cells.reduce(k, "max"), cells.reduce(v, "max")
+        q, k = self._score_terms(q, k)
+        one_head = q[:, None], k[:, None], v[:, None]
+        if self.pairwise in SOFTMAX_FORMS:
+            y = softmax_attention(*one_head, samples, keys, self.scale)
+        else:
+            y = run_in_buckets(AVERAGING_FORMS[self.pairwise], *one_head, samples, keys) * self.scale
+        return with_features(x, self.add(x.F, self.out(y[:, 0])))
+
+    @torch.no_grad()
+    def attention_row(self, x: Sparse, row: int) -> Tensor:
+        """The weights that voxel `row` gives to all rows. The voxels of a pooled key share its weight equally."""
+        samples = Groups.of_samples(x)
+        cells, keys = coarse_cells(x, samples, self.key_stride)
+        q, k = self.query(x.F), self.key(x.F)
+        seen = keys.members(samples.group[row])
+        q, k = map(widened, self._score_terms(q[row, None], cells.reduce(k, "max")[seen]))
+        scores = self.scale * ((q + k).relu() if self.pairwise == "concatenation" else q * k).sum(1)
+        weights = scores.new_zeros(len(cells))
+        weights[seen] = scores.softmax(0) if self.pairwise in SOFTMAX_FORMS else scores / len(seen)
+        return cells.spread(weights / cells.counts)
+
+    def _score_terms(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        if self.pairwise == "concatenation":
+            return q @ self.pair_weight[0, :, None], k @ self.pair_weight[1, :, None]
+        return q, k
+
+    def extra_repr(self) -> str:
+        return f"pairwise={self.pairwise}, scale={self.scale:.3g}, key_stride={self.key_stride}"
+
+
+def _projection(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU())
+
+
+def _from_dense_projection(module: nn.Module, name: str) -> nn.Sequential:
+    match list(getattr(module, name, nn.Identity()).children()):
+        case [
+            nn.Conv1d(kernel_size=(1,), stride=(1,), padding=(0,) | str(), groups=1) as conv,
+            nn.BatchNorm1d() | nn.SyncBatchNorm() as norm,
+            nn.ReLU(),
+        ]:
+            linear = nn.Linear(conv.in_channels, conv.out_channels, bias=False, device="meta")
+            linear.weight = nn.Parameter(conv.weight.detach()[:, :, 0].clone())
+            norm = copy.deepcopy(norm)
+            if conv.bias is not None and norm.running_mean is not None:
+                # A bias before a norm only shifts the mean that the norm takes away.
+                norm.running_mean -= conv.bias.detach()
+            return nn.Sequential(linear, norm, nn.ReLU())
+    raise ValueError(f"from_dense needs `{name}` to be Sequential(Conv1d of size 1, BatchNorm1d, ReLU)")

@@ -1,0 +1,37 @@
+"""The non-local forms that average rather than softmax, both without their n x n matrix. Internal.
+
+Tensors are `[samples, heads, length, width]`, and `real` tells keys from padding.
+"""
+
+import torch
+from torch import Tensor
+
+from sparse_nonlocal.batch.groups import widened
+
+
+def dot_product(q: Tensor, k: Tensor, v: Tensor, real: Tensor | None) -> Tensor:
+    """`y_i = mean_j (q_i . k_j) v_j`, computed as `q (k^T v)`."""
+    with torch.autocast(q.device.type, enabled=False):
+        return (widened(q) @ (widened(k).mT @ _shares(v, real))).to(v.dtype)
+
+
+def concatenation(a: Tensor, b: Tensor, v: Tensor, real: Tensor | None) -> Tensor:
+    """`y_i = mean_j ReLU(a_i + b_j) v_j`, where `a_i + b_j = w . [q_i, k_j]`.
+
+    With the keys in falling order of `b`, those that pass the ReLU come first, so running sums give every `y_i`.
+    """
+    a = widened(a)
+    b, order = widened(b).sort(dim=2, descending=True)
+    shares = _shares(v, real).take_along_dim(order, dim=2)
+    sums = torch.nn.functional.pad(torch.cat([shares, b * shares], dim=3).cumsum(2), (0, 0, 1, 0))
+    passing = torch.searchsorted(-b[..., 0].contiguous(), a[..., 0].contiguous())
+    sum_v, sum_bv = sums.take_along_dim(passing[..., None], dim=2).chunk(2, dim=3)
+    return (a * sum_v + sum_bv).to(v.dtype)
+
+
+def _shares(v: Tensor, real: Tensor | None) -> Tensor:
+    """Each value over its own sample's count, and 0 for padding."""
+    if real is None:
+        return widened(v) / v.shape[2]
+    mask = real[:, None, :, None]
+    return widened(v) * mask / mask.sum(2, keepdim=True)

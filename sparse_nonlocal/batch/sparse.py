@@ -1,0 +1,34 @@
+"""The little that this package needs from an engine's sparse tensor."""
+
+from typing import Any, Protocol, TypeVar
+
+from torch import Tensor
+
+
+class Sparse(Protocol):
+    """A `SparseTensor` of MinkowskiEngine or of the built-in engine."""
+
+    @property
+    def F(self) -> Tensor: ...
+    @property
+    def C(self) -> Tensor: ...
+    @property
+    def tensor_stride(self) -> Any: ...
+    @property
+    def coordinate_map_key(self) -> Any: ...
+    @property
+    def coordinate_manager(self) -> Any: ...
+
+
+SparseT = TypeVar("SparseT", bound=Sparse)
+
+
+def with_features(x: SparseT, features: Tensor) -> SparseT:
+    """A tensor of `x`'s own type, on `x`'s coordinates, that holds `features` (`[rows, channels]`)."""
+    if features.dim() != 2 or len(features) != len(x.F):
+        raise ValueError(f"features must be [{len(x.F)}, channels], one row per voxel; got {list(features.shape)}")
+    construct: Any = type(x)
+    # MinkowskiEngine's kernels refuse strided features.
+    return construct(
+        features.contiguous(), coordinate_map_key=x.coordinate_map_key, coordinate_manager=x.coordinate_manager
+    )
