@@ -1,0 +1,154 @@
+"""A set of distinct voxels, and the searches that relate two such sets.
+
+Coordinates are packed into int64 keys, first axis fastest and batch index slowest. Packing is linear, so a
+kernel offset is one number added to every key, and the order of keys is the same in any enclosing box.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sparse_nonlocal.engine.kernels import kernels_for
+from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
+from sparse_nonlocal.errors import UserError
+
+Ints = tuple[int, ...]
+MAX_CELLS = 2**62
+INT32 = torch.iinfo(torch.int32)
+
+
+@dataclass(frozen=True)
+class Box:
+    """Inclusive bounds on each column of some coordinates. They stay on the host, to spare a GPU its syncs."""
+
+    low: Ints
+    high: Ints
+
+    def __post_init__(self) -> None:
+        if min(self.low) < INT32.min or max(self.high) > INT32.max or math.prod(self.sizes) > MAX_CELLS:
+            raise UserError(
+                f"Coordinates from {self.low} to {self.high} are out of range: each must fit int32, and their "
+                "bounding box may hold 2^62 cells. Is the voxel size in the unit of the points?"
+            )
+
+    @classmethod
+    def around(cls, coordinates: Tensor) -> "Box":
+        if not len(coordinates):
+            return cls((0,) * coordinates.shape[1], (0,) * coordinates.shape[1])
+        low, high = torch.stack([coordinates.amin(0), coordinates.amax(0)]).tolist()
+        return cls(tuple(low), tuple(high))
+
+    @property
+    def sizes(self) -> Ints:
+        return tuple(high - low + 1 for low, high in zip(self.low, self.high, strict=True))
+
+    @property
+    def place_values(self) -> Ints:
+        spatial = self.sizes[1:]
+        return (math.prod(spatial), *(math.prod(spatial[:axis]) for axis in range(len(spatial))))
+
+    def __or__(self, other: "Box") -> "Box":
+        return Box(tuple(map(min, self.low, other.low)), tuple(map(max, self.high, other.high)))
+
+    def moved(self, offset: Ints) -> "Box":
+        low, high = (tuple(a + b for a, b in zip(end, (0, *offset), strict=True)) for end in (self.low, self.high))
+        return Box(low, high)
+
+    def floored(self, cell: Ints) -> "Box":
+        low, high = (tuple(a // b * b for a, b in zip(end, (1, *cell), strict=True)) for end in (self.low, self.high))
+        return Box(low, high)
+
+    def pack(self, coordinates: Tensor) -> Tensor:
+        low, place_values = torch.tensor([self.low, self.place_values]).to(coordinates.device, non_blocking=True)
+        return ((coordinates - low) * place_values).sum(1)
+
+
+def kernel_offsets(size: Ints, step: Ints, centred: bool = True) -> list[Ints]:
+    """List a kernel's offsets, first axis fastest. An odd size is centred; an even one starts at 0."""
+    starts = [-(n // 2) if centred and n % 2 else 0 for n in size]
+    axes = [range(start * s, (start + n) * s, s) for start, n, s in zip(starts, size, step, strict=True)]
+    return [offset[::-1] for offset in itertools.product(*reversed(axes))]
+
+
+@dataclass(frozen=True, eq=False)
+class CoordinateMap:
+    coordinates: Tensor  # int32 [rows, 1 + D], distinct
+    box: Box
+    order: Tensor  # the rows by ascending key
+
+    @classmethod
+    def in_given_order(cls, coordinates: Tensor) -> tuple["CoordinateMap", Tensor, Tensor]:
+        """Keep the first of equal rows. Also return which rows were kept, and where each given row went."""
+        box = Box.around(coordinates)
+        rows, starts_run = _sort(coordinates, box)
+        firsts = rows[starts_run]
+        if len(firsts) == len(rows):
+            every_row = torch.arange(len(rows), device=rows.device)
+            return cls(coordinates.int(), box, rows), every_row, every_row
+        kept = firsts.sort().values
+        order = torch.searchsorted(kept, firsts)
+        inverse = torch.empty_like(rows).index_copy_(0, rows, order[starts_run.cumsum(0) - 1])
+        return cls(coordinates[kept].int(), box, order), kept, inverse
+
+    @classmethod
+    def in_key_order(cls, coordinates: Tensor, box: Box) -> "CoordinateMap":
+        rows, starts_run = _sort(coordinates, box)
+        distinct = coordinates.index_select(0, rows[starts_run])
+        return cls(distinct, box, torch.arange(len(distinct), device=rows.device))
+
+    def __len__(self) -> int:
+        return len(self.coordinates)
+
+    def coarsened(self, cell: Ints) -> "CoordinateMap":
+        """The distinct `floor(c / cell) * cell`."""
+        sizes = torch.tensor((1, *cell), dtype=torch.int32).to(self.coordinates.device, non_blocking=True)
+        return self.in_key_order(self.coordinates - self.coordinates % sizes, self.box.floored(cell))
+
+    def spread(self, offsets: list[Ints]) -> "CoordinateMap":
+        """The distinct `c + offset`."""
+        moves = self.coordinates.new_tensor([(0, *offset) for offset in offsets])
+        return self.in_key_order((self.coordinates[:, None] + moves).flatten(0, 1), self._reach(offsets))
+
+    def neighbours_in(self, source: "CoordinateMap", offsets: list[Ints]) -> KernelMap:
+        """Find `c + offset` in `source`, for each of our coordinates and each offset."""
+        device = self.coordinates.device
+        if not len(self) or not len(source):
+            return KernelMap(torch.full((len(offsets), len(self)), -1, dtype=torch.int32, device=device), len(source))
+        box = source.box | self.box | self._reach(offsets)
+        place_values = box.place_values[1:]
+        shifts = [sum(a * b for a, b in zip(offset, place_values, strict=True)) for offset in offsets]
+        keys = self._sorted_keys(box)
+        table = kernels_for(device).find_neighbours(
+            keys if source is self else source._sorted_keys(box),
+            source.order,
+            keys,
+            self.order,
+            torch.tensor(shifts).to(device, non_blocking=True),
+        )
+        return KernelMap(table, len(source), mirrored=source is self and shifts[0] == -shifts[-1])
+
+    def _reach(self, offsets: list[Ints]) -> Box:
+        return self.box.moved(offsets[0]) | self.box.moved(offsets[-1])
+
+    def _sorted_keys(self, box: Box) -> Tensor:
+        return box.pack(self.coordinates).index_select(0, self.order)
+
+
+def _sort(coordinates: Tensor, box: Box) -> tuple[Tensor, Tensor]:
+    """Return the rows by ascending key, and which of those differ from the one before."""
+    keys, rows = kernels_for(coordinates.device).sort_keys(box.pack(coordinates))
+    starts_run = torch.ones_like(keys, dtype=torch.bool)
+    torch.ne(keys[1:], keys[:-1], out=starts_run[1:])
+    return rows, starts_run
+
+
+def floor_to_integers(coordinates: Tensor) -> Tensor:
+    """Floor to int64, so that `Box` can refuse what int32 would wrap around."""
+    if not coordinates.is_floating_point():
+        return coordinates if coordinates.dtype == torch.int32 else coordinates.long()
+    if not coordinates.isfinite().all():
+        raise UserError("Coordinates must be finite, but these hold NaN or infinity.")
+    return coordinates.double().floor().clamp(-MAX_CELLS, MAX_CELLS).long()

@@ -1,0 +1,5 @@
+"""Ready-made blocks, at MinkowskiEngine's import paths."""
+
+from sparse_nonlocal.engine.modules import resnet_block
+
+__all__ = ["resnet_block"]

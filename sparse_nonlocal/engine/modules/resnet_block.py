@@ -1,0 +1,58 @@
+"""Residual blocks (He et al., 2016) that load the weights of MinkowskiEngine's."""
+
+from torch import nn
+
+from sparse_nonlocal.engine.convolution import MinkowskiConvolution
+from sparse_nonlocal.engine.normalization import MinkowskiBatchNorm
+from sparse_nonlocal.engine.rowwise import MinkowskiReLU
+from sparse_nonlocal.engine.tensor import SparseTensor
+
+__all__ = ["BasicBlock", "Bottleneck"]
+
+
+class _Residual(nn.Module):
+    """`relu(branch(x) + downsample(x))`. The branch is `conv1`, `norm1`, `conv2`, ... with ReLUs between."""
+
+    expansion: int
+    _kernel_sizes: tuple[int, ...]
+
+    def __init__(
+        self,
+        inplanes: int,
+        planes: int,
+        stride: int = 1,
+        dilation: int = 1,
+        downsample: nn.Module | None = None,
+        bn_momentum: float = 0.1,
+        dimension: int = -1,
+    ) -> None:
+        super().__init__()
+        depth = len(self._kernel_sizes)
+        widths = [inplanes, *[planes] * (depth - 1), planes * self.expansion]
+        strided = self._kernel_sizes.index(3)
+        for i, size in enumerate(self._kernel_sizes):
+            convolution = MinkowskiConvolution(
+                widths[i], widths[i + 1], size, stride if i == strided else 1, dilation, dimension=dimension
+            )
+            self.add_module(f"conv{i + 1}", convolution)
+            self.add_module(f"norm{i + 1}", MinkowskiBatchNorm(widths[i + 1], momentum=bn_momentum))
+        self.relu = MinkowskiReLU(inplace=True)
+        self.downsample = downsample
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        branch = x
+        for i in range(1, len(self._kernel_sizes) + 1):
+            branch = getattr(self, f"conv{i}")(self.relu(branch) if i > 1 else branch)
+            branch = getattr(self, f"norm{i}")(branch)
+        branch += x if self.downsample is None else self.downsample(x)
+        return self.relu(branch)
+
+
+class BasicBlock(_Residual):
+    expansion = 1
+    _kernel_sizes = (3, 3)
+
+
+class Bottleneck(_Residual):
+    expansion = 4
+    _kernel_sizes = (1, 3, 1)

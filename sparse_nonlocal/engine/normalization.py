@@ -1,0 +1,44 @@
+"""Normalization over the whole batch, and over each sample."""
+
+import torch
+from torch import nn
+
+from sparse_nonlocal.engine.segments import segment_mean
+from sparse_nonlocal.engine.tensor import SparseTensor
+
+
+class MinkowskiBatchNorm(nn.Module):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        super().__init__()
+        self.bn = nn.BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
+
+    def forward(self, input: SparseTensor) -> SparseTensor:
+        return input._with(self.bn(input.F))
+
+
+class MinkowskiInstanceNorm(nn.Module):
+    """`(x - mean) / sqrt(variance + 1e-8) * weight + bias`, with each sample's own mean and biased variance."""
+
+    def __init__(self, num_features: int) -> None:
+        super().__init__()
+        self.num_features = num_features
+        self.weight = nn.Parameter(torch.ones(1, num_features))
+        self.bias = nn.Parameter(torch.zeros(1, num_features))
+
+    def extra_repr(self) -> str:
+        return str(self.num_features)
+
+    def forward(self, input: SparseTensor) -> SparseTensor:
+        key, samples = input.coordinate_manager.samples(input.coordinate_map_key)
+        count = input.coordinate_manager.size(key)
+        features = input.F.to(torch.promote_types(input.dtype, torch.float32))  # 1e-8 is 0 in float16
+        centred = features - segment_mean(features, samples, count)[samples]
+        scale = (segment_mean(centred.square(), samples, count) + 1e-8).rsqrt()
+        return input._with((centred * scale[samples] * self.weight + self.bias).to(input.dtype))
