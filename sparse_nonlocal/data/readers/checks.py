@@ -1,0 +1,40 @@
+"""The refusals that all readers share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sparse_nonlocal.errors import UserError
+
+MAX_POINTS = 2_000_000_000
+
+
+def check_limit(count: int) -> None:
+    """Refuse a count from a header before anything is allocated for it."""
+    if not 0 <= count <= MAX_POINTS:
+        raise UserError(f"claims {count:,} rows; the limit is {MAX_POINTS:,} per file")
+
+
+def check_complete(promised: int, held: int) -> None:
+    if held != promised:
+        raise UserError(f"its header promises {promised:,} rows, but it holds {held:,}")
+
+
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """Turn whatever reading `path` raises into a `UserError` that starts with the path."""
+    try:
+        if path.stat().st_size == 0:
+            raise UserError("the file is empty")
+        yield
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    except MemoryError as error:
+        raise UserError(f"{path}: does not fit in memory; split it into tiles") from error
+    except ImportError:
+        raise
+    except Exception as error:  # The libraries raise every kind of exception on damaged input.
+        if isinstance(error, OSError) and error.strerror:
+            raise UserError(f"{path}: {error.strerror}") from error
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise UserError(f"{path}: damaged, or not a {path.suffix.lower()} file ({cause})") from error

@@ -1,0 +1,81 @@
+"""From a file's own columns to a cloud whose fields have the same names in every format."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.errors import UserError
+
+T = TypeVar("T")
+
+AXES = ("x", "y", "z")
+COLOURS = ("red", "green", "blue")
+NORMALS = ("nx", "ny", "nz")
+
+# Matched against a name's letters and digits alone, without a unit in brackets.
+_SPELLINGS = {
+    "x": "x|easting|(points|xyz|coords?|pos|positions|vertices)0",
+    "y": "y|northing|(points|xyz|coords?|pos|positions|vertices)1",
+    "z": "z|elevation|(points|xyz|coords?|pos|positions|vertices)2",
+    "red": "r|(diffuse)?red|(rgb|colou?rs?)0",
+    "green": "g|(diffuse)?green|(rgb|colou?rs?)1",
+    "blue": "b|(diffuse)?blue|(rgb|colou?rs?)2",
+    "nx": "nx|normals?[x0]",
+    "ny": "ny|normals?[y1]",
+    "nz": "nz|normals?[z2]",
+    "intensity": "intensity",
+    "return_number": "returnnumber",
+    "number_of_returns": "numberofreturns",
+    "classification": "classification",
+}
+
+
+def standard_names(names: Iterable[str]) -> list[str]:
+    """Name each column as `Cloud.fields` does. No two get the same name."""
+    own_names = [name.strip().lower().removeprefix("scalar_") for name in names]
+    result: list[str] = []
+    for own in own_names:
+        bare = re.sub(r"\(.*\)|\[.*\]|[\W_]", "", own)
+        name = next((name for name, spellings in _SPELLINGS.items() if re.fullmatch(spellings, bare)), own)
+        if name in own_names or name in result:
+            name = own
+        while name in result:
+            name += "_2"
+        result.append(name)
+    return result
+
+
+def flat_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Give each array its standard name, splitting a `[rows, n]` one into `name_0`, `name_1`, ..."""
+    columns = []
+    for name, array in arrays.items():
+        columns += [(name, array)] if array.ndim == 1 else [(f"{name}_{i}", part) for i, part in enumerate(array.T)]
+    return dict(zip(standard_names(name for name, _ in columns), (array for _, array in columns), strict=True))
+
+
+def record_columns(records: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: records[name] for name in records.dtype.names or ()}
+
+
+def unnamed_columns(count: int) -> list[str]:
+    return [*AXES, *(f"column{number}" for number in range(4, count + 1))]
+
+
+def cloud_from_columns(arrays: Mapping[str, np.ndarray]) -> Cloud:
+    columns = flat_columns(arrays)
+    if not set(AXES) <= set(columns):
+        raise UserError(f"needs columns named x, y and z, but has: {', '.join(columns) or 'none'}")
+    points = np.stack([columns.pop(axis) for axis in AXES], axis=1, dtype=np.float64)
+    # Copies, so that no field keeps a mapped file open or has a foreign byte order.
+    return Cloud(points, {name: np.array(array, array.dtype.newbyteorder("=")) for name, array in columns.items()})
+
+
+def select_fields(fields: Mapping[str, T], wanted: Sequence[str] | None) -> dict[str, T]:
+    if wanted is None:
+        return dict(fields)
+    if missing := [name for name in wanted if name not in fields]:
+        raise UserError(f"has no field {', '.join(map(repr, missing))}; its fields are: {', '.join(fields) or 'none'}")
+    return {name: fields[name] for name in wanted}

@@ -1,0 +1,45 @@
+"""Lines of text, and rows of numbers from them."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from sparse_nonlocal.errors import UserError
+
+NumberedLine = tuple[int, str]
+COMMENT_MARKS = ("#", "//")
+
+
+def open_text(path: Path) -> TextIO:
+    # Only titles and comments hold anything but ASCII, so a wrong guess at their letters does no harm.
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def filled_lines(file: Iterable[str]) -> Iterator[NumberedLine]:
+    """Number the lines, leaving out blank ones and a spreadsheet's empty rows."""
+    return ((number, line) for number, line in enumerate(file, 1) if line.strip(' \t\r\n,;|"\x1a'))
+
+
+def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | None = None) -> np.ndarray:
+    """Load one record from each line that is not a comment. The error for a bad line quotes it."""
+    current = (0, "")
+
+    def texts() -> Iterator[str]:
+        nonlocal current
+        for current in lines:
+            if not current[1].lstrip().startswith(COMMENT_MARKS):
+                yield current[1]
+
+    rows = texts()
+    if (first := next(rows, None)) is None:
+        return np.empty(0, record)
+    try:
+        return np.loadtxt(itertools.chain([first], rows), record, delimiter=separator, quotechar='"', ndmin=1)
+    except UserError:
+        raise
+    except ValueError as error:
+        cause = str(error).partition(" at row")[0].replace("the dtype passed requires", "expected")
+        raise UserError(f"line {current[0]} ({current[1].strip()[:80]!r}): {cause}") from error

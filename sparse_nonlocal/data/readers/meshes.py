@@ -1,0 +1,79 @@
+"""OFF, OBJ and STL, through trimesh. It is handed the content alone, so it cannot open a file that a mesh names."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.readers.checks import check_complete, check_limit
+from sparse_nonlocal.data.readers.columns import cloud_from_columns
+from sparse_nonlocal.data.readers.lines import open_text
+from sparse_nonlocal.data.readers.surface import Mesh
+from sparse_nonlocal.errors import UserError
+
+
+def read_off(path: Path) -> Mesh:
+    from trimesh.exchange.off import load_off
+
+    text = _uncommented_text(path)
+    header = re.search(r"(?im)^\s*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text)
+    if not header:
+        raise UserError("is not an .off file: it does not start with OFF and the numbers of vertices and faces")
+    vertices, faces = int(header[1]), int(header[2])
+    check_limit(max(vertices, faces))
+    rows = [line for line in text[header.end() :].splitlines() if line.strip()]
+    # trimesh takes a file that ends among its faces for a smaller mesh.
+    check_complete(vertices + faces, len(rows))
+    if faces and len(last := rows[-1].split()) <= int(last[0]):
+        raise UserError("is cut short in its last face")
+    mesh = load_off(io.StringIO("\n".join(["OFF", f"{vertices} {faces}", *rows])))
+    return Mesh.from_faces(Cloud(mesh["vertices"]), mesh["faces"])
+
+
+def read_obj(path: Path) -> Mesh:
+    from trimesh.exchange.obj import load_obj
+
+    loaded = load_obj(io.StringIO(_plain_obj(_uncommented_text(path))), skip_materials=True, maintain_order=True)
+    mesh = next(iter(loaded.get("geometry", {}).values()), loaded)
+    if "vertices" not in mesh:
+        raise UserError("holds no points")
+    columns = {name: mesh[key] for name, key in [("xyz", "vertices"), ("rgb", "vertex_colors")] if key in mesh}
+    return Mesh.from_faces(cloud_from_columns(columns), mesh.get("faces", np.empty(0)))
+
+
+def read_stl(path: Path) -> Mesh:
+    from trimesh.exchange.stl import load_stl
+
+    with path.open("rb") as file:
+        loaded = load_stl(file)
+    solids = list(loaded["geometry"].values()) if "geometry" in loaded else [loaded]
+    if not solids:
+        raise UserError("holds no triangles, or is cut short")
+    corners = np.concatenate([solid["vertices"] for solid in solids], dtype=np.float64)
+    return Mesh.from_faces(Cloud(corners), np.arange(len(corners)).reshape(-1, 3))
+
+
+def _uncommented_text(path: Path) -> str:
+    with open_text(path) as file:
+        return re.sub("#.*", "", file.read())
+
+
+def _plain_obj(text: str) -> str:
+    """Keep the vertices and the faces' corners, in the one spelling that trimesh reads correctly.
+
+    It skips indented or tabbed lines, and counts negative indices from the file's last vertex, not the latest one.
+    """
+    vertices: list[str] = []
+    faces: list[str] = []
+    for keyword, rest in re.findall(r"(?im)^[ \t]*([vf])(?![^ \t\n])(.*)", text.replace("\\\n", " ")):
+        words = re.sub(r"/\S*", "", rest).split()
+        if len(words) < 3:
+            raise UserError(f"the line {keyword + rest!r} needs at least three numbers")
+        if keyword in "vV":
+            vertices.append(" ".join(["v", *words]))
+        else:
+            corners = [index if index > 0 else len(vertices) + 1 + index for index in map(int, words)]
+            faces.append(" ".join(["f", *map(str, corners)]))
+    return "\n".join(vertices + faces)
