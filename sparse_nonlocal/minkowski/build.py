@@ -1,7 +1,6 @@
 """Build a CPU wheel of MinkowskiEngine from its source package."""
 
 import hashlib
-import importlib.util
 import os
 import platform
 import re
@@ -61,8 +60,6 @@ def check_toolchain() -> None:
                 "Cannot compile against OpenBLAS. Install it (Debian: apt install libopenblas-dev), "
                 "or point CFLAGS and LDFLAGS at it."
             )
-    if missing := [name for name in ("setuptools", "ninja", "unearth") if not importlib.util.find_spec(name)]:
-        raise UserError(f"The build needs more packages: pip install {' '.join(missing)}")
 
 
 def download(folder: Path) -> Path:
@@ -92,15 +89,17 @@ def unpack(archive: Path, folder: Path) -> Path:
     if digest != SOURCE_SHA256:
         raise UserError(f"{archive} is not the source of {REQUIREMENT}: its SHA-256 is {digest}, not {SOURCE_SHA256}.")
     with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="data")
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)  # absent before Python 3.10.12 and 3.11.4
+        tar.extractall(folder)
     return folder / REQUIREMENT.replace("==", "-")
 
 
 def modernize(source: Path) -> None:
     """Make the source import on Python 3.10+, and stop `setup.py` from uninstalling anything."""
+    sequence = "from collections.abc import Sequence"
     for path in (source / "MinkowskiEngine").rglob("*.py"):
-        _substitute(path, r"^from collections import Sequence, ", "from collections.abc import Sequence\nfrom collections import ")
-        _substitute(path, r"^from collections import Sequence$", "from collections.abc import Sequence")
+        _substitute(path, r"^from collections import Sequence, (.*)$", rf"{sequence}\nfrom collections import \1")
+        _substitute(path, r"^from collections import Sequence$", sequence)
     _substitute(source / "setup.py", r"^run_command\(.*\)$", "")
 
 
@@ -122,7 +121,7 @@ def compile_wheel(source: Path, log: Path) -> Path:
         log.open("w", encoding="utf-8") as transcript,
         tqdm(desc="Compiling MinkowskiEngine", unit="file") as bar,
         subprocess.Popen(
-            command, cwd=source, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command, cwd=source, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
         ) as build,
     ):
         for line in build.stdout or ():

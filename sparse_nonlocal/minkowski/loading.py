@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import warnings
 from types import ModuleType
 
 import torch
@@ -33,7 +34,9 @@ def _module() -> ModuleType:
     if importlib.util.find_spec(NAME) is None:
         raise UserError(f"{NAME} is not installed. Run snl-install-minkowski, or use engine=builtin.")
     try:
-        return importlib.import_module(NAME)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* compiled with CPU_ONLY")  # `load` says so when it matters
+            return importlib.import_module(NAME)
     except Exception as error:  # a stale build fails in the dynamic linker, old source in any way at all
         raise UserError(
             f"{NAME} is installed but cannot be imported: {error}. Run snl-install-minkowski, or use engine=builtin."
