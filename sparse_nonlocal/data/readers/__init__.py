@@ -65,8 +65,10 @@ def read_cloud(
             reader = partial(read_las, fields=fields)
         cloud = reader(path)
         if isinstance(cloud, Mesh):
-            is_sampled = mesh_points is not None and len(cloud.triangles) > 0
-            cloud = sample_surface(cloud, mesh_points or 0, seed) if is_sampled else cloud.vertices
-        if not np.isfinite(cloud.points).all(axis=1).any():
+            if mesh_points is None or len(cloud.triangles) == 0:
+                cloud = cloud.vertices
+            else:
+                cloud = sample_surface(cloud, mesh_points, seed)
+        if not any(np.isfinite(part).all(axis=1).any() for part in np.array_split(cloud.points, 32)):
             raise UserError("holds no points with finite coordinates" if len(cloud.points) else "holds no points")
         return Cloud(cloud.points, select_fields(cloud.fields, fields))

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.errors import UserError
-
-T = TypeVar("T")
 
 AXES = ("x", "y", "z")
 COLOURS = ("red", "green", "blue")
@@ -68,14 +65,23 @@ def cloud_from_columns(arrays: Mapping[str, np.ndarray]) -> Cloud:
     columns = flat_columns(arrays)
     if not set(AXES) <= set(columns):
         raise UserError(f"needs columns named x, y and z, but has: {', '.join(columns) or 'none'}")
+    for axis in AXES:
+        _check_numeric(axis, columns[axis])
     points = np.stack([columns.pop(axis) for axis in AXES], axis=1, dtype=np.float64)
     # Copies, so that no field keeps a mapped file open or has a foreign byte order.
     return Cloud(points, {name: np.array(array, array.dtype.newbyteorder("=")) for name, array in columns.items()})
 
 
-def select_fields(fields: Mapping[str, T], wanted: Sequence[str] | None) -> dict[str, T]:
+def select_fields(fields: Mapping[str, np.ndarray], wanted: Sequence[str] | None) -> dict[str, np.ndarray]:
     if wanted is None:
         return dict(fields)
     if missing := [name for name in wanted if name not in fields]:
         raise UserError(f"has no field {', '.join(map(repr, missing))}; its fields are: {', '.join(fields) or 'none'}")
+    for name in wanted:
+        _check_numeric(name, fields[name])
     return {name: fields[name] for name in wanted}
+
+
+def _check_numeric(name: str, values: np.ndarray) -> None:
+    if values.dtype.kind not in "biuf":
+        raise UserError(f"its column {name} must hold numbers, but starts with {values[:1].tolist()}")

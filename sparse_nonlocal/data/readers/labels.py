@@ -1,6 +1,8 @@
 """Label files that lie beside a cloud, with one class code for each of its rows."""
 
+import itertools
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -48,4 +50,6 @@ def _read_npy(path: Path) -> np.ndarray:
 
 def _read_text(path: Path) -> np.ndarray:
     with open_text(path) as file:
-        return load_rows(filled_lines(file), np.dtype([("code", float)]))["code"]
+        # A header or title may be skipped safely: were it a label, the count would be wrong.
+        lines = itertools.dropwhile(lambda line: not re.match(r'\s*"?[-+]?\d', line[1]), filled_lines(file))
+        return load_rows(lines, np.dtype([("code", float)]))["code"]

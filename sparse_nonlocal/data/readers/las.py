@@ -11,16 +11,24 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.readers.checks import check_complete, check_limit
 from sparse_nonlocal.data.readers.columns import AXES, flat_columns, select_fields
+from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
     import laspy
 
 CHUNK_ROWS = 250_000
+_RECORD_HEADER_BYTES = 54
 
 
 def open_las(path: Path) -> laspy.LasReader:
     """Open a file whose header has passed the checks. Its extended records are not read yet."""
     import laspy
+
+    with path.open("rb") as file:
+        start = file.read(104)
+    # laspy would try to read billions of records if a damaged header said so.
+    if start.startswith(b"LASF") and int.from_bytes(start[100:], "little") * _RECORD_HEADER_BYTES > path.stat().st_size:
+        raise UserError("its header promises more variable-length records than it can hold")
 
     # The parallel backend's thread pool does not survive a fork, so data loader workers would hang.
     reader = laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)

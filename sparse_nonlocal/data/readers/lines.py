@@ -10,7 +10,6 @@ import numpy as np
 from sparse_nonlocal.errors import UserError
 
 NumberedLine = tuple[int, str]
-COMMENT_MARKS = ("#", "//")
 
 
 def open_text(path: Path) -> TextIO:
@@ -23,6 +22,14 @@ def filled_lines(file: Iterable[str]) -> Iterator[NumberedLine]:
     return ((number, line) for number, line in enumerate(file, 1) if line.strip(' \t\r\n,;|"\x1a'))
 
 
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "//"))
+
+
+def line_error(line: NumberedLine, cause: str) -> UserError:
+    return UserError(f"line {line[0]} ({line[1].strip()[:80]!r}): {cause}")
+
+
 def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | None = None) -> np.ndarray:
     """Load one record from each line that is not a comment. The error for a bad line quotes it."""
     current = (0, "")
@@ -30,7 +37,7 @@ def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | 
     def texts() -> Iterator[str]:
         nonlocal current
         for current in lines:
-            if not current[1].lstrip().startswith(COMMENT_MARKS):
+            if not is_comment(current[1]):
                 yield current[1]
 
     rows = texts()
@@ -41,5 +48,5 @@ def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | 
     except UserError:
         raise
     except ValueError as error:
-        cause = str(error).partition(" at row")[0].replace("the dtype passed requires", "expected")
-        raise UserError(f"line {current[0]} ({current[1].strip()[:80]!r}): {cause}") from error
+        cause = str(error).partition(" at row")[0].replace("the dtype passed requires", "needs")
+        raise line_error(current, cause) from error

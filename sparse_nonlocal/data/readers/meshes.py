@@ -18,7 +18,7 @@ def read_off(path: Path) -> Mesh:
     from trimesh.exchange.off import load_off
 
     text = _uncommented_text(path)
-    header = re.search(r"(?im)^\s*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text)
+    header = re.search(r"(?im)^[ \t]*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text)
     if not header:
         raise UserError("is not an .off file: it does not start with OFF and the numbers of vertices and faces")
     vertices, faces = int(header[1]), int(header[2])
@@ -26,8 +26,9 @@ def read_off(path: Path) -> Mesh:
     rows = [line for line in text[header.end() :].splitlines() if line.strip()]
     # trimesh takes a file that ends among its faces for a smaller mesh.
     check_complete(vertices + faces, len(rows))
-    if faces and len(last := rows[-1].split()) <= int(last[0]):
-        raise UserError("is cut short in its last face")
+    for words in map(str.split, rows[vertices:]):
+        if len(words) <= int(words[0]):
+            raise UserError(f"the face {' '.join(words)!r} is cut short")
     mesh = load_off(io.StringIO("\n".join(["OFF", f"{vertices} {faces}", *rows])))
     return Mesh.from_faces(Cloud(mesh["vertices"]), mesh["faces"])
 
@@ -39,18 +40,26 @@ def read_obj(path: Path) -> Mesh:
     mesh = next(iter(loaded.get("geometry", {}).values()), loaded)
     if "vertices" not in mesh:
         raise UserError("holds no points")
-    columns = {name: mesh[key] for name, key in [("xyz", "vertices"), ("rgb", "vertex_colors")] if key in mesh}
+    keys = {"xyz": "vertices", "rgb": "vertex_colors", "normals": "vertex_normals"}
+    columns = {name: mesh[key] for name, key in keys.items() if len(mesh.get(key, ())) == len(mesh["vertices"])}
     return Mesh.from_faces(cloud_from_columns(columns), mesh.get("faces", np.empty(0)))
 
 
 def read_stl(path: Path) -> Mesh:
-    from trimesh.exchange.stl import load_stl
+    from trimesh.exchange.stl import HeaderError, load_stl_ascii, load_stl_binary
 
-    with path.open("rb") as file:
-        loaded = load_stl(file)
+    try:
+        with path.open("rb") as file:
+            loaded = load_stl_binary(file)
+    except HeaderError:
+        with open_text(path) as file:
+            text = file.read().lower()
+        if text.rfind("endsolid") <= text.rfind("endfacet"):
+            raise UserError("is cut short, or not an .stl file") from None
+        loaded = load_stl_ascii(io.StringIO(text))
     solids = list(loaded["geometry"].values()) if "geometry" in loaded else [loaded]
     if not solids:
-        raise UserError("holds no triangles, or is cut short")
+        raise UserError("holds no points")
     corners = np.concatenate([solid["vertices"] for solid in solids], dtype=np.float64)
     return Mesh.from_faces(Cloud(corners), np.arange(len(corners)).reshape(-1, 3))
 
@@ -61,19 +70,16 @@ def _uncommented_text(path: Path) -> str:
 
 
 def _plain_obj(text: str) -> str:
-    """Keep the vertices and the faces' corners, in the one spelling that trimesh reads correctly.
+    """Keep the vertices, normals and faces' corners, in the one spelling that trimesh reads correctly.
 
     It skips indented or tabbed lines, and counts negative indices from the file's last vertex, not the latest one.
     """
-    vertices: list[str] = []
-    faces: list[str] = []
-    for keyword, rest in re.findall(r"(?im)^[ \t]*([vf])(?![^ \t\n])(.*)", text.replace("\\\n", " ")):
+    lines: dict[str, list[str]] = {"v": [], "vn": [], "f": []}
+    for keyword, rest in re.findall(r"(?m)^[ \t]*(v|vn|f)(?!\S)(.*)", text.lower().replace("\\\n", " ")):
         words = re.sub(r"/\S*", "", rest).split()
-        if len(words) < 3:
-            raise UserError(f"the line {keyword + rest!r} needs at least three numbers")
-        if keyword in "vV":
-            vertices.append(" ".join(["v", *words]))
-        else:
-            corners = [index if index > 0 else len(vertices) + 1 + index for index in map(int, words)]
-            faces.append(" ".join(["f", *map(str, corners)]))
-    return "\n".join(vertices + faces)
+        if keyword == "f":
+            words = [str(len(lines["v"]) + 1 + index if index < 0 else index) for index in map(int, words)]
+        if len(words) < 3 or (keyword == "f" and min(map(int, words)) < 1):
+            raise UserError(f"the line {keyword + rest!r} is cut short or damaged")
+        lines[keyword].append(" ".join([keyword, *words]))
+    return "\n".join(lines["v"] + lines["vn"] + lines["f"])

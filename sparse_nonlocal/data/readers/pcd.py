@@ -1,7 +1,6 @@
 """PCL's PCD, through pypcd4."""
 
 import itertools
-import re
 from pathlib import Path
 
 import numpy as np
@@ -39,15 +38,21 @@ def read_pcd(path: Path) -> Cloud:
             wide = [(name, float if record[name].kind == "f" else record[name]) for name in record.names or ()]
             table = load_rows(lines, np.dtype(wide))
         else:
+            if metadata.points != metadata.width * metadata.height:  # A wrong count would mix compressed columns.
+                raise UserError(f"its header promises {metadata.points:,} rows, which is not WIDTH times HEIGHT")
             table = pypcd4.PointCloud.from_path(path).pc_data
     check_complete(metadata.points, len(table))
 
+    parts = iter(record_columns(table).values())
     columns = {}
-    for name, values in zip(record.names or (), record_columns(table).values(), strict=True):
-        if name.lower() in ("rgb", "rgba"):
-            columns.update(_unpack_colour(values))
+    for name, count in zip(metadata.fields, metadata.count, strict=True):
+        values = np.stack(list(itertools.islice(parts, count)))
+        if name.lower() in ("rgb", "rgba") and count == 1:
+            columns.update(_unpack_colour(values[0]))
         elif not name.startswith("#"):  # pypcd4's name for padding
-            columns[re.sub(r"__0*(\d+)$", r"_\1", name)] = values
+            # pypcd4 takes a compressed field's parts for separate columns, but PCL stores them point by point.
+            is_compressed = metadata.data == pypcd4.Encoding.BINARY_COMPRESSED
+            columns[name] = values[0] if count == 1 else values.reshape(-1, count) if is_compressed else values.T
     return cloud_from_columns(columns)
 
 

@@ -11,9 +11,9 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from sparse_nonlocal.data.readers.checks import check_limit
+from sparse_nonlocal.data.readers.checks import check_complete, check_limit
 from sparse_nonlocal.data.readers.columns import cloud_from_columns, record_columns
-from sparse_nonlocal.data.readers.lines import filled_lines, open_text
+from sparse_nonlocal.data.readers.lines import filled_lines, load_rows, open_text
 from sparse_nonlocal.data.readers.surface import Mesh
 from sparse_nonlocal.errors import UserError
 
@@ -26,15 +26,16 @@ _CORNER_LISTS = ("vertex_indices", "vertex_index")
 
 def read_ply(path: Path) -> Mesh:
     with path.open("rb") as file:
-        found = re.match(rb"(?is).*?[\r\n]\s*end_header[ \t]*(\r\n|\n|\r)", file.read(_MAX_HEADER_BYTES))
-        if not found:
+        head = file.read(_MAX_HEADER_BYTES)
+        if not (end := re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)", head)):
             raise UserError("is cut short, or not a .ply file: its header has no end_header line")
-        header = found[0]
-        for count in re.findall(rb"(?im)^\s*element\s+\S+\s+(-?\d+)", header):
-            check_limit(int(count))
+        header = head[: end.end()]
+        counts = [int(count) for count in re.findall(rb"(?i)[\r\n][ \t]*element\s+\S+\s+(-?\d+)", header)]
+        for count in counts:
+            check_limit(count)
 
-        if re.search(rb"(?i)format\s+ascii", header):
-            ply = _load(_tidy_text(path))
+        if re.search(rb"(?i)[\r\n][ \t]*format\s+ascii", header):
+            ply = _load_text(path, sum(counts))
         elif header.isascii():
             ply = _load(file)
         else:  # plyfile takes ASCII comments only, and is fast on real files only.
@@ -53,11 +54,27 @@ def read_ply(path: Path) -> Mesh:
     )
 
 
-def _tidy_text(path: Path) -> io.BytesIO:
+def _load_text(path: Path, rows: int) -> plyfile.PlyData:
     with open_text(path) as file:
-        text = "".join(line.strip().lower() + "\n" for _, line in filled_lines(file))
-    # Text keeps all its digits, though most headers declare float32.
-    text = re.sub(r"(?m)^property\s+float(32)?\s", "property double ", text)
+        lines = filled_lines(file)
+        tidy_lines = (line.strip().lower() + "\n" for _, line in lines)
+        header = "".join(iter(tidy_lines.__next__, "end_header\n")) + "end_header\n"
+        # Text keeps all its digits, though most headers declare float32.
+        header = re.sub(r"(?m)^property\s+float(32)?\s", "property double ", header)
+
+        ply = _load(_ascii(re.sub(r"(?m)^(element\s+\S+)\s+\d+", r"\1 0", header)))
+        is_cloud = re.search(rf"(?m)^element\s+vertex\s+{rows}$", header)
+        if is_cloud and not ply["vertex"].data.dtype.hasobject:
+            # NumPy is several times faster than plyfile.
+            ply["vertex"].data = load_rows(lines, ply["vertex"].data.dtype)
+            check_complete(rows, len(ply["vertex"].data))
+            return ply
+        body = "".join(tidy_lines)
+    check_complete(rows, body.count("\n"))
+    return _load(_ascii(header + body))
+
+
+def _ascii(text: str) -> io.BytesIO:
     return io.BytesIO(text.encode("ascii", errors="replace"))
 
 

@@ -10,46 +10,50 @@ import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.readers.checks import check_complete, check_limit
-from sparse_nonlocal.data.readers.columns import AXES, COLOURS, cloud_from_columns, standard_names, unnamed_columns
-from sparse_nonlocal.data.readers.lines import COMMENT_MARKS, NumberedLine, filled_lines, load_rows, open_text
+from sparse_nonlocal.data.readers.columns import (
+    AXES,
+    COLOURS,
+    cloud_from_columns,
+    record_columns,
+    standard_names,
+    unnamed_columns,
+)
+from sparse_nonlocal.data.readers.lines import NumberedLine, filled_lines, is_comment, line_error, load_rows, open_text
 from sparse_nonlocal.errors import UserError
 
-_HEAD_LINES = 1000
+_MAX_TITLE_LINES = 1000
 _SEPARATORS = (";", "|", "\t", ",", None)  # None is any white space
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _PTS_COLUMNS = {4: [*AXES, "intensity"], 7: [*AXES, "intensity", *COLOURS]}
 
 
 def read_text(path: Path) -> Cloud:
     with open_text(path) as file:
         lines = filled_lines(file)
-        head = list(itertools.islice(lines, _HEAD_LINES))
-        start, separator = _first_row(head)
-        above, below = head[:start], head[start:]
-        first_cells = _cells(below[0][1], separator)
-        names = _header(above, separator, first_cells)
-
+        above, first, separator = _find_first_row(lines)
+        cells = _cells(first[1], separator)
+        names = _find_header(above, cells, separator)
         counts = [int(line) for _, line in above if line.strip().isdecimal()]
         check_limit(sum(counts))
-        rows: Iterable[NumberedLine] = itertools.chain(below, lines)
-        if counts:
-            rows = _without_counts(rows, counts)
-        if separator != ",":
-            rows = _with_decimal_points(rows)
-        if separator:
-            rows = _with_gaps_as_nan(rows, separator)
-        kinds = [float if _NUMBER.fullmatch(cell) or not cell else object for cell in first_cells]
-        table = load_rows(rows, np.dtype([("", kind) for kind in kinds]), separator)
+
+        rows = _plain_rows(itertools.chain([first], lines), separator, counts)
+        record = np.dtype([("", float if not cell or _NUMBER.fullmatch(cell) else object) for cell in cells])
+        table = load_rows(rows, record, separator)
     if counts:
         check_complete(sum(counts), len(table))
 
-    columns = [
-        table[name] if table[name].dtype == float else table[name].astype(str) for name in table.dtype.names or ()
-    ]
+    columns = [values.astype(str) if values.dtype == object else values for values in record_columns(table).values()]
     if names is None:
-        columns = [column for column in columns if column.dtype != float or not np.isnan(column).all()]
+        # A margin of empty cells is no column.
+        filled = [
+            (cell, values) for cell, values in zip(cells, columns, strict=True) if cell or not np.isnan(values).all()
+        ]
+        if not filled[0][0]:
+            raise line_error(first, "starts with an empty cell; if it is a header, name its columns x, y and z")
+        columns = [values for _, values in filled]
         names = (path.suffix.lower() == ".pts" and _PTS_COLUMNS.get(len(columns))) or unnamed_columns(len(columns))
-    return cloud_from_columns({name: column for name, column in zip(names, columns, strict=False) if name})
+    named = zip(names, standard_names(names), columns, strict=False)
+    return cloud_from_columns({standard: values for name, standard, values in named if name})
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -57,38 +61,64 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([text], delimiter=separator or " ", skipinitialspace=True))]
 
 
-def _count_numbers(line: str, separator: str | None) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator))
+def _width(cells: list[str]) -> int:
+    return max((number for number, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def _first_row(head: list[NumberedLine]) -> tuple[int, str | None]:
-    for index, (_, line) in enumerate(head):
-        separator = max(_SEPARATORS, key=lambda separator: _count_numbers(line, separator))
-        if _count_numbers(line, separator) >= 3 and not line.lstrip().startswith(COMMENT_MARKS):
-            return index, separator
-    raise UserError("holds no points: found no row of three or more numbers (as UTF-8 or ASCII text)")
+def _find_first_row(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], NumberedLine, str | None]:
+    """Return the lines above the first with three numbers, that line, and the separator that finds most in it."""
+    above: list[NumberedLine] = []
+    for line in itertools.islice(lines, _MAX_TITLE_LINES):
+        numbers = {mark: sum(map(bool, map(_NUMBER.fullmatch, _cells(line[1], mark)))) for mark in _SEPARATORS}
+        if max(numbers.values()) >= 3 and not is_comment(line[1]):
+            return above, line, max(numbers, key=numbers.__getitem__)
+        above.append(line)
+    raise UserError(
+        "holds no points: no line has three numbers. Save it as UTF-8, with no units or thousands marks in the numbers"
+    )
 
 
-def _header(above: list[NumberedLine], separator: str | None, first_cells: list[str]) -> list[str] | None:
-    for _, line in reversed(above):
-        names = standard_names(_cells(line.lstrip("#/ "), separator))
-        if set(AXES) <= set(names):
-            return names
+def _find_header(above: list[NumberedLine], first_row: list[str], separator: str | None) -> list[str] | None:
+    """Return the columns' names, if a line gives them. Refuse a line that may be more than a title."""
+    unknown_header = None
+    for line in reversed(above):
+        text = line[1].lstrip("#/ ")
+        for cells in (_cells(text, mark) for mark in (separator, *_SEPARATORS)):
+            if set(AXES) <= set(standard_names(cells)):
+                if _width(first_row) <= _width(cells) <= len(first_row):
+                    return cells
+                if not is_comment(line[1]):
+                    raise line_error(line, f"names {_width(cells)} columns, but the rows have {_width(first_row)}")
+        if is_comment(line[1]):
+            continue
+        cells = _cells(text, separator)
+        is_number = [bool(_NUMBER.match(cell)) for cell in cells if cell]
+        is_as_wide = _width(cells) == _width(first_row)
+        if sum(is_number) >= 2 and (is_number[0] or is_as_wide):
+            raise line_error(line, "is not a row of three numbers; if it is a title, start it with #")
+        if is_as_wide and (separator or len(cells) > 3):
+            unknown_header = line
+    if unknown_header:
+        raise line_error(unknown_header, "names no columns x, y and z; rename them, or start a title with #")
     return None
 
 
-def _without_counts(rows: Iterable[NumberedLine], counts: list[int]) -> Iterator[NumberedLine]:
-    """Move the count above each further scan of a PTS file into `counts`."""
-    for number, line in rows:
-        if line.strip().isdecimal():
+def _plain_rows(lines: Iterable[NumberedLine], separator: str | None, counts: list[int]) -> Iterator[NumberedLine]:
+    """Spell decimal commas as points and empty cells as NaN. Add the count above each further PTS scan to `counts`."""
+    decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
+    mark = re.escape(separator or "")
+    gap = re.compile(rf'(^|{mark})(""| *)(?={mark}|$)')
+    has_points = has_commas = False
+    for number, line in lines:
+        if is_comment(line):
+            continue
+        if counts and line.strip().isdecimal():
             counts.append(int(line))
-        else:
-            yield number, line
-
-
-def _with_decimal_points(rows: Iterable[NumberedLine]) -> Iterator[NumberedLine]:
-    return ((number, line.replace(",", ".")) for number, line in rows)
-
-
-def _with_gaps_as_nan(rows: Iterable[NumberedLine], separator: str) -> Iterator[NumberedLine]:
-    return iter(rows)
+            continue
+        plain, commas = decimal_comma.subn(".", line.rstrip("\n"))
+        has_points, has_commas = has_points or "." in line, has_commas or commas > 0
+        if has_points and has_commas:
+            raise line_error(
+                (number, line), "the numbers mix points and commas; use one decimal mark and no thousands mark"
+            )
+        yield number, gap.sub(r"\1nan", plain) if separator else plain
