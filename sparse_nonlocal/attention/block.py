@@ -30,3 +30,9 @@ def require_counts(**options: int) -> None:
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise UserError(f"The attention block's {name} must be one of {', '.join(map(str, choices))}; got {value!r}.")
+
+
+def bottleneck_width(channels: int, reduction: int) -> int:
+    require_counts(channels=channels, reduction=reduction)
+    # In a narrower layer, every ReLU may well be shut from the start.
+    return max(channels // reduction, 8)

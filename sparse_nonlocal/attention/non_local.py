@@ -94,10 +94,11 @@ class NonLocal(Block):
 
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
-        """The weights that voxel `row` gives to all rows. The voxels of a pooled key share its weight equally."""
+        """The weights that voxel `row` gives to all rows in eval mode. A pooled key's voxels share its weight."""
         samples = Groups.of_samples(x)
         cells, keys = coarse_cells(x, samples, self.key_stride)
-        q, k = self.query(x.F), self.key(x.F)
+        # On copies, so that looking neither moves the running statistics nor waits for other ranks.
+        q, k = (copy.deepcopy(part).eval()(x.F) for part in (self.query, self.key))
         seen = keys.members(samples.group[row])
         q, k = map(widened, self._score_terms(q[row, None], cells.reduce(k, "max")[seen]))
         scores = self.scale * ((q + k).relu() if self.pairwise == "concatenation" else q * k).sum(1)

@@ -1,5 +1,6 @@
 """The little that this package needs from an engine's sparse tensor."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
 from torch import Tensor
@@ -32,3 +33,14 @@ def with_features(x: SparseT, features: Tensor) -> SparseT:
     return construct(
         features.contiguous(), coordinate_map_key=x.coordinate_map_key, coordinate_manager=x.coordinate_manager
     )
+
+
+def batch_indices_of(x: Sparse) -> list[int]:
+    return x.C[:, 0].unique().tolist()
+
+
+def require_same_samples(a: Sequence[int], b: Sequence[int]) -> None:
+    if len(a) != len(b):
+        raise ValueError(f"the batch counts differ: {len(a)} and {len(b)} samples")
+    if list(a) != list(b):
+        raise ValueError(f"the batch indices differ: {list(a)} and {list(b)}")

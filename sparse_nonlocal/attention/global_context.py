@@ -1,0 +1,40 @@
+"""Global context block: Cao et al., "GCNet: Non-local Networks Meet Squeeze-Excitation Networks and Beyond", 2019."""
+
+import torch
+from torch import Tensor, nn
+
+from sparse_nonlocal.attention.block import Block, bottleneck_width
+from sparse_nonlocal.batch.groups import Groups, widened
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
+
+
+class GlobalContext(Block):
+    """One attention map per sample, shared by all its voxels, gathers a context that is added to each.
+
+    context = sum_j softmax_j(w . x_j) x_j
+    result  = X + gamma * W2 ReLU(LayerNorm(W1 context))
+    """
+
+    def __init__(self, channels: int, *, reduction: int = 4) -> None:
+        super().__init__()
+        hidden = bottleneck_width(channels, reduction)
+        self.score = nn.Linear(channels, 1, bias=False)
+        self.transform = nn.Sequential(
+            nn.Linear(channels, hidden), nn.LayerNorm(hidden), nn.ReLU(), nn.Linear(hidden, channels)
+        )
+
+    def forward(self, x: SparseT) -> SparseT:
+        samples = Groups.of_samples(x)
+        context = samples.reduce(self._weights(x.F, samples) * x.F, "sum").to(x.F.dtype)
+        return with_features(x, self.add(x.F, samples.spread(self.transform(context))))
+
+    @torch.no_grad()
+    def attention_row(self, x: Sparse, row: int) -> Tensor:
+        """The weights that voxel `row`, like every other voxel of its sample, gives to all rows."""
+        samples = Groups.of_samples(x)
+        return self._weights(x.F, samples)[:, 0] * (samples.group == samples.group[row])
+
+    def _weights(self, features: Tensor, samples: Groups) -> Tensor:
+        scores = widened(self.score(features))
+        weights = (scores - samples.spread(samples.reduce(scores.detach(), "max"))).exp()
+        return weights / samples.spread(samples.reduce(weights, "sum"))

@@ -1,0 +1,25 @@
+"""Channel attention: Hu, Shen and Sun, "Squeeze-and-Excitation Networks", 2018."""
+
+from torch import nn
+
+from sparse_nonlocal.attention.block import Block, bottleneck_width
+from sparse_nonlocal.batch.groups import Groups
+from sparse_nonlocal.batch.sparse import SparseT, with_features
+
+
+class SqueezeExcite(Block):
+    """Each sample's mean gates its channels. `gamma` blends from the identity (0) to the paper's block (1).
+
+    gate   = sigmoid(W2 ReLU(W1 mean_j x_j))
+    result = X + gamma * (gate - 1) * X
+    """
+
+    def __init__(self, channels: int, *, reduction: int = 16) -> None:
+        super().__init__()
+        hidden = bottleneck_width(channels, reduction)
+        self.gate = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels), nn.Sigmoid())
+
+    def forward(self, x: SparseT) -> SparseT:
+        samples = Groups.of_samples(x)
+        gate = self.gate(samples.reduce(x.F, "mean"))
+        return with_features(x, self.add(x.F, samples.spread(gate - 1) * x.F))

@@ -1,0 +1,25 @@
+"""Softmax attention within each sample, in memory that grows only with the number of voxels."""
+
+import torch
+
+from sparse_nonlocal.batch.buckets import softmax_attention
+from sparse_nonlocal.batch.groups import Groups
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, batch_indices_of, require_same_samples, with_features
+
+
+def attend(query: SparseT, key: Sparse, value: Sparse, *, heads: int = 1, scale: float | None = None) -> SparseT:
+    """`softmax(scale * Q K^T) V` for each sample and head, on the coordinates of `query`.
+
+    `key` and `value` share their coordinates, which may differ from those of `query`. Each head takes an equal slice
+    of the channels. As in torch, `scale` defaults to one over the root of a head's width.
+    """
+    require_same_samples(batch_indices_of(query), batch_indices_of(key))
+    if not torch.equal(key.C, value.C):
+        raise ValueError("attend needs key and value on the same coordinates, in the same row order")
+    widths = [x.F.shape[1] for x in (query, key, value)]
+    if heads < 1 or widths[0] != widths[1] or any(width % heads for width in widths):
+        raise ValueError(f"attend needs query and key equally wide, and all divisible by heads={heads}; got {widths}")
+    q, k, v = (x.F.unflatten(1, (heads, -1)) for x in (query, key, value))
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    attended = softmax_attention(q, k, v, Groups.of_samples(query), Groups.of_samples(key), scale)
+    return with_features(query, attended.flatten(1))

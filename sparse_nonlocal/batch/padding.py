@@ -1,0 +1,28 @@
+"""A sparse batch as one padded dense tensor, and back."""
+
+import torch
+from torch import Tensor
+
+from sparse_nonlocal.batch.groups import Groups
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
+
+
+def pad(x: Sparse, value: float = 0.0) -> tuple[Tensor, Tensor]:
+    """`x` as `[samples, channels, longest]`, filled with `value`, and a `[samples, longest]` mask, True at voxels."""
+    samples = Groups.of_samples(x)
+    longest = max(samples.sizes, default=0)
+    dense = x.F.new_full((len(samples), longest, x.F.shape[1]), value).index_put(_places(samples), x.F)
+    return dense.mT, torch.arange(longest, device=dense.device) < samples.counts[:, None]
+
+
+def unpad(x: SparseT, dense: Tensor) -> SparseT:
+    """Undo `pad`: put `dense` on the coordinates of `x`, in its row order. The channels may have changed."""
+    samples = Groups.of_samples(x)
+    longest = max(samples.sizes, default=0)
+    if dense.dim() != 3 or dense.shape[::2] != (len(samples), longest):
+        raise ValueError(f"unpad needs [{len(samples)}, channels, {longest}]; got {list(dense.shape)}")
+    return with_features(x, dense.mT[_places(samples)])
+
+
+def _places(samples: Groups) -> tuple[Tensor, Tensor]:
+    return samples.group, samples.position - samples.starts[samples.group]

@@ -1,0 +1,227 @@
+"""A sparse batch as the dense `(b, c, n)` tensor that it would be if every sample had the same `n`."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparse_nonlocal.batch.groups import Groups
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, batch_indices_of, require_same_samples, with_features
+
+# One size for all samples, or one for each.
+Size = int | tuple[int, ...]
+
+
+class PerSample:
+    """One tensor per sample, of equal rank but any size. Dimensions count as in a dense batch: 0 is the batch."""
+
+    def __init__(self, tensors: Iterable[Tensor], batch_indices: Iterable[int] | None = None) -> None:
+        self._tensors = tuple(tensors)
+        self.batch_indices = tuple(range(len(self)) if batch_indices is None else batch_indices)
+        if len({t.dim() for t in self}) != 1:
+            raise ValueError(f"PerSample needs one or more tensors of equal rank; got {[list(t.shape) for t in self]}")
+        if len(self.batch_indices) != len(self):
+            raise ValueError(f"PerSample got {len(self)} tensors but {len(self.batch_indices)} batch indices")
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._tensors)
+
+    def __getitem__(self, position: int) -> Tensor:
+        return self._tensors[position]
+
+    def __repr__(self) -> str:
+        return f"PerSample(shape={self.shape}, batch_indices={self.batch_indices})"
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        """The dense shape, with a tuple for each size that differs between samples. `view` takes these back."""
+        dimensions = zip(*(t.shape for t in self), strict=True)
+        return len(self), *(sizes[0] if len(set(sizes)) == 1 else sizes for sizes in dimensions)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+    def dim(self) -> int:
+        return self[0].dim() + 1
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "PerSample":
+        """Apply `function` to each sample's tensor, which has no batch dimension."""
+        return PerSample(map(function, self), self.batch_indices)
+
+    def contiguous(self) -> "PerSample":
+        return self.map(Tensor.contiguous)
+
+    def permute(self, *dims: Any) -> "PerSample":
+        dims = unpacked(dims)
+        if len(dims) != self.dim() or dims[0] not in (0, -self.dim()):
+            raise ValueError(f"permute needs {self.dim()} dimensions, the batch (0) first; got {dims}")
+        inner = [self._inner(dim) for dim in dims[1:]]
+        return self.map(lambda t: t.permute(inner))
+
+    def transpose(self, dim0: int, dim1: int) -> "PerSample":
+        return self.map(lambda t: t.transpose(self._inner(dim0), self._inner(dim1)))
+
+    def softmax(self, dim: int, dtype: torch.dtype | None = None) -> "PerSample":
+        return self.map(lambda t: t.softmax(self._inner(dim), dtype=dtype))
+
+    def view(self, *shape: Any) -> "PerSample":
+        """Reshape each sample, contiguous or not. The batch comes first; one -1 is inferred for each sample."""
+        batch, *sizes = unpacked(shape)
+        if batch != len(self) and (batch != -1 or -1 in sizes):
+            raise ValueError(f"view takes the number of samples first, here {len(self)}, and one -1; got {shape}")
+        if any(isinstance(size, Sequence) and len(size) != len(self) for size in sizes):
+            raise ValueError(f"view needs each size once, or once for each of {len(self)} samples; got {shape}")
+        return PerSample(
+            (
+                reshaped(t, [size[i] if isinstance(size, Sequence) else size for size in sizes], f"sample {index}")
+                for i, (t, index) in enumerate(zip(self, self.batch_indices, strict=True))
+            ),
+            self.batch_indices,
+        )
+
+    reshape = view
+
+    def bmm(self, other: "PerSample | Tensor") -> "PerSample":
+        return _multiply(self, other)
+
+    def _inner(self, dim: int) -> int:
+        if not 0 < abs(dim) < self.dim():
+            raise ValueError(f"dimension {dim} is the batch or out of range: use 1 to {self.dim() - 1}, or negatives")
+        return dim - 1 if dim > 0 else dim
+
+    def _combine(self, other: Any, operation: Callable[[Any, Any], Tensor]) -> "PerSample":
+        if isinstance(other, int | float):
+            return self.map(lambda t: operation(t, other))
+        if isinstance(other, Tensor):
+            other = self._expanded(other)
+        if not isinstance(other, PerSample):
+            raise TypeError(f"expected a number, a tensor or a PerSample (see split); got {type(other).__name__}")
+        require_same_samples(self.batch_indices, other.batch_indices)
+        for index, a, b in zip(self.batch_indices, self, other, strict=True):
+            if a.dim() != b.dim() or any(m != n and 1 not in (m, n) for m, n in zip(a.shape, b.shape, strict=True)):
+                raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} of sample {index} do not match")
+        return PerSample(map(operation, self, other), self.batch_indices)
+
+    def _expanded(self, tensor: Tensor) -> "PerSample":
+        """Dense broadcasting, except that no sample may grow: `[c]` must not turn a one-voxel sample into `[c, c]`."""
+        try:
+            aligned = tensor[(None,) * (self.dim() - tensor.dim())]
+            parts = aligned.expand(len(self), *[-1] * (self.dim() - 1))
+            return PerSample((part.expand_as(t) for part, t in zip(parts, self, strict=True)), self.batch_indices)
+        except RuntimeError:
+            raise ValueError(
+                f"a tensor of shape {list(tensor.shape)} does not broadcast to {self.shape}. "
+                "On (b, c, n), use [c, 1] for a value per channel and [b, 1, 1] for a value per sample"
+            ) from None
+
+    def __add__(self, other: Any) -> "PerSample":
+        return self._combine(other, operator.add)
+
+    def __sub__(self, other: Any) -> "PerSample":
+        return self._combine(other, operator.sub)
+
+    def __mul__(self, other: Any) -> "PerSample":
+        return self._combine(other, operator.mul)
+
+    def __truediv__(self, other: Any) -> "PerSample":
+        return self._combine(other, operator.truediv)
+
+    def __rsub__(self, other: Any) -> "PerSample":
+        return self._combine(other, lambda a, b: b - a)
+
+    def __rtruediv__(self, other: Any) -> "PerSample":
+        return self._combine(other, lambda a, b: b / a)
+
+    def __neg__(self) -> "PerSample":
+        return self.map(operator.neg)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Let dense code keep its `torch.bmm`, `torch.softmax` and `nn.Softmax`."""
+        options = {name: value for name, value in (kwargs or {}).items() if name != "_stacklevel"}
+        if function in (torch.bmm, Tensor.bmm):
+            return _multiply(*args, **options)
+        if function in (torch.softmax, torch.nn.functional.softmax):
+            return cls.softmax(*args, **options)
+        return NotImplemented
+
+
+def split(x: Sparse) -> PerSample:
+    """Each sample of `x` as `[channels, n]`, in ascending batch order."""
+    samples = Groups.of_samples(x)
+    parts = x.F.index_select(0, samples.rows).split(samples.sizes)
+    return PerSample((part.T for part in parts), batch_indices_of(x))
+
+
+def merge(x: SparseT, samples: PerSample) -> SparseT:
+    """Undo `split`: put `(b, c, n)` on the coordinates of `x`, in its row order. The channels may have changed."""
+    require_same_samples(batch_indices_of(x), samples.batch_indices)
+    groups = Groups.of_samples(x)
+    for index, t, count in zip(samples.batch_indices, samples, groups.sizes, strict=True):
+        if t.shape != (*samples[0].shape[:1], count):
+            raise ValueError(f"merge needs sample {index} as [channels, {count}]; got {list(t.shape)}")
+    return with_features(x, torch.cat([t.T for t in samples]).index_select(0, groups.position))
+
+
+def bmm(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+    """Multiply each sample's matrices, after transposing those asked for.
+
+    Operands are `PerSample`s, sparse tensors (taken as `split` gives them) or plain 3-D tensors. Two plain 2-D
+    tensors are one product. The result is plain if both operands are, and otherwise a `PerSample`.
+    """
+    a, b = (operand if isinstance(operand, Tensor | PerSample) else split(operand) for operand in (a, b))
+    plain = isinstance(a, Tensor) and isinstance(b, Tensor)
+    _require_ranks(a, b, 2 if plain and a.dim() == 2 else 3)
+    a = a.transpose(-1, -2) if transpose_a else a
+    b = b.transpose(-1, -2) if transpose_b else b
+    if not plain:
+        return _multiply(a, b)
+    if a.dim() == 3:
+        require_same_samples(range(len(a)), range(len(b)))
+    _require_inner_size(a, b, "")
+    return a @ b
+
+
+def _multiply(a: Any, b: Any) -> PerSample:
+    _require_ranks(a, b, 3)
+    indices = [operand.batch_indices for operand in (a, b) if isinstance(operand, PerSample)]
+    require_same_samples(range(len(a)), range(len(b)))
+    require_same_samples(indices[0], indices[-1])
+    products = []
+    for index, left, right in zip(indices[0], a, b, strict=True):
+        _require_inner_size(left, right, f" in sample {index}")
+        products.append(left @ right)
+    return PerSample(products, indices[0])
+
+
+def _require_ranks(a: Tensor | PerSample, b: Tensor | PerSample, rank: int) -> None:
+    if a.dim() != rank or b.dim() != rank:
+        raise ValueError(f"bmm needs two operands of rank 3, or two plain ones of rank 2; got {a.dim()} and {b.dim()}")
+
+
+def _require_inner_size(a: Tensor, b: Tensor, where: str) -> None:
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"bmm cannot multiply {list(a.shape)} by {list(b.shape)}{where}: the inner sizes differ")
+
+
+def reshaped(tensor: Tensor, shape: Sequence[int], what: str) -> Tensor:
+    known = math.prod(size for size in shape if size != -1)
+    inferred = list(shape).count(-1)
+    fits = tensor.numel() == known if inferred == 0 else inferred == 1 and known > 0 and tensor.numel() % known == 0
+    if not fits:
+        raise ValueError(f"cannot view {what}, of shape {list(tensor.shape)}, as {list(shape)}")
+    return tensor.reshape(tuple(shape))
+
+
+def unpacked(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Take `f((1, 2))` as `f(1, 2)`, as torch does."""
+    return tuple(arguments[0]) if len(arguments) == 1 and isinstance(arguments[0], Sequence) else arguments
