@@ -87,9 +87,10 @@ class CoordinateManager:
         coordinates = self.get_coordinates(key)
         batch_indices, places = coordinates[:, 0].unique(return_inverse=True)
         origin = CoordinateMapKey((0,) * self.D, key.string_id)
-        if origin not in self._maps:
-            origins = torch.nn.functional.pad(batch_indices[:, None], (0, self.D))
-            self._maps[origin] = CoordinateMap.in_given_order(origins)[0]
+        origins = torch.nn.functional.pad(batch_indices[:, None], (0, self.D))
+        # Inputs of different strides have one name, but need not have the same samples.
+        if origin not in self._maps or not torch.equal(self.get_coordinates(origin), origins):
+            origin = self._add(CoordinateMap.in_given_order(origins)[0], origin.tensor_stride, origin.string_id)
         return origin, places
 
     def union(self, first: CoordinateMapKey, second: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
@@ -98,7 +99,8 @@ class CoordinateManager:
             raise ValueError(f"Tensor strides differ: {list(first.tensor_stride)} and {list(second.tensor_stride)}")
         both = torch.cat([self.get_coordinates(first), self.get_coordinates(second)])
         coordinate_map, _, inverse = CoordinateMap.in_given_order(both)
-        return self._add(coordinate_map, first.tensor_stride, "union"), inverse[self.size(first) :]
+        name = f"union#{len(self._maps)}"  # its own, or striding it would find another union's coordinates
+        return self._add(coordinate_map, first.tensor_stride, name), inverse[self.size(first) :]
 
     def _add(self, coordinate_map: CoordinateMap, stride: Ints, name: str) -> CoordinateMapKey:
         key = CoordinateMapKey(stride, name)

@@ -87,7 +87,8 @@ class CoordinateMap:
         firsts = rows[starts_run]
         if len(firsts) == len(rows):
             every_row = torch.arange(len(rows), device=rows.device)
-            return cls(coordinates.int(), box, rows), every_row, every_row
+            # A copy: kernel maps are built later, when the caller may have reused its tensor.
+            return cls(coordinates.to(torch.int32, copy=True), box, rows), every_row, every_row
         kept = firsts.sort().values
         order = torch.searchsorted(kept, firsts)
         inverse = torch.empty_like(rows).index_copy_(0, rows, order[starts_run.cumsum(0) - 1])
