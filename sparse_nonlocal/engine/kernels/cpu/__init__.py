@@ -1,0 +1,6 @@
+"""The functions of `reference` for float32 on a CPU: vectorized, threaded, and compiled by Numba on first use."""
+
+from sparse_nonlocal.engine.kernels.cpu.convolution import convolve, input_gradient, weight_gradient
+from sparse_nonlocal.engine.kernels.cpu.maps import find_neighbours, sort_keys
+
+__all__ = ["convolve", "find_neighbours", "input_gradient", "sort_keys", "weight_gradient"]
