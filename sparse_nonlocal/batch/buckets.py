@@ -12,6 +12,7 @@ from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.errors import UserError
 
 MAX_VOXELS = 250_000
+SMALL_GROUP = 64
 
 # Queries, keys and values as [groups, heads, length, width], and which keys are real as [groups, length] (None: all).
 DenseAttention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
@@ -29,8 +30,7 @@ def softmax_attention(q: Tensor, k: Tensor, v: Tensor, queries: Groups, keys: Gr
     # torch holds the whole matrix unless all widths are equal and, on a GPU, a multiple of 8. Zeros change nothing.
     value_width = v.shape[-1]
     width = max(q.shape[-1], value_width)
-    if not q.is_cpu:
-        width += -width % 8
+    width += -width % 8
     q, k, v = (F.pad(t, (0, width - t.shape[-1])) if t.shape[-1] < width else t for t in (q, k, v))
     return run_in_buckets(partial(_fused, scale=scale), q, k, v, queries, keys)[..., :value_width]
 
@@ -65,10 +65,11 @@ def run_in_buckets(attention: DenseAttention, q: Tensor, k: Tensor, v: Tensor, q
 
 
 def bucket_of(query_count: int, key_count: int, device: torch.device) -> tuple[int, int]:
-    """A CPU pays for padding, so only equal sizes share a call. A GPU pays for calls, so sizes within 2x do."""
+    """Small groups share a call. Of the rest, a CPU joins equal sizes only; a GPU, which pays for calls, pads to 2x."""
+    query_count, key_count = max(query_count, SMALL_GROUP), max(key_count, SMALL_GROUP)
     if device.type == "cpu":
         return query_count, key_count
-    return (max(query_count, 64) - 1).bit_length(), (max(key_count, 64) - 1).bit_length()
+    return (query_count - 1).bit_length(), (key_count - 1).bit_length()
 
 
 def _padded_rows(groups: Groups, members: list[int]) -> tuple[Tensor, Tensor | None]:

@@ -9,7 +9,7 @@ import torch
 def sparse(engine):
     """Builds a tensor whose samples are interleaved, with gaps in the batch indices and negative coordinates."""
 
-    def build(sizes=(21, 1, 9, 40, 2, 9, 16, 33), channels=16, dtype=torch.float64, stride=2, extent=6):
+    def build(sizes=(21, 1, 9, 66, 2, 9, 16, 75), channels=16, dtype=torch.float64, stride=2, extent=6):
         samples = []
         for i, size in enumerate(sizes):
             cells = torch.stack(torch.unravel_index(torch.randperm(extent**3)[:size], [extent] * 3), dim=1)

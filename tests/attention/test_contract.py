@@ -156,6 +156,7 @@ def test_gradcheck(block, sparse):
 
 def test_starts_as_the_identity_and_then_trains_every_parameter(fresh, sparse):
     x = sparse(dtype=torch.float32)
+    x = with_features(x, x.F.detach())
     assert torch.equal(fresh(x).F, x.F)
     target = torch.randn_like(x.F)
     optimizer = torch.optim.Adam(fresh.parameters(), lr=0.03)

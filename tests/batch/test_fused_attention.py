@@ -10,7 +10,7 @@ from sparse_nonlocal.batch import attend, buckets, with_features
 SIZES = {0: 1, 2: 30, 3: 64, 5: 65, 6: 100, 7: 30, 8: 200, 11: 150}
 
 
-@pytest.mark.parametrize(("device_rule", "calls"), [("cpu", 7), ("cuda", 3)])
+@pytest.mark.parametrize(("device_rule", "calls"), [("cpu", 5), ("cuda", 3)])
 @pytest.mark.parametrize(("heads", "value_channels", "scale"), [(1, 2, 1.0), (2, 10, None)])
 def test_matches_the_dense_formula(sparse, rows_of, monkeypatch, device_rule, calls, heads, value_channels, scale):
     bucket_of = buckets.bucket_of
