@@ -1,6 +1,7 @@
 """Lines of text, and rows of numbers from them."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +11,8 @@ import numpy as np
 from sparse_nonlocal.errors import UserError
 
 NumberedLine = tuple[int, str]
+
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # A spreadsheet's #N/A or #DIV/0! is a bad cell, not a comment.
 
 
 def open_text(path: Path) -> TextIO:
@@ -23,7 +26,7 @@ def filled_lines(file: Iterable[str]) -> Iterator[NumberedLine]:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//"))
+    return _COMMENT.match(line) is not None
 
 
 def line_error(line: NumberedLine, cause: str) -> UserError:
@@ -44,7 +47,9 @@ def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | 
     if (first := next(rows, None)) is None:
         return np.empty(0, record)
     try:
-        return np.loadtxt(itertools.chain([first], rows), record, delimiter=separator, quotechar='"', ndmin=1)
+        return np.loadtxt(
+            itertools.chain([first], rows), record, comments=None, delimiter=separator, quotechar='"', ndmin=1
+        )
     except UserError:
         raise
     except ValueError as error:
