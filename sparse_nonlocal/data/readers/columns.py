@@ -1,5 +1,6 @@
 """From a file's own columns to a cloud whose fields have the same names in every format."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -33,21 +34,21 @@ _SPELLINGS = {
 def standard_names(names: Iterable[str]) -> list[str]:
     """Name each column as `Cloud.fields` does. No two get the same name."""
     own_names = [name.strip().lower().removeprefix("scalar_") for name in names]
-    result: list[str] = []
+    claimed = set(own_names)
+    result: dict[str, None] = {}  # An ordered set.
     for own in own_names:
         bare = re.sub(r"\(.*\)|\[.*\]|[\W_]", "", own)
         name = next((name for name, spellings in _SPELLINGS.items() if re.fullmatch(spellings, bare)), own)
-        if name in own_names or name in result:
+        if name in claimed or name in result:
             name = own
-        while name in result:
-            name += "_2"
-        result.append(name)
-    return result
+        numbered = (f"{name}_{number}" for number in itertools.count(2))
+        result[next(free for free in itertools.chain([name], numbered) if free not in result)] = None
+    return list(result)
 
 
 def flat_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Give each array its standard name, splitting a `[rows, n]` one into `name_0`, `name_1`, ..."""
-    columns = []
+    columns: list[tuple[str, np.ndarray]] = []
     for name, array in arrays.items():
         columns += [(name, array)] if array.ndim == 1 else [(f"{name}_{i}", part) for i, part in enumerate(array.T)]
     return dict(zip(standard_names(name for name, _ in columns), (array for _, array in columns), strict=True))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 CHUNK_ROWS = 250_000
 _RECORD_HEADER_BYTES = 54
+_UNCHUNKED = 1  # LASzip's first compressor, which writes no chunk table
 
 
 def open_las(path: Path) -> laspy.LasReader:
@@ -35,7 +37,9 @@ def open_las(path: Path) -> laspy.LasReader:
     header = reader.header
     try:
         check_limit(header.point_count)
-        if not header.are_points_compressed:
+        if header.are_points_compressed:
+            _check_compression(path, header)
+        else:
             end = header.start_of_first_evlr if header.number_of_evlrs else float("inf")
             room = int(min(end, path.stat().st_size) - header.offset_to_point_data) // header.point_format.size
             check_complete(header.point_count, min(max(room, 0), header.point_count))
@@ -43,6 +47,29 @@ def open_las(path: Path) -> laspy.LasReader:
         reader.close()
         raise
     return reader
+
+
+def _check_compression(path: Path, header: laspy.LasHeader) -> None:
+    """lazrs allocates whatever a damaged file asks for, and aborts the process when it cannot."""
+    import lazrs
+
+    settings = header.vlrs.get("LasZipVlr")[0].record_data
+    if lazrs.LazVlr(settings).item_size() != header.point_format.size:
+        raise UserError("is damaged: it states two different sizes for a point")
+    if header.point_count == 0 or settings[0] == _UNCHUNKED:
+        return
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(header.offset_to_point_data)
+        start = int.from_bytes(file.read(8), "little", signed=True)
+        if start == -1:  # A writer that could not seek puts the position last.
+            file.seek(-8, os.SEEK_END)
+            start = int.from_bytes(file.read(8), "little", signed=True)
+        is_inside = header.offset_to_point_data < start <= size - 8
+        if is_inside:
+            file.seek(start + 4)
+        if not is_inside or int.from_bytes(file.read(4), "little") > size:
+            raise UserError("is cut short, or its table of compressed chunks is damaged")
 
 
 def las_chunks(reader: laspy.LasReader) -> Iterator[tuple[slice, laspy.ScaleAwarePointRecord]]:

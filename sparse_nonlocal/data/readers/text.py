@@ -106,8 +106,6 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
 def _plain_rows(lines: Iterable[NumberedLine], separator: str | None, counts: list[int]) -> Iterator[NumberedLine]:
     """Spell decimal commas as points and empty cells as NaN. Add the count above each further PTS scan to `counts`."""
     decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
-    mark = re.escape(separator or "")
-    gap = re.compile(rf'(^|{mark})(""| *)(?={mark}|$)')
     has_points = has_commas = False
     for number, line in lines:
         if is_comment(line):
@@ -121,4 +119,6 @@ def _plain_rows(lines: Iterable[NumberedLine], separator: str | None, counts: li
             raise line_error(
                 (number, line), "the numbers mix points and commas; use one decimal mark and no thousands mark"
             )
-        yield number, gap.sub(r"\1nan", plain) if separator else plain
+        if separator:
+            plain = separator.join(["nan" if cell.strip() in ("", '""') else cell for cell in plain.split(separator)])
+        yield number, plain

@@ -231,10 +231,13 @@ def test_laz_is_read_in_little_more_memory_than_the_result(write, refusal, monke
     assert "its fields are: intensity, return_number" in refusal(path, fields=["label"])
 
 
-def test_a_las_header_that_claims_billions_of_records_is_refused(write, refusal):
-    content = bytearray(las_bytes(UTM))
-    struct.pack_into("<I", content, 100, 4 * 10**9)
-    assert "variable-length records" in refusal(write("a.las", content))
+@pytest.mark.parametrize("part", ["variable-length records", "sizes for a point", "table of compressed chunks"])
+def test_a_laz_that_asks_for_gigabytes_is_refused(write, refusal, part):
+    content = bytearray(las_bytes(UTM, compress=True))
+    (table,) = struct.unpack_from("<q", content, struct.unpack_from("<I", content, 96)[0])
+    highest_byte = {"variable-length records": 103, "sizes for a point": 106, "table of compressed chunks": table + 7}
+    content[highest_byte[part]] = 200
+    assert part in refusal(write("a.laz", content))
 
 
 def test_importing_the_readers_imports_no_format_library():
