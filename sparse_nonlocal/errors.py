@@ -1,5 +1,13 @@
-"""The one error that the commands show without a traceback."""
+"""The errors that the commands show without a traceback."""
 
 
 class UserError(ValueError):
     """A mistake in the user's files, settings or environment. The message names the cause."""
+
+
+class BadFileError(UserError):
+    """A fault in one data file, which the message starts with. Work on other files can go on."""
+
+
+class MissingLibraryError(UserError):
+    """Something must be installed. No file is to blame."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import BadFileError, MissingLibraryError, UserError
 
 MAX_POINTS = 2_000_000_000
 
@@ -22,19 +22,19 @@ def check_complete(promised: int, held: int) -> None:
 
 @contextmanager
 def naming_file(path: Path) -> Iterator[None]:
-    """Turn whatever reading `path` raises into a `UserError` that starts with the path."""
+    """Turn whatever reading `path` raises into a `BadFileError` that starts with the path."""
     try:
         if path.stat().st_size == 0:
             raise UserError("the file is empty")
         yield
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-    except MemoryError as error:
-        raise UserError(f"{path}: does not fit in memory; split it into tiles") from error
-    except ImportError:
+    except (ImportError, MissingLibraryError):
         raise
+    except UserError as error:
+        raise BadFileError(f"{path}: {error}") from error
+    except MemoryError as error:
+        raise BadFileError(f"{path}: does not fit in memory; split it into tiles") from error
     except Exception as error:  # The libraries raise every kind of exception on damaged input.
         if isinstance(error, OSError) and error.strerror:
-            raise UserError(f"{path}: {error.strerror}") from error
+            raise BadFileError(f"{path}: {error.strerror}") from error
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise UserError(f"{path}: damaged, or not a {path.suffix.lower()} file ({cause})") from error
+        raise BadFileError(f"{path}: damaged, or not a {path.suffix.lower()} file ({cause})") from error

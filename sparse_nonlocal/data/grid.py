@@ -1,0 +1,43 @@
+"""The one grid that training and prediction share: a point lies in cell `floor(point / size)`."""
+
+import numpy as np
+
+from sparse_nonlocal.errors import UserError
+
+MAX_VOXELS_PER_AXIS = 1_000_000
+_KEY_BITS = 21  # for each axis, which holds that many half voxels
+
+
+def require_span(extent: float, voxel_size: float) -> None:
+    if not extent / voxel_size <= MAX_VOXELS_PER_AXIS:
+        raise UserError(
+            f"spans {extent:,.6g} units, which is over the limit of {MAX_VOXELS_PER_AXIS:,} voxels along an axis. "
+            f"Is data.voxel_size={voxel_size:g} in the unit of the points, and is there no stray point far away?"
+        )
+
+
+def cell_keys(cells: np.ndarray) -> np.ndarray:
+    """One int64 for each integer cell `[n, 3]`. Keys ascend with z, then y, then x, as the engine's rows do."""
+    x, y, z = (axis.astype(np.int64) - axis.min() for axis in cells.T)
+    return z << 2 * _KEY_BITS | y << _KEY_BITS | x
+
+
+def count_cells(points: np.ndarray, size: float) -> int:
+    keys = np.sort(cell_keys(np.floor(points / size)))
+    return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
+
+
+def cell_means(values: np.ndarray, cell_of_row: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return (np.bincount(cell_of_row, values, len(counts)) / counts).astype(np.float32)
+
+
+def unit_mistake(points: np.ndarray, voxel_size: float, axes: int = 3) -> str | None:
+    """Say why `voxel_size` cannot be meant for these points, if so. Only the first `axes` must span several voxels."""
+    if len(points) < 500:
+        return None
+    question = f"Is data.voxel_size={voxel_size:g} in the unit of the points?"
+    if max(np.ptp(points[:, axis]) for axis in range(axes)) < 2 * voxel_size:
+        return f"is less than two voxels wide. {question}"
+    if count_cells(points, 16 * voxel_size) > 0.95 * len(points):
+        return f"has hardly a point within 16 voxels of another. {question}"
+    return None

@@ -1,0 +1,108 @@
+"""Clouds with a class at each point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sparse_nonlocal.data.cache import Arrays, cloud_arrays, open_entry
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.downsample import downsample, majority
+from sparse_nonlocal.data.grid import count_cells, require_span, unit_mistake
+from sparse_nonlocal.data.height import height_fields
+from sparse_nonlocal.data.readers import LABEL_SUFFIXES, read_cloud, read_labels
+from sparse_nonlocal.data.readers.checks import naming_file
+from sparse_nonlocal.data.settings import SceneSettings
+from sparse_nonlocal.data.transforms import upright
+from sparse_nonlocal.errors import UserError
+
+CACHE_KEYS = {"kind", "voxel_size", "features", "up_axis", "label_field", "classes", "ignore"}
+IGNORED = -1  # as a label
+NO_CODE = -(2**31)
+MAX_CLASSES = 1000
+
+
+@dataclass
+class Scenes:
+    """Cache entries, as `scene_arrays` describes them, and the code that stands for each class."""
+
+    entries: list[Path]
+    codes: list[int]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def labels(self, codes: np.ndarray) -> np.ndarray:
+        order = np.argsort(self.codes)
+        places = np.searchsorted(self.codes, codes, sorter=order).clip(max=len(order) - 1)
+        return np.where(codes == NO_CODE, IGNORED, order[places])
+
+    def class_counts(self, classes: int) -> np.ndarray:
+        counts = np.zeros(classes, np.int64)
+        for scene in map(open_entry, self.entries):
+            counts[self.labels(scene["present_codes"])] += scene["code_counts"]
+        return counts
+
+    @cached_property
+    def voxel_counts(self) -> np.ndarray:
+        return np.array([open_entry(entry)["voxels"].item() for entry in self.entries])
+
+
+def prepare_scene(cloud: Cloud, settings: SceneSettings) -> tuple[Cloud, np.ndarray]:
+    """Downsample on a grid that starts at the scene's lowest corner. `cloud`'s points may be changed in place.
+
+    Also returns the point that each row went into, or -1 for a row that is not finite.
+    """
+    finite = np.isfinite(cloud.points).all(1)
+    if not finite.any():
+        raise UserError("holds no points with finite coordinates")
+    cloud = upright(cloud if finite.all() else cloud.select(finite), settings.up_axis)
+    cloud.points -= [axis.min() for axis in cloud.points.T]
+    require_span(cloud.points.max(), settings.voxel_size)
+    if mistake := unit_mistake(cloud.points, settings.voxel_size, axes=2):
+        raise UserError(mistake)
+    merged_into = np.full(len(finite), -1, np.int32)
+    cloud, merged_into[finite] = downsample(cloud, settings.voxel_size)
+    if "height" in settings.features:
+        cloud.fields |= height_fields(cloud.points, settings.voxel_size)
+    return cloud, merged_into
+
+
+def scene_arrays(settings: SceneSettings, path: Path, label_file: Path | None = None) -> Arrays:
+    """A scene's cache entry. Each code is its class's first, or `NO_CODE`."""
+    label_fields = [settings.label_field] if settings.label_field else []
+    cloud = read_cloud(path, mesh_points=None, fields=[*settings.fields, *label_fields])
+    codes = read_labels(label_file, len(cloud.points)) if label_file else None
+    with naming_file(path):
+        if settings.label_field:
+            codes = cloud.fields.pop(settings.label_field)
+        if codes is None:
+            raise UserError(f"has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field")
+        codes = _class_codes(codes, settings)
+        cloud, merged_into = prepare_scene(cloud, settings)
+    codes, merged_into, rows = codes[merged_into >= 0], merged_into[merged_into >= 0], len(codes)
+    present_codes, code_counts = np.unique(codes[codes != NO_CODE], return_counts=True)
+    return cloud_arrays(cloud) | {
+        "codes": majority(codes, merged_into, abstain=NO_CODE),
+        "by_x": cloud.points[:, 0].argsort(kind="stable"),
+        "row_codes": codes,  # of the finite original rows, which the scores count
+        "merged_into": merged_into,
+        "present_codes": present_codes,
+        "code_counts": code_counts,
+        "voxels": np.array(count_cells(cloud.points, settings.voxel_size)),
+        "dropped_rows": np.array(rows - len(codes)),
+    }
+
+
+def _class_codes(codes: np.ndarray, settings: SceneSettings) -> np.ndarray:
+    distinct, inverse = np.unique(codes, return_inverse=True)
+    labelled = [code for code in distinct.tolist() if code not in settings.ignore and not np.isnan(code)]
+    if len(labelled) > MAX_CLASSES or any(not abs(code) < 2**31 or code % 1 for code in labelled):
+        raise UserError(f"its labels must be whole numbers of at most {MAX_CLASSES:,} kinds; check data.label_field")
+    first_codes = {code: int(code) for code in labelled}
+    if settings.classes:
+        first_codes = {code: group[0] for group in settings.classes.values() for code in group}
+        if unknown := [int(code) for code in labelled if code not in first_codes]:
+            raise UserError(f"has the codes {unknown}, which are in neither data.classes nor data.ignore")
+    return np.array([first_codes.get(code, NO_CODE) for code in distinct.tolist()], np.int32)[inverse]

@@ -1,0 +1,95 @@
+"""Augmentations. Each is called as `transform(cloud, random)` and returns a new cloud. z is up."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.readers.columns import NORMALS
+
+__all__ = ["DropPoints", "Jitter", "Mirror", "Rotate", "Scale", "Shift"]
+
+Transform = Callable[[Cloud, np.random.Generator], Cloud]
+_checked = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False})
+
+
+@_checked
+class Rotate:
+    """Turns about z: by any angle, or by a multiple of a full turn over `steps`."""
+
+    steps: PositiveInt | None = None
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        angle = math.tau * (random.integers(self.steps) / self.steps if self.steps else random.random())
+        cos, sin = math.cos(angle), math.sin(angle)
+        return map_linearly(cloud, np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]))
+
+
+@_checked
+class Mirror:
+    """Negates x half of the time."""
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        return map_linearly(cloud, np.diag([-1.0, 1, 1])) if random.random() < 0.5 else cloud
+
+
+@_checked
+class Scale:
+    """Scales by a factor between `low` and `high`; with `per_axis`, by one for each axis."""
+
+    low: PositiveFloat = 0.9
+    high: PositiveFloat = 1.1
+    per_axis: bool = False
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        factors = self.low + (self.high - self.low) * random.random(3 if self.per_axis else 1)
+        return map_linearly(cloud, np.eye(3) * factors)
+
+
+@_checked
+class Shift:
+    """Moves the cloud by up to `distance` along each axis."""
+
+    distance: NonNegativeFloat = 0.1
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        return Cloud(cloud.points + random.uniform(-self.distance, self.distance, 3), cloud.fields)
+
+
+@_checked
+class Jitter:
+    """Adds Gaussian noise to each point."""
+
+    sigma: NonNegativeFloat = 0.01
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        return Cloud(cloud.points + random.normal(0, self.sigma, cloud.points.shape), cloud.fields)
+
+
+@_checked
+class DropPoints:
+    """Drops a random share of the points, up to `fraction`."""
+
+    fraction: float = Field(0.5, ge=0, lt=1)
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        draws = random.random(len(cloud.points))
+        return cloud.select(draws >= min(random.uniform(0, self.fraction), draws.max()))
+
+
+def map_linearly(cloud: Cloud, matrix: np.ndarray) -> Cloud:
+    """`points @ matrix`, with any normals kept perpendicular to the surface."""
+    fields = cloud.fields
+    if all(name in fields for name in NORMALS):
+        normals = np.stack([fields[name] for name in NORMALS], 1) @ np.linalg.inv(matrix).T
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
+        fields = fields | dict(zip(NORMALS, normals.T, strict=True))
+    return Cloud(cloud.points @ matrix, fields)
+
+
+def upright(cloud: Cloud, up_axis: str) -> Cloud:
+    """Turn the cloud so that `up_axis` becomes z."""
+    return cloud if up_axis == "z" else map_linearly(cloud, np.roll(np.eye(3), "zyx".index(up_axis), axis=1))

@@ -1,0 +1,80 @@
+"""From points to the network's input."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.grid import cell_keys, cell_means
+from sparse_nonlocal.data.height import HEIGHT_FIELDS
+from sparse_nonlocal.data.readers.columns import NORMALS
+
+Statistics = dict[str, list[float]]  # each field's mean and standard deviation
+
+
+class Voxels(NamedTuple):
+    cells: np.ndarray  # int32 [voxels, 3]
+    features: np.ndarray  # float32 [voxels, channels]
+    voxel_of_point: np.ndarray  # [points]
+
+
+@dataclass(frozen=True)
+class Voxelizer:
+    """Gives each occupied voxel a 1, then the mean of each of `features` over its points."""
+
+    voxel_size: float
+    features: Sequence[str]
+    statistics: Statistics
+
+    @property
+    def channels(self) -> int:
+        widths = {"xyz": 3, "offset": 3, "height": len(HEIGHT_FIELDS)}
+        return 1 + sum(widths.get(name, 1) for name in self.features)
+
+    def __call__(self, cloud: Cloud) -> Voxels:
+        positions = cloud.points / self.voxel_size
+        cells = np.floor(positions)
+        _, voxel_of_point, counts = np.unique(cell_keys(cells), return_inverse=True, return_counts=True)
+        columns = [np.ones(len(counts), np.float32)]
+        for name in self.features:
+            per_point = (positions - cells - 0.5).T * 2 if name == "offset" else self._columns(cloud, name)
+            columns += [cell_means(values, voxel_of_point, counts) for values in per_point]
+        a_point = np.empty(len(counts), np.int64)
+        a_point[voxel_of_point] = np.arange(len(cells))
+        return Voxels(cells[a_point].astype(np.int32), np.stack(columns, 1), voxel_of_point)
+
+    def _columns(self, cloud: Cloud, name: str) -> Iterable[np.ndarray]:
+        if name == "xyz":
+            return cloud.points.T
+        if name == "height":
+            return [cloud.fields[field] for field in HEIGHT_FIELDS]
+        mean, deviation = self.statistics.get(name, (0, 1))
+        return [np.nan_to_num((cloud.fields[name] - mean) / deviation, posinf=0, neginf=0)]
+
+
+def measure_fields(clouds: Iterable[Cloud], names: Sequence[str]) -> Statistics:
+    """The statistics that standardize each field. Normals are left as they are, since they turn with the cloud."""
+    names = [name for name in names if name not in NORMALS]
+    parts: dict[str, list[tuple[float, ...]]] = {name: [] for name in names}
+    for cloud in clouds if names else ():
+        for name in names:
+            if len(values := cloud.fields[name][np.isfinite(cloud.fields[name])]):
+                parts[name].append((len(values), values.mean(dtype=float), values.var(dtype=float)))
+    statistics = {}
+    for name in names:
+        counts, means, variances = np.array(parts[name] or [(1, 0, 0)]).T
+        mean = np.average(means, weights=counts)
+        deviation = np.average(variances + (means - mean) ** 2, weights=counts) ** 0.5
+        statistics[name] = [float(mean), float(deviation) if deviation > 1e-9 * abs(mean) else 1.0]
+    return statistics
+
+
+def collate(samples: Sequence[Voxels]) -> tuple[Tensor, Tensor]:
+    """Coordinates `[rows, 4]` with the batch index first, and features `[rows, channels]`."""
+    batch_indices = np.repeat(np.arange(len(samples), dtype=np.int32), [len(sample.cells) for sample in samples])
+    coordinates = np.column_stack([batch_indices, np.concatenate([sample.cells for sample in samples])])
+    return torch.from_numpy(coordinates), torch.from_numpy(np.concatenate([sample.features for sample in samples]))

@@ -1,0 +1,22 @@
+"""CSV files whose text stays text in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+from sparse_nonlocal.storage import write_text
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    # Quoted, so that a spreadsheet that splits at semicolons finds no new cell inside a name.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
