@@ -3,11 +3,16 @@
 import torch
 from torch import nn
 
+from sparse_nonlocal.engine.fused_norm import FusedBatchNorm, add_and_activate
 from sparse_nonlocal.engine.segments import segment_mean
 from sparse_nonlocal.engine.tensor import SparseTensor
 
 
 class MinkowskiBatchNorm(nn.Module):
+    """`forward` can also add a `shortcut` and then apply a ReLU, in one pass. MinkowskiEngine's cannot."""
+
+    fuses = True
+
     def __init__(
         self,
         num_features: int,
@@ -17,10 +22,13 @@ class MinkowskiBatchNorm(nn.Module):
         track_running_stats: bool = True,
     ) -> None:
         super().__init__()
-        self.bn = nn.BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
+        self.bn: nn.Module = FusedBatchNorm(num_features, eps, momentum, affine, track_running_stats)
 
-    def forward(self, input: SparseTensor) -> SparseTensor:
-        return input._with(self.bn(input.F))
+    def forward(self, input: SparseTensor, *, shortcut: SparseTensor | None = None, relu: bool = False) -> SparseTensor:
+        addend = None if shortcut is None else input._aligned_features(shortcut)
+        if isinstance(self.bn, FusedBatchNorm):
+            return input._with(self.bn(input.F, shortcut=addend, relu=relu))
+        return input._with(add_and_activate(self.bn(input.F), addend, relu))  # such as a SyncBatchNorm
 
 
 class MinkowskiInstanceNorm(nn.Module):

@@ -8,17 +8,33 @@ from torch import nn
 SparseTensor = Any  # of either engine
 
 
-def conv_norm(engine: ModuleType, in_channels: int, out_channels: int, size: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        engine.MinkowskiConvolution(in_channels, out_channels, kernel_size=size, stride=stride, dimension=3),
-        engine.MinkowskiBatchNorm(out_channels),
-    )
+class Unit(nn.Sequential):
+    """`relu(norm(convolution(x)) + shortcut)`, where the ReLU and the shortcut are optional."""
+
+    def __init__(self, engine: ModuleType, convolution: nn.Module, channels: int, relu: bool = True) -> None:
+        super().__init__(convolution, engine.MinkowskiBatchNorm(channels))
+        self.relu = relu
+
+    def forward(self, x: SparseTensor, shortcut: SparseTensor | None = None) -> SparseTensor:
+        convolution, norm = self
+        if getattr(norm, "fuses", False):
+            return norm(convolution(x), shortcut=shortcut, relu=self.relu)
+        out = norm(convolution(x))
+        if shortcut is not None:
+            out += shortcut
+        if self.relu:
+            out.F.relu_()
+        return out
+
+    def extra_repr(self) -> str:
+        return f"relu={self.relu}"
 
 
-def conv_norm_relu(
-    engine: ModuleType, in_channels: int, out_channels: int, size: int, stride: int = 1
-) -> nn.Sequential:
-    return conv_norm(engine, in_channels, out_channels, size, stride).append(engine.MinkowskiReLU(inplace=True))
+def conv_unit(
+    engine: ModuleType, in_channels: int, out_channels: int, size: int, stride: int = 1, relu: bool = True
+) -> Unit:
+    convolution = engine.MinkowskiConvolution(in_channels, out_channels, kernel_size=size, stride=stride, dimension=3)
+    return Unit(engine, convolution, out_channels, relu)
 
 
 class Residual(nn.Module):
@@ -31,20 +47,18 @@ class Residual(nn.Module):
         super().__init__()
         self.out_channels = 4 * width if bottleneck else width
         if bottleneck:
-            self.branch = nn.Sequential(
-                conv_norm_relu(engine, in_channels, width, 1),
-                conv_norm_relu(engine, width, width, 3),
-                conv_norm(engine, width, self.out_channels, 1),
-            )
+            layers = [(in_channels, width, 1), (width, width, 3), (width, self.out_channels, 1)]
         else:
-            self.branch = nn.Sequential(
-                conv_norm_relu(engine, in_channels, width, 3), conv_norm(engine, width, width, 3)
-            )
+            layers = [(in_channels, width, 3), (width, width, 3)]
+        self.branch = nn.ModuleList(conv_unit(engine, *layer) for layer in layers)
         same_width = in_channels == self.out_channels
-        self.shortcut = nn.Identity() if same_width else conv_norm(engine, in_channels, self.out_channels, 1)
-        self.relu = engine.MinkowskiReLU(inplace=True)
+        self.shortcut = (
+            nn.Identity() if same_width else conv_unit(engine, in_channels, self.out_channels, 1, relu=False)
+        )
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        out = self.branch(x)
-        out += self.shortcut(x)
-        return self.relu(out)
+        *first, last = self.branch
+        out = x
+        for unit in first:
+            out = unit(out)
+        return last(out, self.shortcut(x))

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.models.blocks import Residual, SparseTensor, conv_norm_relu
+from sparse_nonlocal.models.blocks import Residual, SparseTensor, conv_unit
 
 AttentionFactory = Callable[[int], nn.Module]
 
@@ -29,11 +29,11 @@ class Encoder(nn.Module):
         super().__init__()
         if not widths or len(widths) != len(depths) or min(stem_width, *widths) < 1 or min(depths) < 0:
             raise UserError(f"widths {list(widths)} and depths {list(depths)} must give each stage a size")
-        self.stem = conv_norm_relu(engine, in_channels, stem_width, 3)
+        self.stem = conv_unit(engine, in_channels, stem_width, 3)
         self.channels = [stem_width]  # of the stem, then of each stage
         self.stages = nn.ModuleList()
         for width, depth in zip(widths, depths, strict=True):
-            stage = nn.Sequential(conv_norm_relu(engine, self.channels[-1], width, 2, stride=2))
+            stage = nn.Sequential(conv_unit(engine, self.channels[-1], width, 2, stride=2))
             channels = width
             for _ in range(depth):
                 stage.append(block := Residual(engine, channels, width, bottleneck))

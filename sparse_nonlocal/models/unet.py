@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse_nonlocal.batch import with_features
-from sparse_nonlocal.models.blocks import Residual, SparseTensor, conv_norm_relu
+from sparse_nonlocal.models.blocks import Residual, SparseTensor, Unit, conv_unit
 from sparse_nonlocal.models.encoder import AttentionFactory, Encoder
 
 
@@ -16,12 +16,9 @@ class UpStage(nn.Module):
 
     def __init__(self, engine: ModuleType, in_channels: int, width: int) -> None:
         super().__init__()
-        self.upsample = nn.Sequential(
-            engine.MinkowskiConvolutionTranspose(in_channels, width, kernel_size=2, stride=2, dimension=3),
-            engine.MinkowskiBatchNorm(width),
-            engine.MinkowskiReLU(inplace=True),
-        )
-        self.mix = nn.Sequential(conv_norm_relu(engine, 2 * width, width, 1), Residual(engine, width, width))
+        transposed = engine.MinkowskiConvolutionTranspose(in_channels, width, kernel_size=2, stride=2, dimension=3)
+        self.upsample = Unit(engine, transposed, width)
+        self.mix = nn.Sequential(conv_unit(engine, 2 * width, width, 1), Residual(engine, width, width))
 
     def forward(self, x: SparseTensor, skip: SparseTensor) -> SparseTensor:
         return self.mix(with_features(skip, torch.cat([self.upsample(x).F, skip.F], 1)))

@@ -1,6 +1,10 @@
-"""The functions of `reference` for float32 on a CPU: vectorized, threaded, and compiled by Numba on first use."""
+"""The functions of `reference` for float32 on a CPU: vectorized, threaded, and compiled by Numba on first use.
 
+Only this set of kernels has a `batch_norm` of its own.
+"""
+
+from sparse_nonlocal.engine.kernels.cpu import batch_norm
 from sparse_nonlocal.engine.kernels.cpu.convolution import convolve, input_gradient, weight_gradient
 from sparse_nonlocal.engine.kernels.cpu.maps import find_neighbours, sort_keys
 
-__all__ = ["convolve", "find_neighbours", "input_gradient", "sort_keys", "weight_gradient"]
+__all__ = ["batch_norm", "convolve", "find_neighbours", "input_gradient", "sort_keys", "weight_gradient"]

@@ -111,12 +111,12 @@ class Kernel:
         annotations = [parameter.annotation for parameter in inspect.signature(self.function).parameters.values()]
         return _compile(self.function, *(types.int64 if kind is int else get_args(kind)[1] for kind in annotations))
 
-    def __call__(self, *arguments: Tensor | int, tasks: int, scratch: int = 0) -> None:
+    def __call__(self, *arguments: Tensor | int | None, tasks: int, scratch: int = 0) -> None:
         """Run tasks `0 .. tasks - 1`, with `scratch` floats for each thread. Tensors must be contiguous."""
         threads = torch.get_num_threads() if tasks > 1 else 1
         scratch_bytes = -(-scratch // 16) * 64  # whole cache lines
         memory = torch.empty(threads * scratch_bytes, dtype=torch.uint8, device="cpu")
         job = array("q", [0, memory.data_ptr(), scratch_bytes, tasks, self.compiled.address])
-        job.extend([argument if isinstance(argument, int) else argument.data_ptr() for argument in arguments])
+        job.extend([argument.data_ptr() if isinstance(argument, Tensor) else argument or 0 for argument in arguments])
         job.extend([0] * (_MAX_ARGUMENTS - len(arguments)))
         _run(job.buffer_info()[0], threads)

@@ -141,6 +141,12 @@ def store(builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value, count: ir.V
             _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *operands)
 
 
+@instruction(vector(vector, vector))
+def gate(builder: ir.IRBuilder, value: ir.Value, control: ir.Value) -> ir.Value:
+    """Zero the lanes of `value` where `control <= 0`. A NaN lets its lane through, as in torch's ReLU."""
+    return builder.select(builder.fcmp_ordered("<=", control, _VECTOR(None)), _VECTOR(None), value)
+
+
 def _define_operator(operation: Callable[..., Any], opcode: str) -> None:
     @instruction(vector(vector, vector))
     def apply(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
