@@ -1,0 +1,102 @@
+"""What runs inside each engine's own process."""
+
+import re
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scripts.benchmark.workloads import WORKLOADS, Batch
+from sparse_nonlocal import minkowski
+
+
+class Runner:
+    def __init__(self, engine: str, workload: str, weights: Path, device: str) -> None:
+        self.device = torch.device(device)
+        self.engine = minkowski.load(self.device) if engine == "MinkowskiEngine" else import_module(engine)
+        self.model = WORKLOADS[workload].model(self.engine)
+        self.model.load_state_dict(torch.load(weights, weights_only=True))
+        self.model.to(self.device)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True)
+
+    def _seconds(self, function: Callable[[], Any]) -> float:
+        synchronize = torch.get_device_module(self.device).synchronize
+        synchronize(self.device)
+        start = time.perf_counter()
+        function()
+        synchronize(self.device)
+        return time.perf_counter() - start
+
+    def _tensors(self, batch: Batch) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.device) for array in batch]
+
+    def _forward(self, coordinates: Tensor, features: Tensor) -> Tensor:
+        return self.model(self.engine.SparseTensor(features, coordinates))
+
+    @torch.no_grad()
+    def logits(self, batch: Batch) -> np.ndarray:
+        self.model.eval()
+        return self._forward(*self._tensors(batch)[:2]).cpu().numpy()
+
+    @torch.no_grad()
+    def inference(self, batch: Batch) -> float:
+        coordinates, features, _ = self._tensors(batch)
+        self.model.eval()
+        return self._seconds(lambda: self._forward(coordinates, features))
+
+    def training(self, batch: Batch) -> float:
+        coordinates, features, labels = self._tensors(batch)
+        self.model.train()
+
+        def step() -> None:
+            nn.functional.cross_entropy(self._forward(coordinates, features), labels).backward()
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+
+        return self._seconds(step)
+
+    @torch.no_grad()
+    def maps(self, batch: Batch) -> float:
+        """What one-channel layers with the network's windows cost on new coordinates, less their cost on known ones."""
+        coordinates, features, _ = self._tensors(batch)
+        kinds = self.engine.MinkowskiConvolution, self.engine.MinkowskiConvolutionTranspose
+        windows = [layer for layer in self.model.modules() if isinstance(layer, kinds) and layer.kernel.ndim == 3]
+        sizes = {27: {"kernel_size": 3}, 8: {"kernel_size": 2, "stride": 2}}
+        skeleton = nn.Sequential(*(type(layer)(1, 1, **sizes[len(layer.kernel)], dimension=3) for layer in windows))
+        skeleton.to(self.device)
+        features, known = features[:, :1].contiguous(), []
+
+        def first_pass() -> None:
+            known.append(self.engine.SparseTensor(features, coordinates))
+            skeleton(known[0])
+
+        return self._seconds(first_pass) - self._seconds(lambda: skeleton(known[0]))
+
+    def peak_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.device)
+        # Not getrusage, whose peak is inherited from the parent process.
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    def dense_flops(self) -> float:
+        """The best rate of a large float32 matrix product."""
+        size = 2048 if self.device.type == "cpu" else 8192
+        matrix = torch.randn(size, size, device=self.device)
+        return 2 * size**3 / min(self._seconds(lambda: matrix @ matrix) for _ in range(8))
+
+
+_runner: Runner
+
+
+def start(*arguments: Any) -> None:
+    global _runner
+    _runner = Runner(*arguments)
+
+
+def call(method: str, *arguments: Any) -> Any:
+    return getattr(_runner, method)(*arguments)
