@@ -62,8 +62,7 @@ class Box:
         return Box(low, high)
 
     def pack(self, coordinates: Tensor) -> Tensor:
-        low, place_values = torch.tensor([self.low, self.place_values]).to(coordinates.device, non_blocking=True)
-        return ((coordinates - low) * place_values).sum(1)
+        return kernels_for(coordinates.device).pack_keys(coordinates, self.low, self.place_values)
 
 
 def kernel_offsets(size: Ints, step: Ints, centred: bool = True) -> list[Ints]:

@@ -22,7 +22,7 @@ DTYPES = (torch.float32, torch.float16, torch.bfloat16)  # any other goes to the
 _PROGRAMS = 1024  # the weight gradient splits its rows until about this many programs share the work
 _SEARCH_TILE = 256
 
-sort_keys = reference.sort_keys
+pack_keys, sort_keys = reference.pack_keys, reference.sort_keys
 
 
 def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows: Tensor, shifts: Tensor) -> Tensor:

@@ -6,6 +6,12 @@ from torch import Tensor
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
 
+def pack_keys(coordinates: Tensor, low: tuple[int, ...], place_values: tuple[int, ...]) -> Tensor:
+    """Each row's `sum((coordinates - low) * place_values)`, as int64."""
+    start, places = torch.tensor([low, place_values]).to(coordinates.device, non_blocking=True)
+    return ((coordinates - start) * places).sum(1)
+
+
 def sort_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
     """Return int64 `keys` in ascending order, and the row of each. Equal keys keep their order."""
     return torch.sort(keys, stable=True)

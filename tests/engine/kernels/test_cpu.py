@@ -139,3 +139,18 @@ def test_find_neighbours(shifts, in_count, out_count, threads):
     threads(2)
     arguments = *random_keys(in_count, 12_000), *random_keys(out_count, 12_000), torch.tensor(shifts)
     assert_close(cpu.find_neighbours(*arguments), reference.find_neighbours(*arguments))
+
+
+@pytest.mark.parametrize("shifts", [[0], [-41, -40, -39, -1, 0, 1, 39, 40, 41], [3, -300, -3, 300], [-1, 0, 2]])
+@pytest.mark.parametrize("count", [1, 9000])
+def test_find_neighbours_within_one_set(shifts, count, threads):
+    threads(2)
+    arguments = *(random_keys(count, 12_000) * 2), torch.tensor(shifts)
+    assert_close(cpu.find_neighbours(*arguments), reference.find_neighbours(*arguments))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 4), (1, 2), (9000, 5)])
+def test_pack_keys(rows, columns):
+    coordinates = torch.randint(-(2**31), 2**31, (columns, rows), dtype=torch.int32).T
+    box = (-(2**31), -5, 0, 7, 9)[:columns], (2**29, 1, 3, 1000, 77)[:columns]
+    assert_close(cpu.pack_keys(coordinates, *box), reference.pack_keys(coordinates, *box))

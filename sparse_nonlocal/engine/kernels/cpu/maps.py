@@ -7,13 +7,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparse_nonlocal.engine.kernels import reference
 from sparse_nonlocal.engine.kernels.cpu.launch import Floats, Ints, Kernel, Longs
+from sparse_nonlocal.engine.kernels.cpu.vectors import KEY_LANES, count_below
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
 BAND = 128  # output rows: the finest division of a map among tasks
 _SEARCH_BLOCK = 4096  # output keys per task
 _LONGEST_WALK = 64  # shifts further apart than this each get a merge of their own
-_END_KEY = torch.tensor([torch.iinfo(torch.int64).max], device="cpu")
+_END_KEYS = torch.full((KEY_LANES,), torch.iinfo(torch.int64).max, device="cpu")
+
+
+@Kernel
+def _pack(
+    task: int, _: Floats, coordinates: Ints, rows: int, columns: int, low: Longs, places: Longs, keys: Longs
+) -> None:
+    for row in range(task * _SEARCH_BLOCK, min((task + 1) * _SEARCH_BLOCK, rows)):
+        key = 0
+        for column in range(columns):
+            key += (coordinates[row * columns + column] - low[column]) * places[column]
+        keys[row] = key
+
+
+def pack_keys(coordinates: Tensor, low: tuple[int, ...], place_values: tuple[int, ...]) -> Tensor:
+    if coordinates.dtype != torch.int32:
+        return reference.pack_keys(coordinates, low, place_values)
+    rows, columns = coordinates.shape
+    keys = coordinates.new_empty(rows, dtype=torch.int64)
+    box = keys.new_tensor(low), keys.new_tensor(place_values)
+    _pack(coordinates.contiguous(), rows, columns, *box, keys, tasks=-(-rows // _SEARCH_BLOCK))
+    return keys
 
 
 def sort_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,11 +82,10 @@ def _merge(
             above = middle
     for j in range(first, min(first + _SEARCH_BLOCK, out_count)):
         key, row = out_keys[j], out_rows[j]
-        # The cursor seldom moves further than this, and a step without a branch cannot be mispredicted.
-        cursor += in_keys[cursor] < key + lowest
-        cursor += in_keys[cursor] < key + lowest
-        while in_keys[cursor] < key + lowest:
-            cursor += 1
+        step = KEY_LANES
+        while step == KEY_LANES:  # seldom twice, so this branch is well predicted
+            step = count_below(in_keys, cursor, key + lowest)
+            cursor += step
         place = cursor
         for s in range(run_start, run_end):
             while in_keys[place] < key + shifts[s]:
@@ -73,16 +95,33 @@ def _merge(
             place = min(place + found, in_count)
 
 
+@Kernel
+def _mirror(task: int, rows_of: Ints, table: Ints, rows: int, volume: int, offsets: Longs) -> None:
+    """Fill in the offset of a positive shift from that of its negative: if v is u's neighbour, u is v's."""
+    known, opposite = offsets[task] * rows, offsets[volume - 1 - task] * rows
+    for row in range(1 + rows):
+        rows_of[row] = -1
+    for row in range(rows):
+        rows_of[1 + table[known + row]] = row  # absent neighbours land in a spare first place, to save a branch
+    for row in range(rows):
+        table[opposite + row] = rows_of[1 + row]
+
+
 def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows: Tensor, shifts: Tensor) -> Tensor:
     table = out_keys.new_empty((len(shifts), len(out_keys)), dtype=torch.int32)
     shifts, offsets = shifts.sort()
+    symmetric = in_keys is out_keys and in_rows is out_rows and torch.equal(shifts, -shifts.flip(0))
+    mirrored = len(shifts) // 2 if symmetric else 0
+    shifts = shifts[: len(shifts) - mirrored]
     gaps = np.diff(shifts.numpy())
     breaks = np.flatnonzero(gaps != gaps[gaps > 0].min(initial=_LONGEST_WALK)) + 1
     run_starts = shifts.new_tensor([0, *breaks.tolist(), len(shifts)])
     runs = len(breaks) + 1
-    inputs = torch.cat([in_keys, _END_KEY]), in_rows.long().contiguous(), len(in_keys)
+    inputs = torch.cat([in_keys, _END_KEYS]), in_rows.long().contiguous(), len(in_keys)
     outputs = out_keys.contiguous(), out_rows.long().contiguous(), len(out_keys)
     _merge(*inputs, *outputs, shifts, offsets, run_starts, runs, table, tasks=runs * -(-len(out_keys) // _SEARCH_BLOCK))
+    if mirrored:
+        _mirror(table, len(out_keys), len(table), offsets, tasks=mirrored, scratch=1 + len(out_keys))
     return table
 
 

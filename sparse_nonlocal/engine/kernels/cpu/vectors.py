@@ -147,6 +147,17 @@ def gate(builder: ir.IRBuilder, value: ir.Value, control: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<=", control, _VECTOR(None)), _VECTOR(None), value)
 
 
+KEY_LANES = 8
+
+
+@instruction(_int(types.CPointer(_int), _int, _int))
+def count_below(builder: ir.IRBuilder, keys: ir.Value, index: ir.Value, bound: ir.Value) -> ir.Value:
+    """How many of the `KEY_LANES` keys from `index` are less than `bound`."""
+    place = builder.bitcast(builder.gep(keys, [index]), ir.VectorType(_INDEX, KEY_LANES).as_pointer())
+    below = builder.icmp_signed("<", builder.load(place, align=8), _splat(builder, bound, KEY_LANES))
+    return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(KEY_LANES)), _INDEX))
+
+
 def _define_operator(operation: Callable[..., Any], opcode: str) -> None:
     @instruction(vector(vector, vector))
     def apply(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
