@@ -1,6 +1,7 @@
 """Build a CPU wheel of MinkowskiEngine from its source package."""
 
 import hashlib
+import importlib.util
 import os
 import platform
 import re
@@ -47,6 +48,8 @@ def cached_wheel(archive: Path | None = None, rebuild: bool = False) -> Path:
 
 def check_toolchain() -> None:
     """Name whatever is missing now, not minutes into the build."""
+    if missing := [name for name in ("ninja", "setuptools", "unearth") if not importlib.util.find_spec(name)]:
+        raise UserError(f"The build needs more Python packages. Run: pip install {' '.join(missing)}")
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     if not shutil.which(compiler[0]):
         raise UserError(f"No C++ compiler named {compiler[0]}. Install g++ (Debian: apt install g++), or set CXX.")

@@ -2,6 +2,7 @@
 
 from types import ModuleType
 
+import MinkowskiEngine
 import torch
 
 
@@ -22,8 +23,6 @@ def check_convolution(engine: ModuleType, device: str) -> None:
 
 
 def main() -> None:
-    import MinkowskiEngine
-
     devices = ["cpu", "cuda"] if MinkowskiEngine.is_cuda_available() and torch.cuda.is_available() else ["cpu"]
     for device in devices:
         check_convolution(MinkowskiEngine, device)

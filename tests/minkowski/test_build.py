@@ -2,6 +2,7 @@ import functools
 import hashlib
 import http.server
 import shutil
+import sys
 import threading
 from pathlib import Path
 
@@ -103,3 +104,10 @@ def test_missing_python_headers_are_named(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", "true")
     with pytest.raises(UserError, match="python3-dev"):
         build.check_toolchain()
+
+
+def test_missing_python_packages_are_named(monkeypatch):
+    for name in ("ninja", "unearth"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(UserError, match=r"pip install ninja unearth$"):
+        build.cached_wheel()

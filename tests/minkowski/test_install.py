@@ -8,7 +8,6 @@ import pytest
 from sparse_nonlocal.cli.install_minkowski import main
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski import build, install
-from sparse_nonlocal.minkowski.self_test import check_convolution
 
 PASSED, FAILED = (True, "It passed."), (False, "undefined symbol")
 CUDA_EXTENSION = b"\x7fELF\0libtorch.so\0libcudart.so.12\0"
@@ -32,6 +31,8 @@ def test_the_real_engine_passes_and_is_left_alone(minkowski, monkeypatch, capsys
 
 
 def test_the_self_test_notices_a_wrong_answer(minkowski):
+    from sparse_nonlocal.minkowski.self_test import check_convolution
+
     class Doubled(minkowski.MinkowskiConvolution):
         def forward(self, x):
             y = super().forward(x)
