@@ -12,11 +12,13 @@ from sparse_nonlocal.engine.kernels.cpu.maps import BAND, pairs_of
 from sparse_nonlocal.engine.kernels.cpu.vectors import (
     LANES,
     PANEL,
+    SHORT_ROWS,
     TILE_ROWS,
     advance,
     load,
     multiply_columns,
     multiply_pairs,
+    multiply_short_columns,
     splat,
     store,
     transpose_square,
@@ -158,26 +160,33 @@ def _sum_outer_products(
     end = segments[2 * segment + 1]
 
     inputs = scratch  # [_CHUNK, padded_height]
-    packed = advance(inputs, _CHUNK * padded_height)  # [panels, _CHUNK, PANEL]
-    sums = advance(packed, _CHUNK * _GROUP)  # [panels, padded_height, PANEL]
+    packed = advance(inputs, _CHUNK * padded_height)  # [_CHUNK, PANEL]
+    sums = advance(packed, _CHUNK * PANEL)  # [panels, padded_height, PANEL]
     for i in range(0, panels * padded_height * PANEL, LANES):
         store(sums, i, LANES, splat(0))
+    for i in range(0, _CHUNK * padded_height, LANES):
+        store(inputs, i, LANES, splat(0))
 
     for first in range(segments[2 * segment], end, _CHUNK):
         count = min(_CHUNK, end - first)
         for t in range(count):
-            source, target = sources[first + t] * height, targets[first + t] * width + left
-            for i in range(0, padded_height, LANES):
+            source = sources[first + t] * height
+            for i in range(0, height, LANES):
                 store(inputs, t * padded_height + i, LANES, load(features, source + i, height - i))
-            for p in range(panels):
-                for j in range(0, PANEL, LANES):
-                    values = load(gradient, target + p * PANEL + j, columns - p * PANEL - j)
-                    store(packed, (p * _CHUNK + t) * PANEL + j, LANES, values)
         for p in range(panels):
-            panel = advance(packed, p * _CHUNK * PANEL)
-            for i in range(0, height, TILE_ROWS):
+            for t in range(count):
+                target = targets[first + t] * width + left + p * PANEL
+                for j in range(0, PANEL, LANES):
+                    store(packed, t * PANEL + j, LANES, load(gradient, target + j, columns - p * PANEL - j))
+            i = 0
+            while i < height:
                 tile = advance(sums, (p * padded_height + i) * PANEL)
-                multiply_columns(advance(inputs, i), padded_height, count, panel, tile)
+                if height - i <= SHORT_ROWS or TILE_ROWS < height - i <= 2 * SHORT_ROWS:
+                    multiply_short_columns(advance(inputs, i), padded_height, count, packed, tile)
+                    i += SHORT_ROWS
+                else:
+                    multiply_columns(advance(inputs, i), padded_height, count, packed, tile)
+                    i += TILE_ROWS
 
     size = height * width
     result = advance(out, segment * size) if segment < volume else advance(extra, (segment - volume) * size)
@@ -205,7 +214,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     _sum_outer_products(
         *(features, height, padded_height, gradient, width, pairs.sources, pairs.targets, spans, volume, out, extra),
         tasks=len(segments) * -(-width // _GROUP),
-        scratch=_CHUNK * (padded_height + _GROUP) + padded_height * _GROUP,
+        scratch=_CHUNK * (padded_height + PANEL) + padded_height * _GROUP,
     )
     if len(extra):
         out.index_add_(0, spans.new_tensor([k for k, _ in segments[volume:]]), extra)

@@ -274,11 +274,18 @@ def multiply_pairs(
     emit_tile(builder, TILE_SHAPES[TILE], rows(a, sources, depth), _INDEX(1), panel, c_rows, depth)
 
 
-@instruction(types.void(_floats, _int, _int, _floats, _floats))
-def multiply_columns(
-    builder: ir.IRBuilder, a: ir.Value, a_width: ir.Value, depth: ir.Value, panel: ir.Value, c: ir.Value
-) -> None:
-    """`c[:TILE_ROWS] += a[:, :TILE_ROWS].T @ panel`, for `a` of `[depth, a_width]`; the rest as above."""
-    a_columns = [builder.gep(a, [_INDEX(r)]) for r in range(TILE_ROWS)]
-    c_rows = [builder.gep(c, [_INDEX(r * PANEL)]) for r in range(TILE_ROWS)]
-    emit_tile(builder, TILE_SHAPES[TILE], a_columns, a_width, panel, c_rows, depth)
+def _multiply_columns(rows: int) -> Any:
+    @instruction(types.void(_floats, _int, _int, _floats, _floats))
+    def multiply(
+        builder: ir.IRBuilder, a: ir.Value, a_width: ir.Value, depth: ir.Value, panel: ir.Value, c: ir.Value
+    ) -> None:
+        """`c[:rows] += a[:, :rows].T @ panel`, for `a` of `[depth, a_width]`; the rest as above."""
+        a_columns = [builder.gep(a, [_INDEX(r)]) for r in range(rows)]
+        c_rows = [builder.gep(c, [_INDEX(r * PANEL)]) for r in range(rows)]
+        emit_tile(builder, TILE_SHAPES[TILE], a_columns, a_width, panel, c_rows, depth)
+
+    return multiply
+
+
+SHORT_ROWS = TILE_ROWS * 2 // 3  # two such tiles waste less at the end of a matrix than two whole ones
+multiply_columns, multiply_short_columns = _multiply_columns(TILE_ROWS), _multiply_columns(SHORT_ROWS)
