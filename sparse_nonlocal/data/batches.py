@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class TrainingBatches(torch.utils.data.Dataset):
-    """Item `step` is this rank's share of that step's samples, as `accumulate` batches."""
+    """Item `step` is this rank's share of that step's samples, as up to `accumulate` batches."""
 
     split: Objects | Scenes
     voxelizer: Voxelizer
@@ -56,13 +56,9 @@ class TrainingBatches(torch.utils.data.Dataset):
     def __getitem__(self, step: int) -> list[Batch]:
         epoch, position = divmod(step, self.steps_per_epoch)
         indices = _shuffled_steps(self.seed, epoch, len(self.sources), self.steps_per_epoch)[position]
-        shares = np.array_split(indices[self.rank :: self.ranks], self.accumulate)
-        batches = [self._batch(epoch, share) for share in shares if len(share)]
-        if batches:
-            return batches
-        # Every rank must take part in every step, if only with a sample that does not count.
-        filler = self._batch(epoch, indices[:1])
-        return [filler._replace(labels=torch.full_like(filler.labels, IGNORED))]
+        count = min(self.accumulate, math.ceil(len(indices) / self.ranks))
+        shares = np.array_split(indices[self.rank :: self.ranks], count)
+        return [self._batch(epoch, share) if len(share) else self._filler(epoch, indices[:1]) for share in shares]
 
     def sample(self, epoch: int, index: int) -> tuple[Voxels, np.ndarray]:
         """An augmented object and its label, or a crop and its points' labels."""
@@ -82,6 +78,11 @@ class TrainingBatches(torch.utils.data.Dataset):
             starts = np.cumsum([0, *(len(sample.cells) for sample in samples[:-1])])
             rows = np.concatenate([sample.voxel_of_point + at for sample, at in zip(samples, starts, strict=True)])
         return Batch(*collate(samples), torch.from_numpy(rows), torch.from_numpy(np.concatenate(labels)))
+
+    def _filler(self, epoch: int, indices: np.ndarray) -> Batch:
+        """Every rank must take part in every pass, if only with a sample that does not count."""
+        batch = self._batch(epoch, indices)
+        return batch._replace(labels=torch.full_like(batch.labels, IGNORED))
 
 
 def augmented(cloud: Cloud, transforms: Sequence[Transform], random: np.random.Generator) -> Cloud:

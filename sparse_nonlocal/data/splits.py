@@ -29,6 +29,6 @@ def with_missing_splits(items: list[Item], fractions: dict[str, float], seed: in
     return items, made
 
 
-def fingerprint(items: list[Item], splits: list[str]) -> str:
-    """Changes when the members of `splits` do."""
-    return hashlib.sha256(json.dumps([item for item in items if item.split in splits]).encode()).hexdigest()
+def fingerprint(items: list[Item], split: str) -> str:
+    """Changes when the members of `split` do."""
+    return hashlib.sha256(json.dumps([item for item in items if item.split == split]).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Internal: training and scoring a model that is handed in, with its data."""

@@ -1,0 +1,171 @@
+"""One step of training, and the state that the next depends on."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from sparse_nonlocal.data.batches import Batch
+from sparse_nonlocal.data.scenes import IGNORED
+from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.training.network import Network
+from sparse_nonlocal.training.optim import build_optimizer, learning_rate
+from sparse_nonlocal.training.settings import OptimSettings, TrainSettings
+from sparse_nonlocal.training.world import World
+
+MAX_NON_FINITE_IN_A_ROW = 20  # above the 16 halvings that fp16's loss scale may need
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    non_finite_steps: int = 0
+    non_finite_in_a_row: int = 0
+    unlabelled_steps: int = 0
+    seconds: float = 0.0
+    data_seconds: float = 0.0
+
+
+class StepResult(NamedTuple):
+    loss: float
+    accuracy: float
+    learning_rate: float
+    voxels: int
+
+
+class Trainer:
+    def __init__(
+        self,
+        network: Network,
+        settings: TrainSettings,
+        optim: OptimSettings,
+        class_weights: Tensor,
+        total_steps: int,
+        seed: int,
+        world: World,
+    ) -> None:
+        if settings.sync_norm:
+            network.model = nn.SyncBatchNorm.convert_sync_batchnorm(network.model)
+        self.network = network
+        self.settings = settings
+        self.optim = optim
+        self.class_weights = class_weights
+        self.total_steps = total_steps
+        self.seed = seed
+        self.world = world
+        self.progress = Progress()
+        self.optimizer = build_optimizer(network, optim)
+        self.scaler = torch.GradScaler(network.device.type, enabled=network.precision == "fp16")
+        self.parallel: Any = DistributedDataParallel(network) if world.size > 1 else network
+        self.average = None
+        if settings.average_decay:
+            update = get_ema_multi_avg_fn(settings.average_decay)
+            self.average = AveragedModel(network, multi_avg_fn=update, use_buffers=True)
+
+    @property
+    def result(self) -> Network:
+        """The network to score and keep."""
+        return self.average.get_submodule("module") if self.average else self.network  # type: ignore[return-value]
+
+    def train_step(self, batches: Sequence[Batch]) -> StepResult | None:
+        """Learn from this rank's share of a step. Returns None if the step was skipped."""
+        step, self.progress.steps = self.progress.steps, self.progress.steps + 1
+        labels = torch.cat([batch.labels[batch.labels != IGNORED] for batch in batches])
+        voxels = sum(len(batch.features) for batch in batches)
+        weight, count, voxels = self.world.sum([self.class_weights[labels].sum().item(), len(labels), voxels]).tolist()
+        if not count:
+            self.progress.unlabelled_steps += 1
+            return None
+
+        # Seeded anew, so that dropout needs no saved state.
+        torch.manual_seed(int(np.random.default_rng([self.seed, 2, step, self.world.rank]).integers(2**63)))
+        statistics = list(self.network.buffers())
+        statistics_before = [buffer.clone() for buffer in statistics]
+        loss, correct = self._accumulate_gradients(batches, weight)
+        self.scaler.unscale_(self.optimizer)
+        parameters = [parameter for parameter in self.network.parameters() if parameter.grad is not None]
+        gradient_norm = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
+        size = gradient_norm + nn.utils.get_total_norm([b for b in statistics if b.is_floating_point()])
+        loss, correct, size = self.world.sum(torch.stack([loss, correct, size]).tolist()).tolist()
+
+        rate = learning_rate(self.optim, step, self.total_steps)
+        if finite := math.isfinite(loss + size):
+            if self.settings.clip_norm:
+                nn.utils.clip_grads_with_norm_(parameters, self.settings.clip_norm, gradient_norm)
+            self._update_weights(rate)
+        else:
+            for buffer, before in zip(statistics, statistics_before, strict=True):
+                buffer.copy_(before)
+            self._count_non_finite_step()
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return StepResult(float(loss), float(correct) / count, rate, int(voxels)) if finite else None
+
+    def state_dict(self) -> dict[str, Any]:
+        """What resuming needs besides the weights of `result`."""
+        state = {
+            "progress": asdict(self.progress),
+            "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
+        }
+        if self.average:
+            state |= {"unaveraged": self.network.model.state_dict(), "averaged_steps": self.average.n_averaged}
+        return state
+
+    def load_state_dict(self, state: dict[str, Any], weights: dict[str, Tensor]) -> None:
+        self.progress = Progress(**state["progress"])
+        self.result.model.load_state_dict(weights)
+        self.optimizer.load_state_dict(state["optimizer"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        if self.average:
+            self.network.model.load_state_dict(state["unaveraged"])
+            self.average.n_averaged.copy_(state["averaged_steps"])
+
+    def _accumulate_gradients(self, batches: Sequence[Batch], weight: float) -> tuple[Any, Any]:
+        """`weight` is that of all ranks' labels, so the gradient is the same however the step is shared out."""
+        self.network.train()
+        if self.settings.freeze_norm:
+            self.network.freeze_norms()
+        device = self.network.device
+        total_loss, correct = torch.zeros(2, device=device).unbind()
+        for batch in batches:
+            with self.parallel.no_sync() if self.world.size > 1 and batch is not batches[-1] else nullcontext():
+                logits = self.parallel(batch.coordinates, batch.features).index_select(0, batch.rows.to(device))
+                labels = batch.labels.to(device)
+                loss = nn.functional.cross_entropy(
+                    logits,
+                    labels,
+                    self.class_weights.to(device),
+                    ignore_index=IGNORED,
+                    reduction="sum",
+                    label_smoothing=self.settings.label_smoothing,
+                ).div(weight)
+                self.scaler.scale(loss * self.world.size).backward()  # the ranks' gradients get averaged
+            total_loss += loss.detach()
+            correct += (logits.argmax(1) == labels).sum()
+        return total_loss, correct
+
+    def _update_weights(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        self.scaler.step(self.optimizer)
+        if self.average:
+            self.average.update_parameters(self.network)
+        self.progress.non_finite_in_a_row = 0
+
+    def _count_non_finite_step(self) -> None:
+        self.progress.non_finite_steps += 1
+        self.progress.non_finite_in_a_row += 1
+        if self.progress.non_finite_in_a_row >= MAX_NON_FINITE_IN_A_ROW:
+            raise UserError(
+                f"The loss or its gradient was not finite for {MAX_NON_FINITE_IN_A_ROW} steps in a row. They were "
+                "all skipped. Try a lower optim.lr, train.clip_norm=1 or precision=fp32, and check data.features."
+            )
