@@ -9,8 +9,8 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 WORKER_GRACE_SECONDS = 60
 
 
-class Interrupted(BaseException):
-    """Like KeyboardInterrupt, it passes through `except Exception`."""
+class Interrupted(KeyboardInterrupt):
+    """By either signal."""
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number

@@ -32,7 +32,7 @@ class Loop:
     validation: Task | None
     description: Checkpoint
     folder: Path
-    board: Board | None
+    board: Board | None = None
     best: Metrics | None = None
     _interrupts: Interrupts = field(default_factory=Interrupts)
     _saved_at: float = 0.0
@@ -45,7 +45,7 @@ class Loop:
         bar = tqdm(desc="Training", total=trainer.total_steps, initial=progress.steps, unit="step", disable=hidden)
         with self._interrupts.deferred(), bar:
             # A resumed run may have stopped between an epoch's checkpoint and its validation.
-            self._save_and_validate()
+            self._validate_if_due()
             asked_at = time.perf_counter()
             for batches in self._remaining_batches():
                 progress.data_seconds += time.perf_counter() - asked_at
@@ -75,13 +75,13 @@ class Loop:
         # The ranks must agree, since saving and stopping involve them all.
         signalled, any_overdue = self.trainer.world.sum([self._interrupts.pending, overdue]).tolist()
         if signalled:
-            self._save("last.pt")
+            self.save("last.pt")
             raise Interrupted(max(self.trainer.world.gather(self._interrupts.pending)))
         if any_overdue or self._at_end_of_epoch():
-            self._save_and_validate()
+            self.save("last.pt")
+            self._validate_if_due()
 
-    def _save_and_validate(self) -> None:
-        self._save("last.pt")
+    def _validate_if_due(self) -> None:
         finished = self.trainer.progress.steps == self.trainer.total_steps
         due = self._at_end_of_epoch() and self._epochs_done() % self.trainer.settings.validate_every == 0
         if not (finished or due):
@@ -90,7 +90,7 @@ class Loop:
             with self._interrupts.allowed():
                 self._validate(self.validation, finished)
         else:
-            self._save("best.pt")
+            self.save("best.pt")
 
     def _validate(self, task: Task, finished: bool) -> None:
         trainer, step = self.trainer, self.trainer.progress.steps
@@ -101,14 +101,14 @@ class Loop:
         log.info(f"Epoch {metrics['epoch']}/{trainer.settings.epochs}: val {summary(metrics)}")
         if self.best is None or metrics[task.headline] >= self.best[task.headline]:
             self.best = metrics
-            self._save("best.pt", metrics)
+            self.save("best.pt", metrics)
         if self.board:
             self.board.validation(step, metrics)
             if finished or time.monotonic() - self._drawn_at > SECONDS_BETWEEN_PICTURES:
                 self.board.pictures(step, confusion, task, inference, trainer.settings.attention_point)
                 self._drawn_at = time.monotonic()
 
-    def _save(self, name: str, validation: Metrics | None = None) -> None:
+    def save(self, name: str, validation: Metrics | None = None) -> None:
         if self.trainer.world.is_writer:
             weights = dict(self.trainer.result.model.state_dict())
             state = {"model": weights, "validation": validation, "training": self.trainer.state_dict()}

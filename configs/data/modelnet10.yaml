@@ -1,0 +1,6 @@
+# ModelNet10's meshes.
+defaults:
+  - folder
+  - _self_
+
+name: modelnet10

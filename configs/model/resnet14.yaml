@@ -1,0 +1,8 @@
+name: resnet14
+network: resnet
+stem_width: 32
+widths: [32, 64, 128, 256] # of each stage, which first halves the resolution
+depths: [1, 1, 1, 1] # residual blocks in each stage
+bottleneck: false
+dropout: 0.3
+attention_stages: [2, 3] # a block follows each of these stages, counted from 1

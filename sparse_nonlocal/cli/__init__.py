@@ -1,0 +1,1 @@
+"""Internal: the commands. The only place that imports Hydra."""
