@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -13,7 +13,7 @@ from sparse_nonlocal.errors import UserError
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
+def writing(path: Path) -> Iterator[BinaryIO]:
     """Write aside, sync, then rename. A path has one writer at a time, so a killed one's litter is reused."""
     aside = path.with_name(f".{path.name}.partial")
     try:

@@ -1,7 +1,7 @@
 # Scenes in split/file, with a class at each point.
 defaults:
   - _self_
-  - override /model: unet
+  - override /model@_global_.model: unet
 
 name: scenes
 kind: scenes

@@ -18,7 +18,7 @@ def require_span(extent: float, voxel_size: float) -> None:
 
 def cell_keys(cells: np.ndarray) -> np.ndarray:
     """One int64 for each integer cell `[n, 3]`. Keys ascend with z, then y, then x, as the engine's rows do."""
-    x, y, z = (axis.astype(np.int64) - axis.min() for axis in cells.T)
+    x, y, z = ((axis - axis.min()).astype(np.int64) for axis in cells.T)
     return z << 2 * _KEY_BITS | y << _KEY_BITS | x
 
 

@@ -13,7 +13,9 @@ def import_open3d() -> ModuleType:
     try:
         import open3d
     except ModuleNotFoundError as error:
-        raise MissingLibraryError(f"Open3D is needed, but cannot be imported ({error}). Run: pip install open3d") from error
+        raise MissingLibraryError(
+            f"Open3D is needed, but cannot be imported ({error}). Run: pip install open3d"
+        ) from error
     except (ImportError, OSError) as error:
         raise MissingLibraryError(
             f"Open3D is needed, but cannot load ({error}). "

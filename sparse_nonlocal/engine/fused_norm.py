@@ -39,7 +39,7 @@ class FusedBatchNorm(nn.BatchNorm1d):
             input.ndim == 2
             and len(input) > 1
             and self.track_running_stats
-            and all(_fits(column, input.shape[1:]) and column.is_contiguous() for column in columns)
+            and all(c is not None and c.is_contiguous() and _fits(c, input.shape[1:]) for c in columns)
             and (shortcut is None or _fits(shortcut, input.shape))
         )
 

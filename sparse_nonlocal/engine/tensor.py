@@ -178,7 +178,7 @@ class SparseTensor:
         if len(sizes) != len(needed) or any(map(operator.lt, sizes, needed)):
             raise ValueError(f"shape {shape} cannot hold {needed[0]} samples of size {needed[1:]}")
         grid = self.F.new_zeros((sizes[0], self.shape[1], *sizes[1:]))
-        grid[(index[:, 0], slice(None), *index[:, 1:].T)] = self.F
+        grid.movedim(1, -1)[tuple(index.T)] = self.F
         return grid, min_coordinate, stride.cpu()
 
     def _check_same_manager(self, other: SparseTensor) -> None:

@@ -66,7 +66,9 @@ def attention_picture(points: np.ndarray, weights: np.ndarray, point: int) -> np
     with drawing(10, 4.5) as figure:
         for axes, title, plane in zip(figure.subplots(1, 2), ("above", "side"), ([0, 1], [0, 2]), strict=True):
             size = _dot_size(len(rows))
-            dots = axes.scatter(*points[rows][:, plane].T, s=size, c=weights[rows], cmap=ATTENTION_COLOURS, linewidths=0)
+            dots = axes.scatter(
+                *points[rows][:, plane].T, s=size, c=weights[rows], cmap=ATTENTION_COLOURS, linewidths=0
+            )
             axes.scatter(*points[point, plane], s=120, c="red", marker="x")
             axes.set(title=title, aspect="equal", xticks=[], yticks=[])
         figure.colorbar(dots, label="attention weight")

@@ -110,7 +110,7 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs besides the weights of `result`."""
-        state = {
+        state: dict[str, Any] = {
             "progress": asdict(self.progress),
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),

@@ -52,7 +52,9 @@ def build_network(config: TrainConfig, runtime: Runtime, device: torch.device, c
     return Network(model.to(device), engine.SparseTensor, runtime.precision)
 
 
-def build_batches(config: TrainConfig, split: Objects | Scenes, statistics: Statistics, world: World) -> TrainingBatches:
+def build_batches(
+    config: TrainConfig, split: Objects | Scenes, statistics: Statistics, world: World
+) -> TrainingBatches:
     data, batch_size = config.data, config.train.batch_size or 1
     return TrainingBatches(
         split,

@@ -7,12 +7,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from sparse_nonlocal.training.loop import Loop
-from sparse_nonlocal.training.metrics import summary
+from sparse_nonlocal.training.metrics import Metrics, summary
 from sparse_nonlocal.workflows.recipes import foreign_targets
 from sparse_nonlocal.workflows.run_folder import write_metrics
 
 log = logging.getLogger(__name__)
-NO_SCORES = {"split": None, "accuracy": None, "mean_class_accuracy": None, "miou": None, "count": 0, "per_class": {}}
+NO_SCORES: Metrics = dict.fromkeys(["split", "accuracy", "mean_class_accuracy", "miou"]) | {"count": 0, "per_class": {}}
 
 
 def report_stop(loop: Loop) -> None:

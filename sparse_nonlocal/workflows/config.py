@@ -72,7 +72,7 @@ class TrainConfig(Runtime):
 
     def flattened(self) -> dict[str, Any]:
         """Each setting by its key, such as `train.epochs`."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in self.model_dump().items():
             flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
         return flat

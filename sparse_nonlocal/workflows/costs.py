@@ -2,19 +2,20 @@
 
 import json
 import math
+import os
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import torch
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
 from sparse_nonlocal.data.batches import Batch
-from sparse_nonlocal.engine.kernels import using_kernels
 from sparse_nonlocal.training.network import Network
 
 TIMED_PASSES = 15
@@ -52,8 +53,8 @@ def _flops(work: Callable[[], None]) -> int:
 
     aten = torch.ops.aten
     uncounted = {aten._scaled_dot_product_flash_attention_for_cpu: attention, aten.addmm_: product_in_place}
-    # torch cannot see inside the tuned kernels.
-    with using_kernels("reference"), FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
+    plain_kernels = mock.patch.dict(os.environ, SNL_KERNELS="reference")  # torch cannot see inside the tuned ones
+    with plain_kernels, FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
         work()
     return counter.get_total_flops()
 

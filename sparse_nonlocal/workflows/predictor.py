@@ -55,7 +55,8 @@ def classify(trained: Trained, source: Source) -> dict[str, float]:
         raise UserError("This checkpoint labels each point of a scene: use segment().")
     cloud = read_input(source, settings)
     with _naming(source):
-        probabilities = trained.inference.classify([prepare_object(cloud, settings)])[0]
+        cloud = prepare_object(cloud, settings)
+    probabilities = trained.inference.classify([cloud])[0]
     order = np.argsort(-probabilities, kind="stable")
     return {trained.checkpoint.classes[label]: float(probabilities[label]) for label in order}
 
@@ -67,7 +68,7 @@ def segment(trained: Trained, source: Source) -> np.ndarray:
     cloud = read_input(source, settings)
     with _naming(source):
         cloud, merged_into = prepare_scene(cloud, settings)
-        codes = np.array(trained.checkpoint.codes, np.int32)[trained.inference.segment(cloud, settings)]
+    codes = np.array(trained.checkpoint.codes, np.int32)[trained.inference.segment(cloud, settings)]
     unlabelled = np.int32(settings.ignore[0] if settings.ignore else -1)
     return np.append(codes, unlabelled)[merged_into]  # which is -1 for a row that is not finite
 

@@ -119,7 +119,9 @@ def _multiply(features: Tensor, weight: Tensor, kernel_map: KernelMap, transpose
         blocks += 1
     block_bands = max(-(-pairs.bands // blocks), 1)
     _convolve(
-        *(features, depth, weight, kernel_map.volume, transpose, flip, *pairs, block_bands, out, *out.shape),
+        *(features, depth, weight, kernel_map.volume, transpose, flip),
+        *pairs,
+        *(block_bands, out, len(out), width),
         tasks=-(-pairs.bands // block_bands) * groups,
         scratch=(depth + block_bands * BAND) * _GROUP,
     )

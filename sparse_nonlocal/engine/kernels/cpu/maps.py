@@ -92,7 +92,7 @@ def _merge(
                 place += 1
             found = np.int64(in_keys[place] == key + shifts[s])
             table[offsets[s] * out_count + row] = in_rows[min(place, in_count - 1)] | (found - 1)
-            place = min(place + found, in_count)
+            place = min(place + found, in_count)  # type: ignore[assignment]
 
 
 @Kernel

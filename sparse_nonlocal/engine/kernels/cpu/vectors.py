@@ -41,7 +41,8 @@ def _tile_name() -> str:
         return forced
     if platform.machine().lower() in ("aarch64", "arm64"):
         return "neon"
-    features = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+    narrowed = config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = (get_host_cpu_features() if narrowed is None else narrowed).split(",")
     return "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "sse"
 
 
