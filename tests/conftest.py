@@ -6,6 +6,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests.commands import on_objects, on_scenes, snl
+from tests.toy_data import write_objects, write_scenes
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -35,3 +38,34 @@ def engine(request):
     if request.param == "minkowski":
         return request.getfixturevalue("minkowski")
     return importlib.import_module("sparse_nonlocal.engine")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cloud_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SNL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def objects(tmp_path_factory):
+    return write_objects(tmp_path_factory.mktemp("objects"))
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    return write_scenes(tmp_path_factory.mktemp("scenes"))
+
+
+@pytest.fixture(scope="session")
+def object_run(objects, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("object_run")
+    snl("train", *on_objects(objects), "train.epochs=15", f"output={folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scene_run(scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scene_run")
+    snl("train", *on_scenes(scenes), "train.epochs=20", "train.validate_every=10", f"output={folder}")
+    return folder

@@ -1,0 +1,145 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from sparse_nonlocal.cli.overlay import GROUPS, options
+from sparse_nonlocal.workflows.config import TrainConfig, checked
+from tests.commands import MODULES, assert_same_weights, finish, metrics, on_objects, refusal, snl, start, stored
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def composed(capsys):
+    def compose(*words):
+        snl("train", *words, "--cfg", "job")
+        return checked(TrainConfig, yaml.safe_load(capsys.readouterr().out))
+
+    return compose
+
+
+def test_every_shipped_choice_composes_and_is_in_the_help(composed, capsys):
+    with pytest.raises(SystemExit):
+        snl("train", "--help")
+    help_text = capsys.readouterr().out
+    for group in GROUPS:
+        for name in options(group):
+            config = composed(f"{group}={name}", *(["data=scenes"] if name == "unet" else []))
+            assert getattr(config, group).name == name
+            assert name in help_text
+    for name in options("experiment"):
+        assert composed(f"config={name}").data.name != "synthetic"
+        assert name in help_text
+
+
+def test_the_command_line_wins_over_the_users_file(composed, tmp_path):
+    (tmp_path / "my.yaml").write_text(
+        "model: resnet18\nattention: {name: multihead, block: {heads: 2}}\nseed: 3\noptim: {lr: 1e-2}\n"
+    )
+    config = composed("config=my.yaml", "seed=4")
+    assert (config.model.depths, config.seed, config.optim.lr) == ([2, 2, 2, 2], 4, 0.01)
+    assert (config.attention.block["heads"], config.attention.block["mlp_ratio"]) == (2, 2)
+    config = composed("config=my.yaml", "attention=nonlocal", "model=resnet34", "optim=sgd")
+    assert "heads" not in config.attention.block
+    assert (config.model.name, config.optim.name, config.optim.lr) == ("resnet34", "sgd", 0.01)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_reads_the_same(composed, tmp_path, encoding):
+    (tmp_path / "my.yaml").write_text("# réglages\r\nseed: 3\r\n", encoding)
+    assert composed("config=my.yaml").seed == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("train:\n  epoch: 3", "no key train.epoch"),
+        ("sede: 3", "no key sede"),
+        ("seed: 1\nseed: 2", "duplicate key seed"),
+        ("train:\n\tepochs: 3", "line 2"),
+        ("- seed", "holds a list"),
+        ("model: resnet19", "resnet19"),
+        ("seed: ${nothing}", "nothing"),
+        ("train: 3", "train"),
+    ],
+)
+def test_a_mistake_in_the_users_file_is_named(tmp_path, text, cause):
+    (tmp_path / "my.yaml").write_text(text)
+    assert cause in refusal("train", "config=my.yaml")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("train.epoch=3", "Did you mean train.epochs?"),
+        ("+train.epoch=3", "no key train.epoch"),
+        ("attention=nonlocl", "choose among"),
+        ("attention.block.latent=0", "latent"),
+        ("+attention.block.latnet=2", "latnet"),
+        ("config=absent.yaml", "absent.yaml"),
+        ("data.voxel_size=0", "data.voxel_size=0"),
+        ("data.voxel_size=1e-9", "unit"),
+        ("data.voxel_size=50", "unit"),
+        ("data=folder", "data.root"),
+        ("data=folder data.root=absent", "no folder"),
+        ("data.root=.", "data=folder"),
+        ("model=unet", "data=scenes"),
+        ("model.attention_stages=[9]", "attention_stages"),
+        ("device=cuda:77", "CUDA"),
+        ("engine=spconv", "engine"),
+        ("device=cpu train.sync_norm=true", "SyncBatchNorm"),
+        ("seed=1,2", "--multirun"),
+        ("seed=(", "seed=("),
+        ("my.yaml", "key=value"),
+        ("resume=auto", "output="),
+        ("resume=absent.pt", "absent.pt"),
+    ],
+)
+def test_a_mistake_on_the_command_line_is_named_before_any_work(tmp_path, words, cause):
+    message = refusal("train", *words.split())
+    assert cause in message
+    assert len(message) < 400
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_mistake_goes_to_stderr_without_a_traceback():
+    process = start("train", "data.voxel_size=0")
+    out, errors = process.communicate()
+    assert (process.returncode, out) == (1, "")
+    assert errors == "error: data.voxel_size=0: Input should be greater than 0.\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["epoch=3.pt", "données/a.pt", "scan (1).pt", "a,b.pt", "2024_01", "it's ${x}.pt", "back\\slash\\"]
+)
+def test_paths_are_taken_as_typed(object_run, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    shutil.copy(object_run / "best.pt", tmp_path / name)
+    snl("eval", f"checkpoint={name}", "output=2024_02")
+    assert metrics(tmp_path / "2024_02")["checkpoint"] == str(tmp_path / name)
+
+
+def test_a_runs_config_repeats_the_run(object_run, tmp_path):
+    snl("train", f"config={object_run / 'config.yaml'}", "output=again")
+    assert_same_weights(object_run, tmp_path / "again")
+
+
+def test_a_sweep_gives_each_job_a_folder(objects, tmp_path):
+    snl("train", "-m", *on_objects(objects), "train.epochs=1", "attention=none,nonlocal", "output=sweep")
+    assert sorted(path.name for path in (tmp_path / "sweep").iterdir()) == ["attention=none", "attention=nonlocal"]
+    assert stored(tmp_path / "sweep/attention=none/best.pt")["config"]["attention"]["name"] == "none"
+
+
+@pytest.mark.parametrize("command", MODULES)
+def test_help_has_examples_and_needs_neither_torch_nor_open3d(command):
+    code = "import sys; sys.modules.update(torch=None, open3d=None)\n"
+    code += f"from sparse_nonlocal.cli.{MODULES[command]} import main; main()"
+    out = finish(subprocess.Popen([sys.executable, "-c", code, "--help"], stdout=subprocess.PIPE, text=True))
+    assert "Example" in out
+    assert "device: auto" in out

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+
+from sparse_nonlocal.data import Cloud
+from sparse_nonlocal.data.batches import TrainingBatches
+from sparse_nonlocal.data.objects import Objects
+from sparse_nonlocal.data.transforms import Rotate
+from sparse_nonlocal.data.voxelizer import Voxelizer
+from tests.data.test_dataset import load
+
+
+def numbered_objects(**options):
+    cloud = Cloud(np.random.default_rng(0).normal(size=(30, 3)))
+    split = Objects([cloud] * 11, np.arange(11))
+    return TrainingBatches(split, Voxelizer(0.3, ["xyz"], {}), [Rotate()], **{"seed": 0, "batch_size": 4} | options)
+
+
+@pytest.mark.parametrize(("ranks", "accumulate"), [(1, 1), (2, 1), (3, 2), (8, 1)])
+def test_an_epoch_holds_each_object_once_however_it_is_shared(ranks, accumulate):
+    shares = [numbered_objects(rank=rank, ranks=ranks, accumulate=accumulate) for rank in range(ranks)]
+    labels = torch.cat([batch.labels for step in range(3) for share in shares for batch in share[step]])
+    assert sorted(labels[labels >= 0].tolist()) == list(range(11))
+    assert all(len({len(share[step]) for share in shares}) == 1 for step in range(3))
+
+
+def test_draws_depend_on_seed_epoch_and_index_alone():
+    def drawn(batches, epoch, index):
+        return batches.sample(epoch, index)[0].features.tobytes()
+
+    batches = numbered_objects()
+    draws = [drawn(batches, 0, 0), drawn(batches, 1, 0), drawn(batches, 0, 1), drawn(numbered_objects(seed=1), 0, 0)]
+    assert len(set(draws)) == 4
+    assert drawn(numbered_objects(batch_size=2, rank=1, ranks=2), 1, 0) == draws[1]
+
+
+def test_crops_keep_to_the_budget_and_to_their_labels(scenes):
+    split = load("scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5).splits["train"]
+    batches = TrainingBatches(split, Voxelizer(0.5, ["height"], {}), [Rotate()], 0, batch_size=3, crop_voxels=200)
+    for step in range(5):
+        (batch,) = batches[step]
+        assert 150 < batch.coordinates[:, 0].bincount().min() <= batch.coordinates[:, 0].bincount().max() <= 200
+        raised, labelled = batch.features[batch.rows, -1] > 1, batch.labels >= 0
+        assert torch.equal(raised[labelled], batch.labels[labelled] == 1)

@@ -1,0 +1,33 @@
+"""The benchmark's arithmetic, on made-up timings. test_gpu_check.py runs its processes."""
+
+import numpy as np
+import pytest
+
+from scripts.benchmark import measure
+from scripts.benchmark.__main__ import report
+from scripts.benchmark.workloads import Batch, join
+
+
+def test_joined_batches_keep_their_samples_apart():
+    batch = Batch(np.array([[0, 1, 1, 1], [1, 1, 1, 1], [1, 2, 1, 1]]), np.zeros((3, 3)), np.zeros(2))
+    assert join([batch] * 3).coordinates[:, 0].tolist() == [0, 1, 1, 2, 3, 3, 4, 5, 5]
+
+
+def test_an_engine_that_computes_something_else_is_not_timed():
+    entrants = [measure.Contender(name, "", {}) for name in ("ours", "plain", "peer")]
+    calls = [lambda *_, sign=sign: sign * np.ones(4) for sign in (1, 1, -1)]
+    with pytest.raises(RuntimeError, match=r"not compute the same network.*peer"):
+        measure.compare(entrants, calls, [None])
+
+
+def test_a_peer_is_reported_at_its_best_setting_for_each_task():
+    def row(name, threads, training, inference):
+        times = {"training": training, "inference": inference}
+        return {"name": name, "environment": {"THREADS": threads}, "logit_error": 0, **times}
+
+    engines = [row("ours", "2", 0.1, 0.01), row("peer", "1", 0.4, 0.09), row("peer", "2", 0.7, 0.05)]
+    totals = {"voxels": 9, "flop": {"training": 5e9}, "dense_flops": 2e11, "growth": {"training": 11}}
+    text = report("Title", totals | {"engines": engines})
+    assert "| peer | 400.0 (4.00x) | 50.0 (5.00x) |" in text
+    assert "peer, fastest training: THREADS=1" in text
+    assert "25% of dense matmul speed" in text

@@ -1,0 +1,50 @@
+"""The GPU check, rehearsed on the CPU so that it still runs on the day that there is a GPU."""
+
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scripts.gpu_check.finding import Finding
+
+# A GPU machine may have little more than torch.
+WITHOUT_EXTRAS = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["hydra", "omegaconf", "open3d", "numba", "h5py", "laspy", "pydantic"]))
+{}
+runpy.run_module("scripts.gpu_check", run_name="__main__")
+"""
+DOUBLED_GRADIENT = """
+import os
+os.environ["TRITON_INTERPRET"] = "1"
+from sparse_nonlocal.engine.kernels import cuda
+right = cuda.input_gradient
+cuda.input_gradient = lambda *arguments: 2 * right(*arguments)
+"""
+
+
+def rehearse(*options, prelude=""):
+    pytest.importorskip("triton")
+    command = [sys.executable, "-c", WITHOUT_EXTRAS.format(prelude), "--rehearse", *options]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600)
+
+
+def test_every_check_runs(tmp_path):
+    done = rehearse("--json", tmp_path / "found.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    findings = json.loads((tmp_path / "found.json").read_text())["findings"]
+    assert [name for name in findings if findings[name]] == ["kernels", "networks", "attention", "training", "speed"]
+
+
+def test_a_wrong_kernel_fails_the_check():
+    done = rehearse("--only", "kernels", prelude=DOUBLED_GRADIENT)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "Failed: kernels")
+    assert "fp32, error: 1 " in done.stdout
+
+
+@pytest.mark.parametrize("bound", ["at_most", "at_least"])
+def test_nan_breaks_either_bound(bound):
+    assert Finding("error", math.nan, **{bound: 1}).verdict == "FAILED"

@@ -1,0 +1,46 @@
+"""Small synthetic data sets whose classes are easy to tell apart."""
+
+import laspy
+import numpy as np
+
+EXTENTS = {"cube": (1, 1, 1), "plate": (1, 1, 0.05), "pole": (0.1, 0.1, 1)}
+GROUND, ROOF, NOISE = 2, 6, 7
+
+
+def toy_object(name, random):
+    return random.uniform(-1, 1, (random.integers(60, 120), 3)) * EXTENTS[name] * random.uniform(1, 50) + 1000
+
+
+def write_objects(root, counts=(("train", 7), ("val", 2), ("test", 3)), names=tuple(EXTENTS)):
+    random = np.random.default_rng(0)
+    for name in names:
+        for split, count in counts:
+            (root / name / split).mkdir(parents=True, exist_ok=True)
+            for number in range(count):
+                np.savetxt(root / name / split / f"{number}.xyz", toy_object(name, random))
+    return root
+
+
+def toy_scene(random, rows=3000):
+    """Flat ground with a raised roof on it, and a few points of noise."""
+    points = random.uniform(0, 1, (rows, 3)) * (20, 20, 0.1)
+    codes = np.where((np.abs(points[:, :2] - random.uniform(6, 14, 2)) < 4).all(1), ROOF, GROUND)
+    points[codes == ROOF, 2] += 4
+    codes[:10] = NOISE
+    return points.round(3), codes
+
+
+def write_las(path, points, codes, offset=(600_000, 6_000_000, 0)):
+    header = laspy.LasHeader(point_format=6)
+    header.scales, header.offsets = np.full(3, 0.001), np.array(offset, float)
+    las = laspy.LasData(header)
+    las.xyz, las.classification, las.intensity = points + offset, codes, np.arange(len(codes)) % 100
+    path.parent.mkdir(parents=True, exist_ok=True)
+    las.write(path)
+
+
+def write_scenes(root):
+    random = np.random.default_rng(0)
+    for name in ("train/a.laz", "train/b.las", "val/c.laz", "test/d.laz"):
+        write_las(root / name, *toy_scene(random))
+    return root

@@ -1,0 +1,95 @@
+from copy import deepcopy
+
+import pytest
+import torch
+import yaml
+from torch import nn
+
+from sparse_nonlocal import engine
+from sparse_nonlocal.attention import NonLocal
+from sparse_nonlocal.cli.overlay import CONFIGS
+from sparse_nonlocal.data.batches import Batch
+from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.models import ResNet
+from sparse_nonlocal.training.network import Network
+from sparse_nonlocal.training.settings import OptimSettings, TrainSettings
+from sparse_nonlocal.training.trainer import Trainer
+from sparse_nonlocal.training.world import World
+
+WEIGHTS = torch.tensor([1.0, 3.0])
+
+
+def make_trainer(**changes):
+    settings = TrainSettings(**yaml.safe_load((CONFIGS / "train.yaml").read_text())["train"] | changes)
+    optim = OptimSettings(name="sgd", lr=0.1, momentum=0, weight_decay=0, warmup=0)
+    shape = {"stem_width": 8, "widths": [16], "depths": [1], "attention_stages": [1], "dropout": 0}
+    network = Network(ResNet(engine, 2, 2, attention=NonLocal, **shape), engine.SparseTensor)
+    return Trainer(network, settings, optim, WEIGHTS, total_steps=100, seed=0, world=World())
+
+
+def make_batch(*labels, rows=20):
+    coordinates = engine.utils.batched_coordinates([torch.randint(6, (rows, 3)).unique(dim=0) for _ in labels])
+    return Batch(coordinates, torch.randn(len(coordinates), 2), torch.arange(len(labels)), torch.tensor(labels))
+
+
+def weights(trainer):
+    return deepcopy(trainer.network.state_dict())
+
+
+def test_accumulated_parts_give_one_step_on_the_weighted_mean_loss():
+    trainer, parts = make_trainer(freeze_norm=True), [make_batch(0, 0, 1), make_batch(1)]
+    expected = deepcopy(trainer.network).eval()
+    logits = torch.cat([expected(part.coordinates, part.features) for part in parts])
+    loss = nn.functional.cross_entropy(logits, torch.tensor([0, 0, 1, 1]), WEIGHTS, label_smoothing=0.1)
+    loss.backward()
+    torch.optim.SGD(expected.parameters(), 0.1).step()
+    assert trainer.train_step(parts).loss == pytest.approx(loss.item())
+    torch.testing.assert_close(weights(trainer), expected.state_dict())
+
+
+def test_a_batch_of_one_voxel_is_learned_from():
+    trainer = make_trainer()
+    before = weights(trainer)
+    assert trainer.train_step([make_batch(1, rows=1)]).loss > 0
+    assert not torch.equal(before["model.head.weight"], weights(trainer)["model.head.weight"])
+
+
+def test_a_batch_without_labels_is_counted_and_changes_nothing():
+    trainer = make_trainer()
+    before = weights(trainer)
+    assert trainer.train_step([make_batch(-1, -1)]) is None
+    assert trainer.progress.unlabelled_steps == 1
+    torch.testing.assert_close(weights(trainer), before)
+
+
+@pytest.mark.parametrize("fault", ["loss", "gradient"])
+def test_what_is_not_finite_never_reaches_the_weights_or_statistics(fault):
+    trainer, batch = make_trainer(), make_batch(0, 1)
+    if fault == "loss":
+        batch.features[0] = torch.nan
+    else:
+        trainer.network.model.head.bias.register_hook(lambda gradient: gradient * torch.inf)
+    before = weights(trainer)
+    assert [trainer.train_step([batch]) for _ in range(19)] == [None] * 19
+    with pytest.raises(UserError, match=r"lower optim\.lr"):
+        trainer.train_step([batch])
+    assert trainer.progress.non_finite_steps == 20
+    torch.testing.assert_close(weights(trainer), before, rtol=0, atol=0)
+
+
+def test_the_average_follows_the_weights():
+    trainer, biases = make_trainer(average_decay=0.75), []
+    for _ in range(2):
+        trainer.train_step([make_batch(0, 1)])
+        biases.append(weights(trainer)["model.head.bias"])
+    torch.testing.assert_close(trainer.result.model.head.bias, 0.75 * biases[0] + 0.25 * biases[1])
+
+
+def test_synced_norms_reach_the_attention_blocks():
+    network = make_trainer(sync_norm=True).network
+    assert sum(isinstance(module, nn.SyncBatchNorm) for module in network.attention.modules()) == 4
+    assert not any(isinstance(module, nn.BatchNorm1d) for module in network.modules())
+    trained = make_trainer().network.eval()
+    network.load_state_dict(trained.state_dict())
+    batch = make_batch(0, 1)
+    torch.testing.assert_close(network.eval()(*batch[:2]), trained(*batch[:2]))
