@@ -35,7 +35,7 @@ def report(title: str, result: dict[str, Any]) -> str:
             best = min(settings, key=lambda row: row[key])
             cells.append(f"{best[key] / unit:.1f}" + ("" if best is ours else f" ({best[key] / ours[key]:.2f}x)"))
             if len(settings) > 1 and key in result["flop"]:
-                notes.append(f"- {name}, fastest {key}: " + " ".join(map("=".join, best["environment"].items())))
+                notes.append(f"- {name}, fastest {key}: {_setting(best)}")
         lines.append(f"| {name} | {' | '.join(cells)} |")
     lines.append("")
     for task, flop in result["flop"].items():
@@ -44,8 +44,14 @@ def report(title: str, result: dict[str, Any]) -> str:
             f"- {ours['name']}, {task}: {flop / 1e9:.1f} GFLOP at {rate / dense:.0%} of dense matmul speed "
             f"({dense / 1e9:.0f} GFLOP/s); {GROWTH}x the voxels take {result['growth'][task]:.1f}x the time"
         )
-    error = max(row["logit_error"] for row in rows)
-    return "\n".join([*lines, *notes, f"- Logits differ between engines by at most {error:.0e} of the largest", ""])
+    wrong = [row for row in rows if not row["right"]]
+    notes += [f"- {row['name']} with {_setting(row)} is wrong, by {row['logit_error']:.0e}" for row in wrong]
+    error = max(row["logit_error"] for row in rows if row["right"])
+    return "\n".join([*lines, *notes, f"- The right logits differ by at most {error:.0e} of the largest", ""])
+
+
+def _setting(row: dict[str, Any]) -> str:
+    return " ".join(map("=".join, row["environment"].items()))
 
 
 def main() -> None:

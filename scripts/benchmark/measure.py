@@ -115,7 +115,10 @@ def compare(entrants: list[Contender], calls: list[Any], batches: list[Batch]) -
     logits = [call("logits", batches[0]) for call in calls]
     for row, found in zip(rows, logits, strict=True):
         row["logit_error"] = float(np.abs(found - logits[1]).max() / np.abs(logits[1]).max())
-        if not row["logit_error"] < LOGIT_TOLERANCE:
+        row["right"] = row["logit_error"] < LOGIT_TOLERANCE
+    for row in rows:
+        # A peer may be wrong at one thread setting only. It is timed all the same, and the report says so.
+        if not any(other["right"] for other in rows if other["name"] == row["name"]):
             raise RuntimeError(f"This engine does not compute the same network as plain PyTorch: {row}")
     for task in TASKS:
         seconds: dict[int, list[float]] = {i: [] for i, entrant in enumerate(entrants) if task in entrant.tasks}

@@ -43,10 +43,10 @@ def explaining(command: str) -> Iterator[None]:
     """End the program with a short message on a user's mistake. A fault of ours keeps its traceback."""
     try:
         yield
+    except (HydraException, OmegaConfBaseException) as error:  # first, since some are OSErrors too
+        sys.exit(f"error: {_config_mistake(error, command)}")
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
-    except (HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {_config_mistake(error, command)}")
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
             raise

@@ -60,6 +60,6 @@ def _option_extended(group: str, section: dict[str, Any]) -> str | None:
     """The shipped option whose keys the section changes."""
     block = section.get("block")
     if isinstance(block, dict) and "_target_" in block:
-        return None  # another class has other options
+        return "none"  # another class has other options
     kind = {"objects": "folder"}.get(str(section.get("kind")), section.get("kind"))
     return next((name for name in (section.get("name"), kind, section.get("network")) if name in options(group)), None)

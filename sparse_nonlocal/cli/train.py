@@ -19,15 +19,16 @@ def main() -> None:
     with explaining("train"):
         arguments = Arguments.parse(sys.argv[1:])
         name = arguments.value("config")
-        overlay = read_overlay(name) if name else _stored_overlay(arguments)
+        stored = {} if name else _stored_settings(arguments)
+        overlay = read_overlay(name) if name else as_literal(stored)
         if arguments.multirun and not overlay.get("output"):
             overlay["output"] = f"multirun/{datetime.now():%Y-%m-%d_%H-%M-%S}"
         choices, overlay = split_choices(overlay, arguments)
         arguments.settings[:0] = choices
-        launch("train", partial(_train, from_checkpoint={} if name else overlay), arguments, overlay)
+        launch("train", partial(_train, stored=stored), arguments, overlay)
 
 
-def _stored_overlay(arguments: Arguments) -> Overlay:
+def _stored_settings(arguments: Arguments) -> Overlay:
     """The settings of the checkpoint that the run starts from, so that they need not be typed again."""
     if not (arguments.value("resume") or arguments.value("init_from")):
         return {}
@@ -40,18 +41,19 @@ def _stored_overlay(arguments: Arguments) -> Overlay:
         return {}
     stored = stored_config(load_checkpoint(Path(path).expanduser()))
     values = stored.model_dump(exclude={"output": True, "resume": True, "trust_code": True, "data": {"download"}})
-    return as_literal(values if resumed else {key: values[key] for key in KEPT_FOR_FINE_TUNING})
+    return values if resumed else {key: values[key] for key in KEPT_FOR_FINE_TUNING}
 
 
-def _train(values: dict[str, Any], from_checkpoint: Overlay) -> None:
+def _train(values: dict[str, Any], stored: Overlay) -> None:
     # Imported late, since --help need not wait for torch.
     from sparse_nonlocal.workflows.config import TrainConfig, checked
     from sparse_nonlocal.workflows.recipes import foreign_targets, require_trust
     from sparse_nonlocal.workflows.train import train
 
     config = checked(TrainConfig, values)
-    if from_checkpoint.keys() & {"attention", "data"}:
-        require_trust(foreign_targets(config.model_dump()), config.trust_code)
+    if stored:
+        in_use = foreign_targets(config.model_dump())
+        require_trust([target for target in foreign_targets(stored) if target in in_use], config.trust_code)
     train(config)
 
 

@@ -23,7 +23,7 @@ TIMED_PASSES = 15
 
 class Costs(NamedTuple):
     parameters: int
-    gflops: float  # of matrix products in a forward pass
+    gflops: float  # of matrix products in a forward pass, with any padding
     latency_ms: float  # of a forward pass, with its kernel maps
     peak_mb: float  # of the tensors that a forward and backward pass allocate
 

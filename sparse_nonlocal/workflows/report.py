@@ -100,8 +100,8 @@ def _method() -> str:
     return (
         "Scores are the mean ± standard deviation over seeds. Differences pair runs of the same seed, and are the "
         "mean ± its 95% confidence interval. Costs are for one batch of the training size, without augmentation: "
-        "matrix products and median time of a forward pass, and the peak of tensors allocated in a forward and "
-        f"backward pass. torch {torch.__version__}, {torch.get_num_threads()} CPU threads."
+        "matrix products (padding included) and median time of a forward pass, and the peak of tensors allocated in a "
+        f"forward and backward pass. torch {torch.__version__}, {torch.get_num_threads()} CPU threads."
     )
 
 

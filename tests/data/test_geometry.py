@@ -73,8 +73,8 @@ def test_the_widest_window_sees_a_roof_above_sloping_ground():
 
 @pytest.mark.parametrize("name", sorted(set(transforms.__all__) - {"Jitter"}))
 def test_normals_stay_perpendicular_to_a_transformed_plane(name):
-    normal, random = np.array([1, 2, 2]) / 3, np.random.default_rng(2)
-    points = np.cross(random.normal(size=(50, 3)), normal)
+    normal, random = np.array([1, 2, 2]) / 3, np.random.default_rng(2)  # its first draw makes Mirror mirror
+    points = np.cross(np.random.default_rng(0).normal(size=(50, 3)), normal)
     cloud = Cloud(points.copy(), {field: np.full(50, part) for field, part in zip(NORMALS, normal, strict=True)})
     moved = getattr(transforms, name)(**({"per_axis": True} if name == "Scale" else {}))(cloud, random)
     np.testing.assert_array_equal(cloud.points, points)

@@ -102,11 +102,11 @@ def test_sigterm_to_the_whole_group_saves_and_prints_how_to_go_on(objects, unbro
 def test_scenes_resume_from_mid_epoch_into_another_folder(scenes, tmp_path, monkeypatch):
     words = [*on_scenes(scenes), "train.epochs=3"]
     snl("train", *words, f"output={tmp_path / 'whole'}")
-    stop_after(4, monkeypatch)
+    stop_after(3, monkeypatch)
     with pytest.raises(SystemExit, match="130"):
         snl("train", *words, f"output={tmp_path / 'first'}")
-    assert steps_done(tmp_path / "first") == 4
-    assert 4 % (steps_done(tmp_path / "whole") // 3)
+    assert steps_done(tmp_path / "first") == 3
+    assert 3 % (steps_done(tmp_path / "whole") // 3)
     snl("train", f"resume={tmp_path / 'first/last.pt'}", f"output={tmp_path / 'second'}")
     assert_same_weights(tmp_path / "whole", tmp_path / "second")
 

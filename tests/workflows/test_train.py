@@ -93,7 +93,7 @@ def test_other_classes_get_a_new_head_even_if_they_are_as_many(object_run, tmp_p
     assert "newly initialized: head\n" in capsys.readouterr().out
     before, after = stored(source)["model"], stored(tmp_path / "run/last.pt")["model"]
     assert not torch.allclose(before["head.weight"], after["head.weight"], atol=0.01)
-    torch.testing.assert_close(before["encoder.stem.conv.kernel"], after["encoder.stem.conv.kernel"])
+    torch.testing.assert_close(before["encoder.stem.0.kernel"], after["encoder.stem.0.kernel"])
 
 
 @pytest.mark.parametrize("kind", ["nonlocal", "multihead", "serialized", "global_context", "squeeze_excite"])
