@@ -44,7 +44,8 @@ def test_runs_without_output_get_folders_of_their_own_and_say_what_to_type(objec
     for _ in range(2):
         snl("train", *on_objects(objects), "train.epochs=1")
     printed = capsys.readouterr()
-    assert len(set(next_words := re.findall(r"snl-eval (\S+)", printed.out))) == 2
+    next_words = re.findall(r"snl-eval (\S+)", printed.out)
+    assert len(set(next_words)) == 2
     assert "Voxels in a sample" in printed.out
     snl("eval", next_words[0])
 
