@@ -11,8 +11,14 @@ data:
     building: [6]
   ignore: [64]
   features: [offset, height, intensity, return_number, number_of_returns]
+  augment:
+    - { _target_: sparse_nonlocal.data.transforms.Rotate }
+    - { _target_: sparse_nonlocal.data.transforms.Mirror }
+    - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.8, high: 1.2, per_axis: true }
+    - { _target_: sparse_nonlocal.data.transforms.DropPoints, fraction: 0.3 }
+  max_voxels: 20000
 train:
-  epochs: 200
-  validate_every: 10
-  class_balance: 0.3
+  epochs: 250
+  validate_every: 25
+  class_balance: 0.4
   label_smoothing: 0.0

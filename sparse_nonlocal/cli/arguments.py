@@ -43,6 +43,11 @@ class Arguments:
         values = [setting.partition("=")[2] for setting in self.settings if key_of(setting) == key]
         return _unquoted(values[-1]) if values and values[-1] != "null" else None
 
+    def targets(self) -> set[str]:
+        """The classes that the user names by `_target_`."""
+        recipes = [setting for setting in self.settings if key_of(setting).startswith(("attention.", "data.augment"))]
+        return set(re.findall(r"_target_ *[:=] *([\w.]+)", " ".join(recipes)))
+
     def overrides(self) -> list[str]:
         return [self._override(setting) for setting in self.settings if key_of(setting) != "config"]
 

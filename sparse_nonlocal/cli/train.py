@@ -25,7 +25,7 @@ def main() -> None:
             overlay["output"] = f"multirun/{datetime.now():%Y-%m-%d_%H-%M-%S}"
         choices, overlay = split_choices(overlay, arguments)
         arguments.settings[:0] = choices
-        launch("train", partial(_train, stored=stored), arguments, overlay)
+        launch("train", partial(_train, stored=stored, typed=arguments.targets()), arguments, overlay)
 
 
 def _stored_settings(arguments: Arguments) -> Overlay:
@@ -44,7 +44,7 @@ def _stored_settings(arguments: Arguments) -> Overlay:
     return values if resumed else {key: values[key] for key in KEPT_FOR_FINE_TUNING}
 
 
-def _train(values: dict[str, Any], stored: Overlay) -> None:
+def _train(values: dict[str, Any], stored: Overlay, typed: set[str]) -> None:
     # Imported late, since --help need not wait for torch.
     from sparse_nonlocal.workflows.config import TrainConfig, checked
     from sparse_nonlocal.workflows.recipes import foreign_targets, require_trust
@@ -52,8 +52,8 @@ def _train(values: dict[str, Any], stored: Overlay) -> None:
 
     config = checked(TrainConfig, values)
     if stored:
-        in_use = foreign_targets(config.model_dump())
-        require_trust([target for target in foreign_targets(stored) if target in in_use], config.trust_code)
+        inherited = set(foreign_targets(stored)) & set(foreign_targets(config.model_dump())) - typed
+        require_trust(sorted(inherited), config.trust_code)
     train(config)
 
 

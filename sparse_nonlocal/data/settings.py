@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 
 from sparse_nonlocal.section import Fraction, Location, Recipe, Section, Seed
 
-GEOMETRIC_FEATURES = ("xyz", "offset", "height")
+GEOMETRIC_FEATURES = ("xyz", "offset", "moments", "height")
 Code = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Codes = Annotated[list[Code], BeforeValidator(lambda codes: codes if isinstance(codes, list) else [codes])]
 

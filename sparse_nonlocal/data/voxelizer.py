@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Voxelizer:
 
     @property
     def channels(self) -> int:
-        widths = {"xyz": 3, "offset": 3, "height": len(HEIGHT_FIELDS)}
+        widths = {"xyz": 3, "offset": 3, "moments": 6, "height": len(HEIGHT_FIELDS)}
         return 1 + sum(widths.get(name, 1) for name in self.features)
 
     def __call__(self, cloud: Cloud) -> Voxels:
@@ -40,14 +41,18 @@ class Voxelizer:
         cells = np.floor(positions)
         _, voxel_of_point, counts = np.unique(cell_keys(cells), return_inverse=True, return_counts=True)
         columns = [np.ones(len(counts), np.float32)]
+        offsets = (positions - cells - 0.5).T * 2
         for name in self.features:
-            per_point = (positions - cells - 0.5).T * 2 if name == "offset" else self._columns(cloud, name)
-            columns += [cell_means(values, voxel_of_point, counts) for values in per_point]
+            columns += [cell_means(values, voxel_of_point, counts) for values in self._columns(name, cloud, offsets)]
         a_point = np.empty(len(counts), np.int64)
         a_point[voxel_of_point] = np.arange(len(cells))
         return Voxels(cells[a_point].astype(np.int32), np.stack(columns, 1), voxel_of_point)
 
-    def _columns(self, cloud: Cloud, name: str) -> Iterable[np.ndarray]:
+    def _columns(self, name: str, cloud: Cloud, offsets: np.ndarray) -> Iterable[np.ndarray]:
+        if name == "offset":
+            return offsets
+        if name == "moments":  # their means tell how a voxel's points are spread
+            return [a * b for a, b in combinations_with_replacement(offsets, 2)]
         if name == "xyz":
             return cloud.points.T
         if name == "height":

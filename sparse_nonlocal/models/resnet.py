@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse_nonlocal.batch import pool
+from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import SparseTensor
 from sparse_nonlocal.models.encoder import AttentionFactory, Encoder
 
@@ -14,7 +15,8 @@ from sparse_nonlocal.models.encoder import AttentionFactory, Encoder
 class ResNet(nn.Module):
     """Maps a sparse tensor to logits `[samples, classes]` in ascending batch order. The defaults are ResNet-14.
 
-    `attention(channels)` makes the block that follows each of `attention_stages`.
+    `attention(channels)` makes the block that follows each of `attention_stages`. The head sees the mean and the
+    maximum of each of the last `pooled_stages` stages.
     """
 
     def __init__(
@@ -28,14 +30,19 @@ class ResNet(nn.Module):
         depths: Sequence[int] = (1, 1, 1, 1),
         bottleneck: bool = False,
         dropout: float = 0.3,
+        pooled_stages: int = 1,
         attention: AttentionFactory | None = None,
         attention_stages: Sequence[int] = (2, 3),
     ) -> None:
         super().__init__()
         self.encoder = Encoder(engine, in_channels, stem_width, widths, depths, bottleneck, attention, attention_stages)
+        if not 1 <= pooled_stages <= len(widths):
+            raise UserError(f"pooled_stages must be from 1 to {len(widths)}, not {pooled_stages}")
+        self.pooled_stages = pooled_stages
         self.dropout = nn.Dropout(dropout)
-        self.head = nn.Linear(2 * self.encoder.channels[-1], num_classes)
+        self.head = nn.Linear(2 * sum(self.encoder.channels[-pooled_stages:]), num_classes)
 
     def forward(self, x: SparseTensor) -> Tensor:
-        x = self.encoder(x)[-1]
-        return self.head(self.dropout(torch.cat([pool(x, "mean"), pool(x, "max")], 1)))
+        stages = self.encoder(x)[-self.pooled_stages :]
+        pooled = [part for stage in stages for part in (pool(stage, "mean"), pool(stage, "max"))]
+        return self.head(self.dropout(torch.cat(pooled, 1)))

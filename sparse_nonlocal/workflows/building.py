@@ -48,7 +48,8 @@ def build_network(config: TrainConfig, runtime: Runtime, device: torch.device, c
     if settings.network == "unet":
         model = UNet(engine, channels, classes, **shape)
     else:
-        model = ResNet(engine, channels, classes, bottleneck=settings.bottleneck, dropout=settings.dropout, **shape)
+        shape |= settings.model_dump(include={"bottleneck", "dropout", "pooled_stages"})
+        model = ResNet(engine, channels, classes, **shape)
     return Network(model.to(device), engine.SparseTensor, runtime.precision)
 
 

@@ -22,12 +22,13 @@ class ModelSettings(Section):
     depths: list[Annotated[int, Field(ge=0, le=100)]]
     bottleneck: bool
     dropout: Fraction
+    pooled_stages: PositiveInt = 1
     attention_stages: list[PositiveInt]
 
     @model_validator(mode="after")
     def _check(self) -> "ModelSettings":
-        if self.network == "unet" and (self.bottleneck or self.dropout):
-            raise ValueError("the U-Net has no bottleneck blocks and no dropout")
+        if self.network == "unet" and (self.bottleneck or self.dropout or self.pooled_stages > 1):
+            raise ValueError("the U-Net has no bottleneck blocks, no dropout and no pooled stages")
         return self
 
 
