@@ -5,7 +5,7 @@ root: null
 voxel_size: 0.05 # objects are normalized to a radius of 1
 normalize: true # false keeps the true size; voxel_size and Shift are then in the files' unit
 points: 2048 # an object keeps at most this many
-features: [xyz, offset] # the mean position, the position within the voxel, and any fields of the files
+features: [xyz, offset] # the mean position, and that within the voxel; also moments, or any fields of the files
 up_axis: z
 augment:
   - { _target_: sparse_nonlocal.data.transforms.Rotate, steps: 4 }

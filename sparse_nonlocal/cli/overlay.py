@@ -31,6 +31,8 @@ def read_overlay(name: str) -> Overlay:
             content = OmegaConf.to_container(OmegaConf.load(file))
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise UserError(f"{path} is not valid YAML. {error}") from error
+    if not content:
+        raise UserError(f"{path} holds no settings.")
     if not isinstance(content, dict):
         raise UserError(f"{path} holds a list, where lines of `key: value` are needed.")
     return {str(key): value for key, value in content.items()}
@@ -40,6 +42,8 @@ def split_choices(overlay: Overlay, arguments: Arguments) -> tuple[list[str], Ov
     """Take out the overlay's choice for each group, as `group=option`. The command line's choice replaces it whole."""
     choices, rest = [], dict(overlay)
     for group in GROUPS:
+        if (label := arguments.value(f"{group}.name")) in options(group):
+            raise UserError(f"{group}.name is only a label. To choose {label}, write {group}={label}.")
         section = rest.pop(group, None) or {}
         if not isinstance(section, str | dict):
             raise UserError(f"{group} must be one of {', '.join(options(group))}, or a section of keys.")
@@ -62,4 +66,5 @@ def _option_extended(group: str, section: dict[str, Any]) -> str | None:
     if isinstance(block, dict) and "_target_" in block:
         return "none"  # another class has other options
     kind = {"objects": "folder"}.get(str(section.get("kind")), section.get("kind"))
-    return next((name for name in (section.get("name"), kind, section.get("network")) if name in options(group)), None)
+    known = (name for name in (section.get("name"), kind, section.get("network")) if name in options(group))
+    return next(known, section.get("name"))

@@ -43,11 +43,13 @@ def test_a_voxels_features_are_means_over_its_points():
     cloud = random_cloud(0)
     heat = cloud.fields["heat"]
     statistics = measure_fields([cloud.select(slice(50)), cloud.select(slice(50, None))], ["heat"])
-    voxels = Voxelizer(0.5, ["xyz", "offset", "heat"], statistics)(cloud)
+    voxels = Voxelizer(0.5, ["xyz", "offset", "heat", "moments"], statistics)(cloud)
     for cell, rows in rows_by_cell(cloud.points, 0.5).items():
         (voxel,) = set(voxels.voxel_of_point[rows])
         centre = cloud.points[rows].mean(0)
         expected = [1, *centre, *(4 * centre - 2 * np.array(cell) - 1), (heat[rows].mean() - heat.mean()) / heat.std()]
+        offsets = 4 * cloud.points[rows] - 2 * np.array(cell) - 1
+        expected += list((offsets.T @ offsets / len(rows))[np.triu_indices(3)])
         assert tuple(voxels.cells[voxel]) == cell
         assert voxels.features[voxel] == pytest.approx(expected, abs=1e-5)
 

@@ -107,6 +107,14 @@ def test_one_seed_gives_the_same_backbone_with_and_without_attention(engine, bui
     assert all(torch.equal(attentive[key], value) for key, value in plain.items())
 
 
+def test_the_head_sees_the_mean_and_maximum_of_each_pooled_stage(engine, clouds):
+    x = engine.SparseTensor(*clouds)
+    model = as_if_trained(ResNet(engine, 3, CLASSES, pooled_stages=2, **TINY).double(), x)
+    for sample, logits in enumerate(model(x)):
+        stages = [stage.F[stage.C[:, 0] == sample] for stage in model.encoder(x)[1:]]
+        assert_close(logits, model.head(torch.cat([part for f in stages for part in (f.mean(0), f.amax(0))])))
+
+
 def test_an_empty_input_is_refused_before_minkowski_can_crash(engine, build):
     x = engine.SparseTensor(torch.zeros(0, 3, dtype=torch.float64), torch.zeros(0, 4, dtype=torch.int32))
     with pytest.raises(UserError, match="no voxels"):
