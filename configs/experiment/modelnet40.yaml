@@ -3,7 +3,23 @@ data:
   name: modelnet40
   points: 1024
   val_fraction: 0.05
+  voxel_size: 0.1
+  features: [xyz, offset, moments]
+  augment:
+    - { _target_: sparse_nonlocal.data.transforms.Rotate, steps: 4 }
+    - { _target_: sparse_nonlocal.data.transforms.Mirror }
+    - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.9, high: 1.1 }
+    - { _target_: sparse_nonlocal.data.transforms.Shift, distance: 0.05 }
+model:
+  widths: [48, 96, 160, 512]
+  depths: [1, 1, 1, 0]
+  dropout: 0.1
+  pooled_stages: 3
+  attention_stages: [1, 2]
+optim:
+  lr: 2.0e-3
 train:
-  epochs: 12
+  epochs: 16
   batch_size: 32
   label_smoothing: 0.2
+  validate_every: 4 # seldom, or the small validation split's noise picks an unfinished epoch
