@@ -14,11 +14,14 @@ data:
   augment:
     - { _target_: sparse_nonlocal.data.transforms.Rotate }
     - { _target_: sparse_nonlocal.data.transforms.Mirror }
-    - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.8, high: 1.2, per_axis: true }
+    # Slight, since heights define the classes of vegetation.
+    - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.95, high: 1.05, per_axis: true }
     - { _target_: sparse_nonlocal.data.transforms.DropPoints, fraction: 0.3 }
   max_voxels: 20000
 train:
-  epochs: 250
-  validate_every: 25
-  class_balance: 0.4
+  epochs: 450
+  batch_size: 2
+  validate_every: 50
+  average_decay: 0.995
+  class_balance: 0.3
   label_smoothing: 0.0

@@ -19,7 +19,7 @@ model:
 optim:
   lr: 2.0e-3
 train:
-  epochs: 16
+  epochs: 30
   batch_size: 32
   label_smoothing: 0.2
-  validate_every: 4 # seldom, or the small validation split's noise picks an unfinished epoch
+  validate_every: 5 # seldom, or the small validation split's noise picks an unfinished epoch

@@ -66,11 +66,12 @@ def test_each_row_has_one_owner_that_sees_all_its_neighbours(seed, max_rows, ove
     assert (owners == 1).all()
 
 
-def test_the_widest_window_sees_a_roof_above_sloping_ground():
+def test_the_widest_window_and_the_terrain_see_a_roof_above_sloping_ground():
     x, y = np.mgrid[:160:0.5, :160:0.5].reshape(2, -1)
     roof = (np.abs(x - 80) < 5) & (np.abs(y - 80) < 5)
-    *_, widest = height_fields(np.stack([x, y, 0.02 * x + 6 * roof], 1), 0.5).values()
-    np.testing.assert_allclose((0.5 * np.expm1(widest))[x < 130], (6 * roof)[x < 130], atol=0.25)
+    *_, widest, terrain = height_fields(np.stack([x, y, 0.02 * x + 6 * roof], 1), 0.5).values()
+    np.testing.assert_allclose((0.5 * np.sinh(widest))[x < 130], (6 * roof)[x < 130], atol=0.25)
+    np.testing.assert_allclose(0.5 * np.sinh(terrain), 6 * roof, atol=0.15)
 
 
 @pytest.mark.parametrize("name", sorted(set(transforms.__all__) - {"Jitter"}))
