@@ -65,6 +65,7 @@ def _option_extended(group: str, section: dict[str, Any]) -> str | None:
     block = section.get("block")
     if isinstance(block, dict) and "_target_" in block:
         return "none"  # another class has other options
-    kind = {"objects": "folder"}.get(str(section.get("kind")), section.get("kind"))
-    known = (name for name in (section.get("name"), kind, section.get("network")) if name in options(group))
+    kind = str(section.get("kind") or section.get("network"))
+    kind = {"objects": "folder", "resnet": "resnet14"}.get(kind, kind)
+    known = (name for name in (section.get("name"), kind) if name in options(group))
     return next(known, section.get("name"))
