@@ -7,3 +7,4 @@ name: synthetic
 kind: synthetic
 points: 512
 voxel_size: 0.08
+val_fraction: 0.25 # with fewer shapes, luck picks an early epoch for best.pt
