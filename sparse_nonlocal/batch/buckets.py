@@ -7,12 +7,15 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.errors import UserError
 
 MAX_VOXELS = 250_000
-SMALL_GROUP = 64
+SMALL_ON_CPU, SMALL_ON_GPU = 64, 256
+# Not cuDNN's, which builds a plan for each new shape, and so for nearly every batch.
+BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 # Queries, keys and values as [groups, heads, length, width], and which keys are real as [groups, length] (None: all).
 DenseAttention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
@@ -32,7 +35,8 @@ def softmax_attention(q: Tensor, k: Tensor, v: Tensor, queries: Groups, keys: Gr
     width = max(q.shape[-1], value_width)
     width += -width % 8
     q, k, v = (F.pad(t, (0, width - t.shape[-1])) if t.shape[-1] < width else t for t in (q, k, v))
-    return run_in_buckets(partial(_fused, scale=scale), q, k, v, queries, keys)[..., :value_width]
+    with sdpa_kernel(BACKENDS):
+        return run_in_buckets(partial(_fused, scale=scale), q, k, v, queries, keys)[..., :value_width]
 
 
 def _fused(q: Tensor, k: Tensor, v: Tensor, real: Tensor | None, scale: float) -> Tensor:
@@ -50,7 +54,9 @@ def run_in_buckets(attention: DenseAttention, q: Tensor, k: Tensor, v: Tensor, q
     for group, sizes in enumerate(zip(queries.sizes, keys.sizes, strict=True)):
         buckets[bucket_of(*sizes, q.device)].append(group)
     query_rows, real_queries = zip(*(_padded_rows(queries, members) for members in buckets.values()), strict=True)
-    key_rows, real_keys = zip(*(_padded_rows(keys, members) for members in buckets.values()), strict=True)
+    key_rows, real_keys = query_rows, real_queries
+    if keys is not queries:
+        key_rows, real_keys = zip(*(_padded_rows(keys, members) for members in buckets.values()), strict=True)
 
     inputs = zip(_gather(q, query_rows), _gather(k, key_rows), _gather(v, key_rows), real_keys, strict=True)
     results = torch.cat([attention(*bucket).transpose(1, 2).flatten(0, 1) for bucket in inputs])
@@ -66,10 +72,9 @@ def run_in_buckets(attention: DenseAttention, q: Tensor, k: Tensor, v: Tensor, q
 
 def bucket_of(query_count: int, key_count: int, device: torch.device) -> tuple[int, int]:
     """Small groups share a call. Of the rest, a CPU joins equal sizes only; a GPU, which pays for calls, pads to 2x."""
-    query_count, key_count = max(query_count, SMALL_GROUP), max(key_count, SMALL_GROUP)
     if device.type == "cpu":
-        return query_count, key_count
-    return (query_count - 1).bit_length(), (key_count - 1).bit_length()
+        return max(query_count, SMALL_ON_CPU), max(key_count, SMALL_ON_CPU)
+    return (max(query_count, SMALL_ON_GPU) - 1).bit_length(), (max(key_count, SMALL_ON_GPU) - 1).bit_length()
 
 
 def _padded_rows(groups: Groups, members: list[int]) -> tuple[Tensor, Tensor | None]:

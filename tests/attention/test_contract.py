@@ -46,7 +46,7 @@ def dense_multihead(block, x, positions, heads=4, visible=None):
 
 
 def dense_serialized(block, x, positions, patch_size, curve="hilbert", heads=4):
-    order = curve_order(positions - positions.amin(0), torch.zeros(len(x)), curve)  # checked in test_curves.py
+    order = curve_order(positions - positions.amin(0), torch.zeros(len(x), dtype=torch.long), curve)  # checked in test_curves.py
     visible = torch.zeros(len(x), len(x), dtype=torch.bool)
     for start in range(0, len(x), patch_size):
         visible[order[start : start + patch_size, None], order[: start + patch_size][-patch_size:]] = True
@@ -114,6 +114,7 @@ def by_formula(case, block, x):
 def test_outputs_and_gradients_match_the_dense_formula(case, block, sparse, monkeypatch, device_rule):
     bucket_of = buckets.bucket_of
     monkeypatch.setattr(buckets, "bucket_of", lambda q, k, _: bucket_of(q, k, torch.device(device_rule)))
+    monkeypatch.setattr(buckets, "SMALL_ON_GPU", 8)  # so that these few voxels fill several buckets
     x = sparse()
     got, expected = block(x).F, by_formula(case, block, x)[0]
     assert (got - x.F).abs().max() > 0.01

@@ -7,10 +7,10 @@ from torch.testing import assert_close
 
 from sparse_nonlocal.batch import attend, buckets, with_features
 
-SIZES = {0: 1, 2: 30, 3: 64, 5: 65, 6: 100, 7: 30, 8: 200, 11: 150}
+SIZES = {0: 1, 2: 30, 3: 64, 5: 65, 6: 100, 7: 30, 8: 200, 11: 150, 12: 300, 13: 400, 14: 600}
 
 
-@pytest.mark.parametrize(("device_rule", "calls"), [("cpu", 5), ("cuda", 3)])
+@pytest.mark.parametrize(("device_rule", "calls"), [("cpu", 8), ("cuda", 3)])
 @pytest.mark.parametrize(("heads", "value_channels", "scale"), [(1, 2, 1.0), (2, 10, None)])
 def test_matches_the_dense_formula(sparse, rows_of, monkeypatch, device_rule, calls, heads, value_channels, scale):
     bucket_of = buckets.bucket_of
@@ -39,3 +39,17 @@ def test_mistakes_are_named(sparse):
         attend(x, x, sparse())
     with pytest.raises(ValueError, match="batch indices differ"):
         attend(sparse({0: 1, 1: 1, 2: 1}), x, x)
+
+
+def test_cudnn_is_off_during_the_call_alone(sparse, monkeypatch):
+    fused, enabled = F.scaled_dot_product_attention, []
+
+    def spy(*arguments, **options):
+        enabled.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return fused(*arguments, **options)
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", spy)
+    x = sparse()
+    attend(x, x, x)
+    assert set(enabled) == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()
