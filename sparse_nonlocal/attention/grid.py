@@ -10,7 +10,7 @@ from sparse_nonlocal.batch.sparse import Sparse
 def grid_positions(x: Sparse) -> Tensor:
     """`[rows, axes]` coordinates in units of the tensor stride, so that neighbours are 1 apart at every stage."""
     coordinates = x.C[:, 1:].to(x.F.device, torch.int64)
-    return coordinates // coordinates.new_tensor(list(x.tensor_stride))
+    return coordinates // torch.tensor(list(x.tensor_stride)).to(coordinates.device, non_blocking=True)
 
 
 def local_positions(x: Sparse, samples: Groups) -> Tensor:

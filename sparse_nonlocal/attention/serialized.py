@@ -38,18 +38,18 @@ class Serialized(MultiHead):
         order = curve_order(positions, samples.group, self.curve)
         patches_per_sample = (samples.counts + self.patch_size - 1) // self.patch_size
         sample = torch.repeat_interleave(patches_per_sample)
-        offsets = _count_up(patches_per_sample) * self.patch_size
+        offsets = _count_up(patches_per_sample, sample) * self.patch_size
         query_counts = (samples.counts[sample] - offsets).clamp(max=self.patch_size)
         key_counts = samples.counts[sample].clamp(max=self.patch_size)
         first_keys = query_counts.cumsum(0) - key_counts
-        key_rows = order[first_keys.repeat_interleave(key_counts) + _count_up(key_counts)]
+        patch = torch.repeat_interleave(key_counts)
+        key_rows = order[first_keys[patch] + _count_up(key_counts, patch)]
         return Groups(order, query_counts), Groups(key_rows, key_counts)
 
     def extra_repr(self) -> str:
         return f"patch_size={self.patch_size}, curve={self.curve}, {super().extra_repr()}"
 
 
-def _count_up(counts: Tensor) -> Tensor:
-    """0 to n - 1 for each n in `counts`, end to end."""
-    starts = (counts.cumsum(0) - counts).repeat_interleave(counts)
-    return torch.arange(len(starts), device=counts.device) - starts
+def _count_up(counts: Tensor, owner: Tensor) -> Tensor:
+    """0 to n - 1 for each n in `counts`, end to end. `owner` is `repeat_interleave(counts)`."""
+    return torch.arange(len(owner), device=counts.device) - (counts.cumsum(0) - counts)[owner]

@@ -6,7 +6,7 @@ from types import ModuleType
 import torch
 from torch import Tensor, nn
 
-from sparse_nonlocal.batch import pool
+from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import SparseTensor
 from sparse_nonlocal.models.encoder import AttentionFactory, Encoder
@@ -43,6 +43,8 @@ class ResNet(nn.Module):
         self.head = nn.Linear(2 * sum(self.encoder.channels[-pooled_stages:]), num_classes)
 
     def forward(self, x: SparseTensor) -> Tensor:
-        stages = self.encoder(x)[-self.pooled_stages :]
-        pooled = [part for stage in stages for part in (pool(stage, "mean"), pool(stage, "max"))]
+        pooled = []
+        for stage in self.encoder(x)[-self.pooled_stages :]:
+            samples = Groups.of_samples(stage)
+            pooled += [samples.reduce(stage.F, "mean"), samples.reduce(stage.F, "max")]
         return self.head(self.dropout(torch.cat(pooled, 1)))

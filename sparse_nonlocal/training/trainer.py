@@ -138,12 +138,14 @@ class Trainer:
         total_loss, correct = torch.zeros(2, device=device).unbind()
         for batch in batches:
             with self.parallel.no_sync() if self.world.size > 1 and batch is not batches[-1] else nullcontext():
-                logits = self.parallel(batch.coordinates, batch.features).index_select(0, batch.rows.to(device))
-                labels = batch.labels.to(device)
+                rows, labels, class_weights = (
+                    tensor.to(device, non_blocking=True) for tensor in (batch.rows, batch.labels, self.class_weights)
+                )
+                logits = self.parallel(batch.coordinates, batch.features).index_select(0, rows)
                 loss = nn.functional.cross_entropy(
                     logits,
                     labels,
-                    self.class_weights.to(device),
+                    class_weights,
                     ignore_index=IGNORED,
                     reduction="sum",
                     label_smoothing=self.settings.label_smoothing,

@@ -9,7 +9,7 @@ POINTS = st.lists(st.tuples(*[st.integers(0, 2**32 - 1)] * 3), min_size=1, max_s
 
 
 def ordered(positions, curve):
-    return positions[curve_order(positions, torch.zeros(len(positions)), curve)]
+    return positions[curve_order(positions, torch.zeros(len(positions), dtype=torch.long), curve)]
 
 
 def cube(side, axes):
