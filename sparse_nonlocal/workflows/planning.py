@@ -2,8 +2,8 @@
 
 import logging
 import math
-import os
 
+import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -36,7 +36,7 @@ def default_epochs(steps_per_epoch: int) -> int:
 
 def default_workers(device: torch.device) -> int:
     """On a CPU the cores are better spent on the model."""
-    return min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if device.type == "cuda" else 0
+    return min(8, joblib.cpu_count() // torch.cuda.device_count()) if device.type == "cuda" else 0
 
 
 def require_trainable(dataset: Dataset, settings: DataSettings) -> None:

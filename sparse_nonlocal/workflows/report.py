@@ -16,7 +16,7 @@ from sparse_nonlocal.storage import write_text, writing
 from sparse_nonlocal.training.metrics import score
 from sparse_nonlocal.training.pictures import drawing, pixels
 from sparse_nonlocal.training.world import World
-from sparse_nonlocal.workflows.building import build_batches
+from sparse_nonlocal.workflows.building import build_batches, choose_device
 from sparse_nonlocal.workflows.comparison import Run, Variant, margin, spread, variants_of, verdict
 from sparse_nonlocal.workflows.config import ReportConfig
 from sparse_nonlocal.workflows.costs import Costs, measure_costs
@@ -34,7 +34,9 @@ def report(config: ReportConfig) -> None:
     costs = [_costs(variant, config) for variant in tqdm(variants, "Measuring", leave=False, disable=None)]
     folder = Path(config.output) if config.output else Path(config.runs, f"report_{config.split}")
     table = _markdown_table(variants, costs, title)
-    write_text(folder / "report.md", f"{table}\n\n{_method()}\n\n![Each run's score](report.png)\n")
+    write_text(
+        folder / "report.md", f"{table}\n\n{_method(choose_device(config))}\n\n![Each run's score](report.png)\n"
+    )
     write_csv(folder / "report.csv", _rows(variants, costs))
     with writing(folder / "report.png") as file:
         imsave(file, _plot(variants, title), format="png")
@@ -96,12 +98,13 @@ def _markdown_table(variants: list[Variant], costs: list[Costs], title: str) -> 
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _method() -> str:
+def _method(device: torch.device) -> str:
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     return (
         "Scores are the mean ± standard deviation over seeds. Differences pair runs of the same seed, and are the "
         "mean ± its 95% confidence interval. Costs are for one batch of the training size, without augmentation: "
         "matrix products (padding included) and median time of a forward pass, and the peak of tensors allocated in a "
-        f"forward and backward pass. torch {torch.__version__}, {torch.get_num_threads()} CPU threads."
+        f"forward and backward pass. torch {torch.__version__}, {hardware}."
     )
 
 
