@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.section import as_literal
@@ -45,15 +46,17 @@ class Arguments:
 
     def targets(self) -> set[str]:
         """The classes that the user names by `_target_`."""
-        recipes = [setting for setting in self.settings if key_of(setting).startswith(("attention.", "data.augment"))]
-        return set(re.findall(r"_target_ *[:=] *([\w.]+)", " ".join(recipes)))
+        recipes = [o for o in self._parsed() if o.key_or_group.startswith(("attention.", "data.augment"))]
+        return set(_targets_in([{o.key_or_group.rpartition(".")[2]: o.value()} for o in recipes]))
 
     def overrides(self) -> list[str]:
         return [self._override(setting) for setting in self.settings if key_of(setting) != "config"]
 
     def swept_keys(self) -> set[str]:
-        parsed = OverridesParser.create().parse_overrides(self.overrides())
-        return {override.key_or_group for override in parsed if override.is_sweep_override()}
+        return {override.key_or_group for override in self._parsed() if override.is_sweep_override()}
+
+    def _parsed(self) -> list[Override]:
+        return OverridesParser.create().parse_overrides(self.overrides())
 
     def _override(self, setting: str) -> str:
         key, _, value = setting.partition("=")
@@ -69,6 +72,16 @@ def key_of(setting: str) -> str:
 
 def quoted(text: str) -> str:
     return QuotedString(as_literal(text), Quote.single).with_quotes()
+
+
+def _targets_in(value: object) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _targets_in(item)
+    elif isinstance(value, dict):
+        if isinstance(target := value.get("_target_"), str):
+            yield target
+        yield from _targets_in(list(value.values()))
 
 
 def _unquoted(value: str) -> str:
