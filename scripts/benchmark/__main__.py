@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from scripts.benchmark.measure import GROWTH, measure
+from scripts.benchmark.measure import GROWTH, is_right, measure
 from scripts.benchmark.workloads import WORKLOADS
 
 COLUMNS = {  # heading, and the size of its unit
@@ -44,9 +44,9 @@ def report(title: str, result: dict[str, Any]) -> str:
             f"- {ours['name']}, {task}: {flop / 1e9:.1f} GFLOP at {rate / dense:.0%} of dense matmul speed "
             f"({dense / 1e9:.0f} GFLOP/s); {GROWTH}x the voxels take {result['growth'][task]:.1f}x the time"
         )
-    wrong = [row for row in rows if not row["right"]]
+    wrong = [row for row in rows if not is_right(row)]
     notes += [f"- {row['name']} with {_setting(row)} is wrong, by {row['logit_error']:.0e}" for row in wrong]
-    error = max(row["logit_error"] for row in rows if row["right"])
+    error = max(row["logit_error"] for row in rows if is_right(row))
     return "\n".join([*lines, *notes, f"- The right logits differ by at most {error:.0e} of the largest", ""])
 
 

@@ -109,16 +109,19 @@ def is_hopeless(i: int, entrants: list[Contender], seconds: dict[int, list[float
     return best > 0 and min(seconds[i]) > HOPELESS * best
 
 
+def is_right(row: dict[str, Any]) -> bool:
+    return row["logit_error"] < LOGIT_TOLERANCE
+
+
 def compare(entrants: list[Contender], calls: list[Any], batches: list[Batch]) -> list[dict[str, Any]]:
     """Warm up on the first batch and time the others. Return a row for each contender."""
     rows: list[dict[str, Any]] = [{"name": entrant.name, "environment": entrant.environment} for entrant in entrants]
     logits = [call("logits", batches[0]) for call in calls]
     for row, found in zip(rows, logits, strict=True):
         row["logit_error"] = float(np.abs(found - logits[1]).max() / np.abs(logits[1]).max())
-        row["right"] = row["logit_error"] < LOGIT_TOLERANCE
     for row in rows:
         # A peer may be wrong at one thread setting only. It is timed all the same, and the report says so.
-        if not any(other["right"] for other in rows if other["name"] == row["name"]):
+        if not any(is_right(other) for other in rows if other["name"] == row["name"]):
             raise RuntimeError(f"This engine does not compute the same network as plain PyTorch: {row}")
     for task in TASKS:
         seconds: dict[int, list[float]] = {i: [] for i, entrant in enumerate(entrants) if task in entrant.tasks}

@@ -15,10 +15,11 @@ def height_fields(points: np.ndarray, voxel_size: float) -> dict[str, np.ndarray
     cells = ground_cells(points, 2 * voxel_size)
     fields = {name: np.empty(len(points), np.float32) for name in HEIGHT_FIELDS}
     for rows, owned in tiles(cells, 2_000_000, overlap=max(WINDOWS), max_side=1024):
-        corner = cells[:, rows].min(1, keepdims=True)
+        tile = cells[:, rows]
+        corner = tile.min(1, keepdims=True)
         places = points[rows, :2].T / (2 * voxel_size) - corner
         z = points[rows, 2] / voxel_size
-        for name, ground in zip(HEIGHT_FIELDS, _grounds(cells[:, rows] - corner, places, z), strict=True):
+        for name, ground in zip(HEIGHT_FIELDS, _grounds(tile - corner, places, z), strict=True):
             fields[name][rows[owned]] = np.arcsinh((z - ground)[owned])
     return fields
 

@@ -46,7 +46,8 @@ def dense_multihead(block, x, positions, heads=4, visible=None):
 
 
 def dense_serialized(block, x, positions, patch_size, curve="hilbert", heads=4):
-    order = curve_order(positions - positions.amin(0), torch.zeros(len(x), dtype=torch.long), curve)  # checked in test_curves.py
+    one_sample = positions.new_zeros(len(x), dtype=torch.long)
+    order = curve_order(positions - positions.amin(0), one_sample, curve)  # checked in test_curves.py
     visible = torch.zeros(len(x), len(x), dtype=torch.bool)
     for start in range(0, len(x), patch_size):
         visible[order[start : start + patch_size, None], order[: start + patch_size][-patch_size:]] = True

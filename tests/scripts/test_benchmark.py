@@ -23,10 +23,10 @@ def test_an_engine_that_computes_something_else_is_not_timed():
 def test_a_peer_is_reported_at_its_best_setting_for_each_task():
     def row(name, threads, training, inference):
         times = {"training": training, "inference": inference}
-        return {"name": name, "environment": {"THREADS": threads}, "logit_error": 0, "right": True, **times}
+        return {"name": name, "environment": {"THREADS": threads}, "logit_error": 0, **times}
 
     engines = [row("ours", "2", 0.1, 0.01), row("peer", "1", 0.4, 0.09), row("peer", "2", 0.7, 0.05)]
-    engines[2] |= {"logit_error": 0.2, "right": False}
+    engines[2] |= {"logit_error": 0.2}
     totals = {"voxels": 9, "flop": {"training": 5e9}, "dense_flops": 2e11, "growth": {"training": 11}}
     text = report("Title", totals | {"engines": engines})
     assert "| peer | 400.0 (4.00x) | 50.0 (5.00x) |" in text
