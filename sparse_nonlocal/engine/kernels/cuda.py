@@ -39,19 +39,16 @@ def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
         return reference.convolve(features, weight, kernel_map)
     _, in_channels, out_channels = weight.shape
     out = features.new_empty((kernel_map.out_rows, out_channels))
-    tile_rows = 64
-    tile_in = _tile(in_channels, 128 // features.element_size())
-    tile_out = _tile(out_channels, 256 // features.element_size())
+    tile_rows, _, tile_out = tiles = _tiles(in_channels, out_channels, features.dtype)
     grid = (triton.cdiv(kernel_map.out_rows, tile_rows), triton.cdiv(out_channels, tile_out))
     with torch.cuda.device_of(out):
         _gather_multiply[grid](
             features.contiguous(),
-            weight,
+            weight.contiguous(),  # in float32, reading transposed weights costs far more than this copy
             kernel_map.table.contiguous(),
             out,
             kernel_map.out_rows,
-            *weight.stride(),
-            **_constants(weight.shape, (tile_rows, tile_in, tile_out), features.dtype),
+            **_constants(weight.shape, tiles, features.dtype),
         )
     return out
 
@@ -64,7 +61,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     if features.dtype not in DTYPES or not kernel_map.out_rows:
         return reference.weight_gradient(features, gradient, kernel_map)
     shape = volume, in_channels, out_channels = kernel_map.volume, features.shape[1], gradient.shape[1]
-    tile_rows, tile_in, tile_out = 128 // features.element_size(), _tile(in_channels, 64), _tile(out_channels, 64)
+    tile_rows, tile_in, tile_out = _tiles(in_channels, out_channels, features.dtype)
     tiles = volume * triton.cdiv(in_channels, tile_in) * triton.cdiv(out_channels, tile_out)
     splits = min(triton.cdiv(_PROGRAMS, tiles), triton.cdiv(kernel_map.out_rows, 4 * tile_rows))
     partial_sums = features.new_empty((splits, *shape), dtype=torch.float32)
@@ -80,9 +77,11 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     return partial_sums.sum(0).to(features.dtype)
 
 
-def _tile(channels: int, largest: int) -> int:
-    """`tl.dot` takes powers of two from 16."""
-    return min(max(triton.next_power_of_2(channels), 16), largest)
+def _tiles(in_channels: int, out_channels: int, dtype: torch.dtype) -> tuple[int, int, int]:
+    """Rows, input and output channels, as timed on an H200. `tl.dot` takes powers of two from 16."""
+    widest = 128 // dtype.itemsize
+    tile_in, tile_out = (min(max(triton.next_power_of_2(n), 16), widest) for n in (in_channels, out_channels))
+    return 128 if max(in_channels, out_channels) <= 32 else 64, tile_in, tile_out
 
 
 def _constants(weight_shape: tuple[int, ...], tiles: tuple[int, int, int], dtype: torch.dtype) -> dict[str, Any]:
@@ -114,9 +113,6 @@ def _gather_multiply(
     table,
     out,
     out_rows,
-    STRIDE_OFFSET: tl.constexpr,
-    STRIDE_IN: tl.constexpr,
-    STRIDE_OUT: tl.constexpr,
     VOLUME: tl.constexpr,
     IN: tl.constexpr,
     OUT: tl.constexpr,
@@ -129,21 +125,17 @@ def _gather_multiply(
     rows = tl.program_id(0).to(tl.int64) * TILE_ROWS + tl.arange(0, TILE_ROWS)
     outs = tl.program_id(1).to(tl.int64) * TILE_OUT + tl.arange(0, TILE_OUT)
     total = tl.zeros((TILE_ROWS, TILE_OUT), tl.float32)
-    for _ in range(VOLUME):
-        sources = tl.load(table + rows, mask=rows < out_rows, other=-1)
-        if tl.max(sources) >= 0:
-            gathered = features + sources.to(tl.int64)[:, None] * IN
-            for first in range(0, IN, TILE_IN):
-                ins = first + tl.arange(0, TILE_IN).to(tl.int64)
-                x = tl.load(gathered + ins[None, :], mask=(sources >= 0)[:, None] & (ins < IN)[None, :], other=0.0)
-                w = tl.load(
-                    weight + ins[:, None] * STRIDE_IN + outs[None, :] * STRIDE_OUT,
-                    mask=(ins < IN)[:, None] & (outs < OUT)[None, :],
-                    other=0.0,
-                )
-                total = tl.dot(x, w, total, input_precision=PRECISION)
-        table += out_rows
-        weight += STRIDE_OFFSET
+    IN_TILES: tl.constexpr = (IN + TILE_IN - 1) // TILE_IN
+    # One loop with no branch, so that its loads are pipelined. That gains more than skipping empty offsets would.
+    for step in range(VOLUME * IN_TILES):
+        k = tl.cast(step // IN_TILES, tl.int64)
+        ins = step % IN_TILES * TILE_IN + tl.arange(0, TILE_IN)
+        sources = tl.load(table + k * out_rows + rows, mask=rows < out_rows, other=-1)
+        gathered = features + sources.to(tl.int64)[:, None] * IN
+        x = tl.load(gathered + ins[None, :], mask=(sources >= 0)[:, None] & (ins < IN)[None, :], other=0.0)
+        weight_rows = weight + k * IN * OUT + ins[:, None] * OUT
+        w = tl.load(weight_rows + outs[None, :], mask=(ins < IN)[:, None] & (outs < OUT)[None, :], other=0.0)
+        total = tl.dot(x, w, total, input_precision=PRECISION)
     tl.store(out + rows[:, None] * OUT + outs[None, :], total, mask=(rows < out_rows)[:, None] & (outs < OUT)[None, :])
 
 
@@ -172,11 +164,10 @@ def _gather_outer_product(
     for row_tile in range(tl.program_id(1), tl.cdiv(out_rows, TILE_ROWS), tl.num_programs(1)):
         rows = tl.arange(0, TILE_ROWS).to(tl.int64) + row_tile * TILE_ROWS
         sources = tl.load(table + k * out_rows + rows, mask=rows < out_rows, other=-1)
-        if tl.max(sources) >= 0:
-            present = (sources >= 0)[:, None]
-            gathered = features + sources.to(tl.int64)[:, None] * IN
-            x = tl.load(gathered + ins[None, :], mask=present & (ins < IN)[None, :], other=0.0)
-            g = tl.load(gradient + rows[:, None] * OUT + outs[None, :], mask=present & (outs < OUT)[None, :], other=0.0)
-            total = tl.dot(tl.trans(x), g, total, input_precision=PRECISION)
+        present = (sources >= 0)[:, None]
+        gathered = features + sources.to(tl.int64)[:, None] * IN
+        x = tl.load(gathered + ins[None, :], mask=present & (ins < IN)[None, :], other=0.0)
+        g = tl.load(gradient + rows[:, None] * OUT + outs[None, :], mask=present & (outs < OUT)[None, :], other=0.0)
+        total = tl.dot(tl.trans(x), g, total, input_precision=PRECISION)
     place = ((split * VOLUME + k) * IN + ins[:, None]) * OUT + outs[None, :]
     tl.store(partial_sums + place, total, mask=(ins < IN)[:, None] & (outs < OUT)[None, :])

@@ -30,7 +30,7 @@ def interpret():
 
 
 def random_map(volume, in_rows, out_rows):
-    """Every third offset is empty, and the next one is empty for the first 64 rows, which is a whole tile."""
+    """Every third offset is empty, and the next one is empty for the first 64 rows."""
     table = torch.stack([torch.randperm(2 * max(in_rows, out_rows))[:out_rows] for _ in range(volume)])
     table[table >= in_rows] = -1
     table[1::3] = -1
