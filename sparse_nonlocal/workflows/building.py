@@ -48,7 +48,7 @@ def build_network(config: TrainConfig, runtime: Runtime, device: torch.device, c
     if settings.network == "unet":
         model = UNet(engine, channels, classes, **shape)
     else:
-        shape |= settings.model_dump(include={"bottleneck", "dropout", "pooled_stages"})
+        shape |= settings.model_dump(include={"bottleneck", "dropout", "pooled_stages", "head_width"})
         model = ResNet(engine, channels, classes, **shape)
     return Network(model.to(device), engine.SparseTensor, runtime.precision)
 

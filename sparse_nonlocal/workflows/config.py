@@ -23,12 +23,13 @@ class ModelSettings(Section):
     bottleneck: bool
     dropout: Fraction
     pooled_stages: PositiveInt = 1
+    head_width: Annotated[int, Field(ge=0, le=8192)] = 0
     attention_stages: list[PositiveInt]
 
     @model_validator(mode="after")
     def _check(self) -> "ModelSettings":
-        if self.network == "unet" and (self.bottleneck or self.dropout or self.pooled_stages > 1):
-            raise ValueError("the U-Net has no bottleneck blocks, no dropout and no pooled stages")
+        if self.network == "unet" and (self.bottleneck or self.dropout or self.pooled_stages > 1 or self.head_width):
+            raise ValueError("the U-Net has no bottleneck, dropout, pooled_stages or head_width")
         return self
 
 

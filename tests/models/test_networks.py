@@ -115,6 +115,16 @@ def test_the_head_sees_the_mean_and_maximum_of_each_pooled_stage(engine, clouds)
         assert_close(logits, model.head(torch.cat([part for f in stages for part in (f.mean(0), f.amax(0))])))
 
 
+def test_a_hidden_layer_stands_between_the_pooling_and_the_head(engine, clouds):
+    x = engine.SparseTensor(*clouds)
+    model = ResNet(engine, 3, CLASSES, head_width=7, dropout=0, **TINY).double()
+    last = model.encoder(x)[-1]
+    samples = [last.F[last.C[:, 0] == sample] for sample in last.C[:, 0].unique()]
+    hidden = torch.stack([torch.cat([f.mean(0), f.amax(0)]) for f in samples]) @ model.hidden[0].weight.T
+    assert hidden.shape[1] == 7
+    assert_close(model(x), model.head(((hidden - hidden.mean(0)) / (hidden.var(0, False) + 1e-5).sqrt()).relu()))
+
+
 def test_an_empty_input_is_refused_before_minkowski_can_crash(engine, build):
     x = engine.SparseTensor(torch.zeros(0, 3, dtype=torch.float64), torch.zeros(0, 4, dtype=torch.int32))
     with pytest.raises(UserError, match="no voxels"):
