@@ -2,11 +2,10 @@
 data:
   name: modelnet40
   points: 1024
-  val_fraction: 0.05
+  val_fraction: 0.1
   voxel_size: 0.1
   features: [xyz, offset, moments]
-  augment:
-    - { _target_: sparse_nonlocal.data.transforms.Rotate, steps: 4 }
+  augment: # no turns: most shapes of a class face one way, and turning them costs two points
     - { _target_: sparse_nonlocal.data.transforms.Mirror }
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.9, high: 1.1 }
     - { _target_: sparse_nonlocal.data.transforms.Shift, distance: 0.05 }
@@ -19,7 +18,7 @@ model:
 optim:
   lr: 2.0e-3
 train:
-  epochs: 30
+  epochs: 10
   batch_size: 32
   label_smoothing: 0.2
   validate_every: 5 # seldom, or the small validation split's noise picks an unfinished epoch
