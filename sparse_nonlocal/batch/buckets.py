@@ -1,21 +1,19 @@
 """Attention within groups of rows, run as a few dense batches. Internal."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.errors import UserError
 
 MAX_VOXELS = 250_000
 SMALL_ON_CPU, SMALL_ON_GPU = 64, 256
-# Not cuDNN's, which builds a plan for each new shape, and so for nearly every batch.
-BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 # Queries, keys and values as [groups, heads, length, width], and which keys are real as [groups, length] (None: all).
 DenseAttention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
@@ -35,8 +33,19 @@ def softmax_attention(q: Tensor, k: Tensor, v: Tensor, queries: Groups, keys: Gr
     width = max(q.shape[-1], value_width)
     width += -width % 8
     q, k, v = (F.pad(t, (0, width - t.shape[-1])) if t.shape[-1] < width else t for t in (q, k, v))
-    with sdpa_kernel(BACKENDS):
+    with _without_cudnn():
         return run_in_buckets(partial(_fused, scale=scale), q, k, v, queries, keys)[..., :value_width]
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """It builds a plan for each new shape, so for nearly every batch. The caller's choice among the others stands."""
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(enabled)
 
 
 def _fused(q: Tensor, k: Tensor, v: Tensor, real: Tensor | None, scale: float) -> Tensor:
