@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from sparse_nonlocal.attention.adding import add_attention
     from sparse_nonlocal.export.graph import export_onnx
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Run", "add_attention", "evaluate", "export_onnx", "train"]
 _HOMES = {"add_attention": "attention.adding", "export_onnx": "export.graph"}
 

@@ -1,4 +1,4 @@
-"""The files in defaults/: each command's values, the options of each group, and the shipped experiments."""
+"""The files in configs/: each command's values, the options of each group, and the shipped experiments."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import Any
 
 import yaml
 
-DEFAULTS = Path(__file__).with_name("defaults")
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the folder inside the package. In a checkout it lies beside the package.
+DEFAULTS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.with_name("configs")
 GROUPS = ("model", "attention", "data", "loss", "optim")
 OWN = "own"  # the option for a class of the user's
 _OPTION_OF_KIND = {

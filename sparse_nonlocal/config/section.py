@@ -10,7 +10,7 @@ Values = dict[str, Any]
 
 
 class Section(BaseModel):
-    """Values and explanations live in defaults/. A key added after a release needs a default here too."""
+    """Values and explanations live in configs/. A key added after a release needs a default here too."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 

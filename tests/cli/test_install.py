@@ -23,7 +23,8 @@ def run(*words, **options):
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_an_installed_copy_trains_and_evaluates(kind, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT / "sparse_nonlocal", source / "sparse_nonlocal", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("sparse_nonlocal", "configs"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     if kind == "wheel":
@@ -36,13 +37,15 @@ def test_an_installed_copy_trains_and_evaluates(kind, tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, package)
     shutil.rmtree(source)
 
-    def module_files(folder, kinds=(".py", ".yaml")):
-        return {path.relative_to(folder) for path in (folder / "sparse_nonlocal").rglob("*") if path.suffix in kinds}
+    def files(folder, pattern):
+        return {path.relative_to(folder) for path in folder.rglob(pattern)}
 
-    assert module_files(site) == module_files(ROOT)
+    assert files(site / "sparse_nonlocal", "*.py") == files(ROOT / "sparse_nonlocal", "*.py")
+    assert files(site / "sparse_nonlocal/configs", "*.yaml") == files(ROOT / "configs", "*.yaml")
+    assert files(ROOT / "sparse_nonlocal", "*.yaml") == set()
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "SNL_KERNELS": "reference"}}
     where = run(sys.executable, "-c", "from sparse_nonlocal.config.presets import DEFAULTS; print(DEFAULTS)", **there)
-    assert Path(where.strip()) == site / "sparse_nonlocal/config/defaults"
+    assert Path(where.strip()) == site / "sparse_nonlocal/configs"
     run(site / "bin/snl-train", *TINY, "train.epochs=1", "data.voxel_size=0.3", "output=run", **there)
     run(site / "bin/snl-eval", "checkpoint=run/best.pt", **there)
     assert metrics(tmp_path / "run/eval_test")["count"] == 180
