@@ -44,6 +44,7 @@ class Checkpoint(BaseModel):
     codes: list[int]  # each class's code in the user's labels
     field_statistics: dict[str, list[float]]
     fingerprints: dict[str, str]  # of each split's list of files
+    digests: dict[str, str] = {}  # of the content of each training and validation file, with its label files
     preparation: Preparation = {}
     traits: Extremes = {}
     placements: list[dict[str, Width]] = []  # of the blocks that `attention.after` adds

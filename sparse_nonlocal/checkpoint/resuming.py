@@ -5,6 +5,8 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.errors import UserError
 
+_NAMES_SHOWN = 3
+
 
 def require_resumable(config: TrainConfig, resumed: Checkpoint) -> None:
     now, before = config.as_stored(epochs=None).flattened(), resumed.config.flattened()
@@ -24,3 +26,9 @@ def require_same_data(now: Checkpoint, resumed: Checkpoint) -> None:
             raise UserError(
                 f"Cannot resume: the files of the {split} split have changed. To start a new run, use init_from=FILE."
             )
+    if edited := [name for name, digest in now.digests.items() if resumed.digests.get(name, digest) != digest]:
+        names = ", ".join(edited[:_NAMES_SHOWN]) + (", ..." if len(edited) > _NAMES_SHOWN else "")
+        raise UserError(
+            f"Cannot resume: the content of {len(edited):,} of the training and validation files, or of their label "
+            f"files, has changed: {names}. Restore them, or start a new run with init_from=FILE."
+        )

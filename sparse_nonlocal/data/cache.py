@@ -2,6 +2,7 @@
 
 An entry is a dataclass of a `cloud`, further arrays and a small `summary`, which an index repeats. It is read for its
 checksums only if it has been touched since it was written, so a launch with a warm cache takes no lock and opens none.
+The summary of a file's entry has the `digest` of its sources' content, so no later launch reads those either.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -28,8 +29,9 @@ from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.storage import is_intact, save_tensors, write_text
 
 log = logging.getLogger(__name__)
-VERSION = 4  # raise it whenever preparing a file gives another result
+VERSION = 5  # raise it whenever preparing a file gives another result
 INDEX = "index.json"  # of each entry: its size and times when it was last known to be whole, and its summary
+DIGEST_LENGTH = 16  # hexadecimal digits. Each checkpoint holds a digest for every file.
 _BYTES_PER_JOB = 8 * 10**6  # less than this is read before another process has started
 
 Prepared = TypeVar("Prepared")
@@ -117,7 +119,7 @@ def _build_all(
 def _build(prepare: Callable[..., Any], sources: Sources, entry: Path, parent: int) -> BadFileError | None:
     end_with_parent(parent)
     try:
-        _save(entry, prepare(*sources))
+        _save(entry, prepare(*sources), digest=_content_digest(sources))
     except BadFileError as error:
         return type(error)(str(error))  # without the traceback, which holds the file's arrays
     return None
@@ -127,12 +129,12 @@ def _folder(key: object) -> Path:
     return cache_folder("clouds") / _digest([VERSION, key])
 
 
-def _save(entry: Path, prepared: Any) -> None:
+def _save(entry: Path, prepared: Any, **notes: str) -> None:
     arrays = dict(vars(prepared))
     cloud, summary = arrays.pop("cloud"), arrays.pop("summary")
     arrays |= {"points": cloud.points, **{f"field.{name}": values for name, values in cloud.fields.items()}}
     tensors = {name: torch.from_numpy(np.asarray(array, order="C")) for name, array in arrays.items()}
-    save_tensors(entry, tensors | {"summary": summary})
+    save_tensors(entry, tensors | {"summary": summary | notes})
 
 
 def _doubtful(entries: list[Path], index: Index) -> list[Path]:
@@ -161,6 +163,16 @@ def _stamp(path: Path) -> list[int]:
 def _identity(path: Path, real_folder: Callable[[str], str]) -> list[object]:
     folder, name = os.path.split(path)
     return [real_folder(folder), name, *_stamp(path)]
+
+
+def _content_digest(sources: Sources) -> str:
+    """The same for a copy of the files, wherever it lies."""
+    content = hashlib.sha256()
+    for path in sources:
+        with suppress(FileNotFoundError), path.open("rb") as file:  # a benchmark may name a file that it did not need
+            while block := file.read(2**20):
+                content.update(block)
+    return content.hexdigest()[:DIGEST_LENGTH]
 
 
 def _digest(value: object) -> str:

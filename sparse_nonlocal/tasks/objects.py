@@ -1,5 +1,6 @@
 """A class for each whole cloud."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch.utils.data import get_worker_info
 
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.data import ObjectSettings
-from sparse_nonlocal.data.cache import Entry, open_entry
+from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, open_entry
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.geometry.grid import unit_mistake
@@ -105,6 +106,8 @@ class Objects(Task[ObjectSettings, LabelledObject]):
 
     def _prepare_row(self, item: Item) -> Object:
         points = self.catalog.points[item.name]
+        if self.settings.root:  # synthetic shapes have no file to edit, and another CPU may round them otherwise
+            self.digests[item.name] = hashlib.sha256(points.tobytes()).hexdigest()[:DIGEST_LENGTH]
         if not self.preparation:  # a checkpoint of release 0.1.0, which learned from the first points
             points = points[: self.settings.points]
         try:

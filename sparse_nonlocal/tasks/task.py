@@ -96,6 +96,7 @@ class Task(ABC, Generic[S, E]):
         """`preparation` is a checkpoint's. Without it, the task settles that from its own data."""
         self.settings = settings
         self._stored_preparation = preparation
+        self.digests: dict[str, str] = {}  # of the content of each file that has been prepared, by its item's name
 
     @property
     def preparation(self) -> Preparation:
@@ -204,7 +205,10 @@ class Task(ABC, Generic[S, E]):
             files = [sources(Path(str(self.settings.root), item.name)) for item in items]
             results = prepare_all(files, steps.prepare_file, key, self.settings.jobs)
         self._report_bad_files([result for result in results if isinstance(result, BadFileError)])
-        return {item: result for item, result in zip(items, results, strict=True) if isinstance(result, Entry)}
+        entries = {item: result for item, result in zip(items, results, strict=True) if isinstance(result, Entry)}
+        if not own:  # whose clouds may be sampled anew at each launch
+            self.digests |= {item.name: entry.summary["digest"] for item, entry in entries.items()}
+        return entries
 
     def _tell_passed_over(self) -> None:
         if self.catalog.listing:

@@ -155,6 +155,7 @@ def _checkpoint_template(
         codes=dataset.classes.codes,
         field_statistics=batches.sampling.voxelizer.statistics,
         fingerprints={split: fingerprint(members, split) for split, members in items.items()},
+        digests=batches.task.digests,
         preparation=batches.task.preparation,
         traits=extremes(example.traits for example in dataset.split("train", "val")),
     )

@@ -7,11 +7,13 @@ import subprocess
 import sys
 import time
 
+import h5py
+import numpy as np
 import pytest
 
 from sparse_nonlocal.training.trainer import Trainer
-from tests.commands import assert_same_weights, curve, metrics, on_objects, on_scenes, refusal, snl, start, stored
-from tests.toy_data import write_objects
+from tests.commands import TINY, assert_same_weights, curve, metrics, on_objects, on_scenes, refusal, snl, start, stored
+from tests.toy_data import toy_scene, write_objects
 
 LONG = ["train.epochs=16", "train.log_every=1", "train.average_decay=0.9", "train.validate_every=4"]
 KILLED_WHILE_SAVING = """
@@ -133,3 +135,43 @@ def test_data_may_move_but_not_change(object_run, tmp_path):
     snl("train", "resume=auto", f"output={run}", f"data.root={root}")
     (root / "cube/train/0.xyz").unlink()
     assert "train split have changed" in refusal("train", "resume=auto", f"output={run}")
+
+
+def write_labelled_scenes(root):
+    for number, name in enumerate(("train/a", "val/b", "test/c")):
+        points, codes = toy_scene(np.random.default_rng(number), 500)
+        (root / name).parent.mkdir(parents=True)
+        np.savetxt(root / f"{name}.xyz", points, "%.3f")
+        np.savetxt(root / f"{name}.labels", codes, "%d")
+
+
+def edit_in_place(path):
+    """One digit changes, while the size and the time of modification stay."""
+    status, content = path.stat(), path.read_bytes()
+    path.write_bytes(content.replace(b"2", b"6", 1))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("edited", ["train/a.xyz", "train/a.labels", "val/b.xyz", "val/b.labels"])
+def test_a_file_that_was_edited_in_place_is_refused_by_name(tmp_path, edited):
+    root, resume = tmp_path / "data", ["resume=auto", f"output={tmp_path / 'run'}"]
+    write_labelled_scenes(root)
+    snl("train", *TINY, "data=scenes", f"data.root={root}", "data.voxel_size=0.5", "train.epochs=1", *resume)
+    copy = shutil.copytree(root, tmp_path / "copy", copy_function=shutil.copy)
+    edit_in_place(root / edited)
+    assert f"has changed: {edited.partition('.')[0]}.xyz." in refusal("train", *resume, "train.epochs=2")
+
+    edit_in_place(copy / "test/c.xyz")  # which the run never read
+    snl("train", *resume, "train.epochs=2", f"data.root={copy}")
+    assert metrics(tmp_path / "run")["training"]["steps"] == steps_done(tmp_path / "run") > 1
+
+
+def test_an_edited_object_of_an_hdf5_file_is_refused(tmp_path):
+    resume = ["resume=auto", f"output={tmp_path / 'run'}"]
+    with h5py.File(tmp_path / "train.h5", "w") as file:
+        file["data"], file["label"] = np.random.default_rng(0).random((10, 50, 3)), [0, 1] * 5
+    snl("train", *on_objects(tmp_path), "data.test_fraction=0", "train.epochs=1", *resume)
+    snl("train", *resume, "train.epochs=2")
+    with h5py.File(tmp_path / "train.h5", "r+") as file:
+        file["data"][3, 0, 0] = 0.5
+    assert "has changed: train.h5:3." in refusal("train", *resume, "train.epochs=3")

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import signal
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from tests.toy_data import load, toy_scene, write_las, write_objects
+from tests.toy_data import load, task, toy_scene, write_las, write_objects
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="reads Linux's /proc")
 STUCK_WORKERS = """
@@ -113,3 +114,19 @@ def test_stopping_the_preparation_leaves_no_process(tmp_path, victim, number, st
     if status > 0:
         assert "data.jobs" in errors
         assert "Traceback" not in errors
+
+
+def test_a_warm_cache_knows_the_digests_without_opening_the_files(tmp_path, monkeypatch):
+    root = write_objects(tmp_path / "data", [("train", 2)], ["cube"])
+
+    def digests():
+        objects = task("folder", root)
+        objects.prepare(["train", "val", "test"])
+        return objects.digests
+
+    expected = {f"cube/train/{p.name}": hashlib.sha256(p.read_bytes()).hexdigest()[:16] for p in root.rglob("*.xyz")}
+    assert digests() == expected
+    opened, open_path = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *a, **k: opened.append(path) or open_path(path, *a, **k))
+    assert digests() == expected
+    assert [path for path in opened if path.is_relative_to(root)] == []
