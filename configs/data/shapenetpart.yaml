@@ -62,5 +62,6 @@ features: [offset, nx, ny, nz]
 augment:
   - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.85, high: 1.15, per_axis: true }
 max_voxels: 16000
+split_by: name # a folder is a category, which every split needs
 val_fraction: 0.0
 test_fraction: 0.0

@@ -118,3 +118,37 @@ def test_predicting_reads_only_the_suffixes_that_it_is_given(scene_run, tmp_path
         write_las(tmp_path / "in" / name, *toy_scene(np.random.default_rng(0), 300))
     predict(scene_run, tmp_path / "in", tmp_path / "out", "data.suffixes=[.las]")
     assert [path.name for path in (tmp_path / "out").glob("*.la?")] == ["b.las"]
+
+
+def folders_of(found):
+    return {split: {name.rpartition("/")[0] for name in names} for split, names in found.items()}
+
+
+@pytest.mark.parametrize(("name", "above"), [("scenes", [""]), ("scenes", ["train/"]), ("folder", ["car/", "van/"])])
+@pytest.mark.parametrize("drives", [3, 10])
+def test_by_default_no_folder_lies_in_two_drawn_splits(tmp_path, caplog, name, above, drives):
+    touched(tmp_path, *(f"{top}drive_{d}/{n}.xyz" for top in above for d in range(drives) for n in range(10)))
+    with caplog.at_level("INFO", "sparse_nonlocal"):
+        folders = folders_of(splits(name, tmp_path))
+    counts = {"train": drives - 2, "val": 1, "test": 1}
+    assert {split: len(found) for split, found in folders.items()} == {s: n * len(above) for s, n in counts.items()}
+    assert [message.partition(",")[0] for message in caplog.messages] == ["Drew test and val as whole folders"]
+
+
+@pytest.mark.parametrize(
+    ("name", "folders"), [("scenes", [""]), ("scenes", ["a/", "b/"]), ("folder", ["a/", "b/", "c/"])]
+)
+def test_with_too_few_folders_files_are_drawn(tmp_path, name, folders):
+    touched(tmp_path, *(f"{folder}{n}.{s}" for folder in folders for n in range(10) for s in ("xyz", "ply")))
+    assert splits(name, tmp_path) == splits(name, tmp_path, split_by="name")
+
+
+def test_each_class_is_in_every_split_though_only_some_have_enough_folders(tmp_path):
+    touched(tmp_path, *(f"{folder}/{n}.xyz" for folder in ("a/0", "a/1", "a/2", "b/0", "c") for n in range(5)))
+    for folders in folders_of(splits("folder", tmp_path)).values():
+        assert sorted(folder[0] for folder in folders) == ["a", "b", "c"]
+
+
+def test_a_folder_with_most_of_the_files_is_trained_on(tmp_path):
+    touched(tmp_path, "a/0.xyz", "b/0.xyz", *(f"long/{n}.xyz" for n in range(10)))
+    assert all(folders_of(splits("scenes", tmp_path, seed=seed))["train"] == {"long"} for seed in range(8))

@@ -14,6 +14,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.sources.layouts import Item
+from sparse_nonlocal.data.sources.listing import SPLIT_NAMES
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -26,13 +27,9 @@ def list_files(splits: Mapping[Any, list[str]], root: Path) -> list[Path]:
 
 def with_given_splits(items: list[Item], splits: Mapping[Any, list[str]], root: Path) -> list[Item]:
     """Unless `train` is among `splits`, it gets all other items. Otherwise those are left out."""
-    by_spelling: dict[str, set[int]] = defaultdict(set)
-    for index, item in enumerate(items):
-        for spelling in _spellings(item.name):
-            by_spelling[spelling].add(index)
-    chosen: dict[int, str] = {}
+    by_spelling, chosen = indices_by_spelling(items), dict[int, str]()
     for split, entries in splits.items():
-        for entry in [line for given in entries for line in _lines(given, root)]:
+        for entry in [line for given in entries for line in names_in(given, root)]:
             spellings = [entry] if entry in by_spelling else fnmatch.filter(by_spelling, entry)
             if not spellings:
                 raise UserError(
@@ -46,6 +43,14 @@ def with_given_splits(items: list[Item], splits: Mapping[Any, list[str]], root: 
     return [items[index]._replace(split=chosen.get(index, "train")) for index in kept]
 
 
+def indices_by_spelling(items: list[Item]) -> dict[str, set[int]]:
+    found = defaultdict(set)
+    for index, item in enumerate(items):
+        for spelling in _spellings(item.name):
+            found[spelling].add(index)
+    return dict(found)
+
+
 def _spellings(name: str) -> set[str]:
     """Its path and its own name, with and without the suffix, and the same of each folder that it is in."""
     parts = name.split("/")
@@ -53,7 +58,8 @@ def _spellings(name: str) -> set[str]:
     return {*paths, *parts, name.rpartition(".")[0], parts[-1].rpartition(".")[0]} - {""}
 
 
-def _lines(entry: str, root: Path) -> list[str]:
+def names_in(entry: str, root: Path) -> list[str]:
+    """The entry itself, or the lines of the list that it names."""
     lines = [entry]
     if entry.startswith(LIST_MARK):
         with naming_file(path := root / entry[1:]):
@@ -72,10 +78,37 @@ def group_rule(split_by: str) -> Callable[[str], str]:
 
     def matched(name: str) -> str:
         if not (match := re.search(split_by, name)):
-            raise UserError(f"data.split_by: {split_by!r} is not file, name or folder, and does not match {name}.")
+            raise UserError(f"data.split_by: {split_by!r} is not auto, file, name or folder, and does not match {name}.")
         return match[1 if match.re.groups else 0]
 
     return rules.get(split_by, matched)
+
+
+def _automatic_groups(items: list[Item], made: list[str]) -> Callable[[str], str]:
+    """Keep each folder together, in each class that has enough of them to train on one and fill the `made` splits.
+
+    A file that lies directly in the root, or in the folder of its class or split, goes by its name.
+    """
+    by_name, folder_of = group_rule("name"), group_rule("folder")
+    classes: dict[str, dict[str, str]] = defaultdict(dict)  # the group of each item
+    for name, _, class_name in items:
+        is_loose = all(part == class_name or part.lower() in SPLIT_NAMES for part in name.split("/")[:-1])
+        classes[class_name][name] = by_name(name) if is_loose else folder_of(name)
+    groups, kept, parted = {}, 0, 0
+    for members in classes.values():
+        count, names = len(set(members.values())), {name: by_name(name) for name in members}
+        groups |= members if count > len(made) else names
+        if 1 < count < len(set(names.values())):  # or the folders make no difference
+            kept, parted = (kept + count, parted) if count > len(made) else (kept, parted + count)
+    drawn = " and ".join(made)
+    if kept:
+        log.info(f"Drew {drawn} as whole folders, so that none lies in two splits. data.split_by=name draws files.")
+    if parted:
+        log.warning(
+            f"Drew {drawn} file by file from {parted:,} folders, since whole ones take {len(made) + 1}"
+            f"{' in a class' * (len(classes) > 1)}. If a folder's files are alike, give data.splits."
+        )
+    return groups.__getitem__
 
 
 def with_missing_splits(
@@ -87,10 +120,11 @@ def with_missing_splits(
     from all together.
     """
     made = [split for split, share in fractions.items() if share and all(item.split != split for item in items)]
-    groups, group_of = defaultdict(list), group_rule(split_by)
-    for index, item in enumerate(items):
-        if item.split == "train" and made:
-            groups[group_of(item.name)].append(index)
+    training = {index: item for index, item in enumerate(items) if item.split == "train" and made}
+    group_of = _automatic_groups(list(training.values()), made) if split_by == "auto" else group_rule(split_by)
+    groups = defaultdict(list)
+    for index, item in training.items():
+        groups[group_of(item.name)].append(index)
     by_class = all(len({items[index].class_name for index in group}) == 1 for group in groups.values())
     pools = defaultdict(list)
     for group in groups.values():
@@ -98,11 +132,14 @@ def with_missing_splits(
     items, random = list(items), np.random.default_rng(seed)
     for _, members in sorted(pools.items()):
         pool = random.permutation(len(members)).tolist()
+        if split_by == "auto":  # a folder with most of the files goes to the front, which is never drawn
+            half = sum(map(len, members)) / 2
+            pool.sort(key=[len(group) <= half for group in members].__getitem__)
         for split in made:
             for _ in range(min(max(round(fractions[split] * len(pool)), 1), len(pool) - 1)):
                 for index in members[pool.pop()]:
                     items[index] = items[index]._replace(split=split)
-    if split_by not in ("file", "name") and (empty := [s for s in made if all(item.split != s for item in items)]):
+    if split_by not in ("auto", "file", "name") and (empty := [s for s in made if all(i.split != s for i in items)]):
         log.warning(
             f"data.split_by={split_by} gives too few groups ({len(groups):,}) to draw {' and '.join(empty)} from. "
             "Choose smaller groups, or give data.splits."
