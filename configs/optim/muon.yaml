@@ -1,6 +1,6 @@
 name: muon # follows from optim=
 lr: 8.0e-3 # the peak: the rate rises in a line, then falls to zero along a cosine
-warmup: 0.1 # the share of the steps in which it rises
+warmup: 0.1 # the share of the steps in which it rises; 0 with a schedule
 momentum: 0.95 # of the convolutions' kernels; the other parameters follow AdamW
 weight_decay: 0.05 # of matrices; norms, biases and gamma have none
 rates: null # other peaks for some modules or parameters, as {pattern: lr}

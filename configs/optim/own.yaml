@@ -1,6 +1,6 @@
 _target_: null # is called as Optimizer(groups, lr=lr, **options); further keys are those options
 lr: 1.0e-3 # the peak: the rate rises in a line, then falls to zero along a cosine
-warmup: 0.05 # the share of the steps in which it rises
+warmup: 0.05 # the share of the steps in which it rises; 0 with a schedule
 weight_decay: 0.0 # of matrices; norms, biases and gamma have none
 rates: null # other peaks for some modules or parameters, as {pattern: lr}
 frozen: [] # patterns of modules or parameters that stay as they are, with their norms' statistics

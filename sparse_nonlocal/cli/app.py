@@ -1,6 +1,5 @@
 """What the commands share: showing the config, or doing the work once or for each job of a sweep."""
 
-import logging
 import sys
 from collections.abc import Sequence
 
@@ -14,8 +13,6 @@ from sparse_nonlocal.cli.messages import explaining, show_log
 from sparse_nonlocal.cli.showing import show_config, show_help
 from sparse_nonlocal.cli.sweeps import Work, run_sweep
 from sparse_nonlocal.errors import UserError
-
-log = logging.getLogger(__name__)
 
 
 def run_command(command: str, work: Work, words: Sequence[str] | None) -> None:
@@ -48,7 +45,7 @@ def run_command(command: str, work: Work, words: Sequence[str] | None) -> None:
         elif composer.swept:
             setting = unescaped(composer.swept[0].input_line)
             raise UserError(f"{setting}: write a list as [a,b], or add --multirun for one run with each value.")
+        elif config.hydra.run.dir != ".":
+            raise UserError("hydra.run.dir has no effect on where results go. Write output=FOLDER instead.")
         else:
-            if arguments.value("hydra.run.dir"):
-                log.warning("hydra.run.dir has no bearing on where results go. That is output=FOLDER.")
             hydra.run(name, job, composer.overrides)

@@ -4,6 +4,7 @@ Hydra composes the files, and runs the jobs. Plain `key=value` settings are pars
 since they may name keys that only a checkpoint brings.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from sparse_nonlocal.cli.arguments import Arguments, unescaped
-from sparse_nonlocal.cli.config_file import read_config_file, split_choices
+from sparse_nonlocal.cli.config_file import as_stored_run, read_config_file, split_choices
 from sparse_nonlocal.config.presets import DEFAULTS, GROUPS
 from sparse_nonlocal.config.request import Change, Request, as_literal
 from sparse_nonlocal.config.section import Values
+from sparse_nonlocal.config.unused import PLACEMENT_KEYS
 from sparse_nonlocal.errors import UserError
 
 # The option that a key starts from, unless one is chosen. It does not outweigh a checkpoint's, as a choice would.
@@ -45,10 +47,15 @@ class Composer:
         words = self._parsed(arguments.overrides())
         typed = [_change(word) for word in words if self.is_plain(word) and not word.is_sweep_override()]
         typed += [Change(key, as_literal(value)) for key, value in (keywords or {}).items()]
-        choices, content, lists = split_choices(
-            read_config_file(file, folders) if file else {}, arguments, typed, self.groups
-        )
-        self._changes = [*lists, *typed]
+        content = read_config_file(file, folders) if file else {}
+        stored = as_stored_run(content) if self.groups else None
+        choices, content, self._whole, set_aside = split_choices(stored or content, arguments, typed, self.groups)
+        self._typed, self._repeats_a_run = typed, bool(stored)
+        self._file_chose_none = "attention=none" in choices and "attention.name" not in _keys(typed)
+        self._notes = [
+            f"{choice} starts from its own settings. Set aside from config={file}: {', '.join(keys)}."
+            for choice, keys in set_aside.items()
+        ]
         ConfigStore.instance().store("config_file", content, package="_global_")
         ConfigStore.instance().store("no_defaults", {"defaults": [*({g: None} for g in self.groups), "config_file"]})
 
@@ -74,8 +81,19 @@ class Composer:
         if self.config_name == self.command:
             named = self.compose("no_defaults", [str(o.input_line) for o in options if o.key_or_group not in choices])
         choices = {group: option for group, option in choices.items() if group not in self._assumed}
-        changes = [*self._changes, *(_change(override) for override in overrides if self.is_plain(override))]
-        return Request(_values(composed), _values(named), choices, changes)
+        typed = [*self._typed, *(_change(override) for override in overrides if self.is_plain(override))]
+        is_baseline = "attention" in choices and OmegaConf.select(composed, "attention.name") == "none"
+        given = self._given(_values(named), typed, is_baseline)
+        return Request(_values(composed), _values(named), choices, [*self._whole, *typed], given, self._notes)
+
+    def _given(self, files: Values, typed: list[Change], is_baseline: bool) -> set[str]:
+        """The keys that must take effect. A complete config has every key, used or not, so none of its own count."""
+        is_complete = self._repeats_a_run or self.config_name != self.command
+        in_files = set() if is_complete else _keys(Change(key, value) for key, value in files.items())
+        given = in_files | _keys(typed)
+        if is_baseline:  # attention=none is meant to switch blocks off, but a file's does not overrule the command line
+            given -= PLACEMENT_KEYS - _keys(typed) if self._file_chose_none else PLACEMENT_KEYS
+        return given
 
     def is_plain(self, override: Override) -> bool:
         """Neither the choice of a group's option, nor a setting of Hydra's own."""
@@ -114,6 +132,12 @@ def _change(override: Override) -> Change:
     if override.is_delete():
         return Change(key, action="delete")
     return Change(key, value, "add" if override.is_add() or override.is_force_add() else "set")
+
+
+def _keys(changes: Iterable[Change]) -> set[str]:
+    """With every key above them, since `train.class_weights.car=2` sets `train.class_weights`."""
+    paths = [leaf.key.split(".") for change in changes for leaf in change.leaves() if leaf.action != "delete"]
+    return {".".join(path[: end + 1]) for path in paths for end in range(len(path))}
 
 
 def _values(config: DictConfig) -> Values:

@@ -52,6 +52,8 @@ def _merged(composer: Composer, config: DictConfig) -> DictConfig:
         inherited = find_start(paths_of(request)).settings()
     merged = request.merged(inherited)
     check_given(COMMAND_CONFIGS[composer.command], OmegaConf.to_container(merged))
+    if composer.command == "train" and not composer.swept:  # the jobs of a sweep have other values than these
+        request.check_effect(inherited)
     return merged
 
 

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from sparse_nonlocal.cli.arguments import key_of, quoted, unescaped
@@ -41,7 +43,18 @@ def run_sweep(composer: Composer, config: DictConfig, work: Work) -> None:
         if "direction" in config.hydra.sweeper:
             defaults.append("hydra.sweeper.direction=maximize")  # Optuna's default would seek the worst score
         overrides = [_addable(override, composer, config) for override in composer.overrides]
+        if sweeper == "basic" and composer.command == "train":
+            _check_each_job(composer, overrides)
         composer.hydra.multirun(composer.config_name, job, [*defaults, *overrides])
+
+
+def _check_each_job(composer: Composer, overrides: list[str]) -> None:
+    """A setting without effect in a late job is refused now, and not after the earlier jobs have trained."""
+    (jobs,) = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(overrides), None)
+    for words in jobs:
+        request = composer.request(composer.compose(overrides=words), words)
+        if not request.value("resume") and not request.value("init_from"):  # which bring settings of their own
+            request.check_effect()
 
 
 @dataclass

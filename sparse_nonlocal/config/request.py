@@ -3,8 +3,9 @@
 From the weakest to the strongest: the defaults, a checkpoint's settings, the user's files, the command line.
 """
 
+import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -13,14 +14,16 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from sparse_nonlocal.config.checking import S, checked
-from sparse_nonlocal.config.commands import COMMAND_CONFIGS
+from sparse_nonlocal.config.commands import COMMAND_CONFIGS, TrainConfig
 from sparse_nonlocal.config.data import DATA_KEYS
 from sparse_nonlocal.config.presets import option_behind, shipped_options
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.targets import foreign_targets
+from sparse_nonlocal.config.unused import unused_settings
 from sparse_nonlocal.errors import UserError
 
+log = logging.getLogger(__name__)
 WHOLE_KEYS = {key for schema in COMMAND_CONFIGS.values() for key in keys_with(Role.WHOLE, schema)}
 
 
@@ -58,6 +61,8 @@ class Request:
     named: Values = field(default_factory=dict)  # the part of that which the user set, and so wins over a checkpoint
     choices: dict[str, str] = field(default_factory=dict)  # the option that the user chose, by group
     changes: Sequence[Change] = ()
+    given: Collection[str] = ()  # the dotted keys that the user set, each of which must take effect
+    notes: Sequence[str] = ()  # on how the layers were combined, for the run's log
 
     def resolve(self, schema: type[S], inherited: Values | None = None) -> S:
         """The checked and frozen config. `inherited` is what a checkpoint brings, which names no code untrusted."""
@@ -69,7 +74,19 @@ class Request:
                 f"The checkpoint names code outside sparse_nonlocal: {', '.join(map(ascii, sorted(untrusted)))}. "
                 "If you trust it and whoever made the checkpoint, add trust_code=true."
             )
+        if isinstance(config, TrainConfig):
+            self._refuse_unused(config, inherited)
+        for note in self.notes:
+            log.info(note)
         return config
+
+    def check_effect(self, inherited: Values | None = None) -> None:
+        """Refuse settings without effect ahead of a training job. Other mistakes, and gaps, are left to `resolve`."""
+        try:
+            config = checked(TrainConfig, OmegaConf.to_container(self.merged(inherited), resolve=True))
+        except (UserError, OmegaConfBaseException):
+            return
+        self._refuse_unused(config, inherited)
 
     def merged(self, inherited: Values | None = None) -> DictConfig:
         """All the layers, not yet checked."""
@@ -94,6 +111,14 @@ class Request:
             with suppress(UserError):  # it may be meant for a key that the checkpoint brings
                 change.apply_to(config)
         return OmegaConf.select(config, key, throw_on_missing=True)
+
+    def _refuse_unused(self, config: TrainConfig, inherited: Values | None) -> None:
+        unused = {key: message for key, message in unused_settings(config).items() if key in self.given}
+        if unused and inherited and config.resume:  # the command that began a run must be able to continue it
+            now = config.model_dump()
+            unused = {key: message for key, message in unused.items() if _at(now, key) != _at(inherited, key)}
+        if unused:
+            raise UserError("\n".join(unused.values()))
 
     def _kept(self, inherited: Values, changes: list[Change]) -> Values:
         """A group for which the user chose another option than the checkpoint's starts from that option."""
@@ -122,6 +147,12 @@ def as_literal(value: Any) -> Any:
     if isinstance(value, list):
         return [as_literal(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _at(values: Any, key: str) -> Any:
+    for name in key.split("."):
+        values = values.get(name) if isinstance(values, dict) else None
+    return values
 
 
 def _changes_in(values: Values, prefix: str = "") -> Iterator[Change]:

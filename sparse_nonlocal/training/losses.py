@@ -1,4 +1,4 @@
-"""What training makes small. Each term is a mean over the labelled rows of one pass."""
+"""Loss functions. Each term is a mean over the labelled rows of one pass."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -7,8 +7,9 @@ from typing import Any
 
 from sparse_nonlocal.checkpoint.format import BEST
 from sparse_nonlocal.config.commands import TrainConfig
-from sparse_nonlocal.config.section import as_list, label_of
+from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.config.targets import foreign_targets
+from sparse_nonlocal.config.unused import PLACEMENT_KEYS, unused_settings
 from sparse_nonlocal.data.voxelizer import collate
 from sparse_nonlocal.report.scores import summary
 from sparse_nonlocal.runtime.inspection import input_strides, voxels_at_stride
@@ -34,9 +35,11 @@ def log_setup(config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatch
         log.info(f"Blocks: {', '.join(network.attention_blocks())}")
     elif getattr(config.attention, "after", None):
         log.info("With attention=none, attention.after adds nothing.")
-    is_weighted = any(loss.label in ("cross_entropy", "focal") for loss in as_list(config.loss))
-    if not is_weighted and (config.train.class_balance or config.train.class_weights):
-        log.warning(f"loss={label_of(config.loss)} has no class weights. Add cross_entropy or focal to the list.")
+    # A user's own are refused by now. These come from the defaults, or from the stored run that this one follows.
+    if unused := sorted(unused_settings(config).keys() - PLACEMENT_KEYS - {"init_from"}):
+        log.info(f"Not used with these settings: {', '.join(unused)}.")
+    if config.train.overlap and network.device.type != "cuda":  # not refused, since a run may move between devices
+        log.info("train.overlap needs a GPU, so here each step is prepared in turn. The results are the same.")
 
     samples = [batches.sample(0, index).voxels for index in probes(len(batches.sources))]
     coordinates, strides = collate(samples)[0], input_strides(network, samples[0])

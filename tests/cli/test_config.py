@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -51,7 +52,7 @@ def test_the_command_line_wins_over_the_users_file(composed, tmp_path):
     assert (config.attention.block["heads"], config.attention.block["mlp_ratio"]) == (2, 2)
     config = composed("config=my.yaml", "attention=nonlocal", "model=resnet34", "optim=sgd")
     assert "heads" not in config.attention.block
-    assert (config.model.name, config.optim.name, config.optim.lr) == ("resnet34", "sgd", 0.01)
+    assert (config.model.name, config.optim.name, config.optim.lr) == ("resnet34", "sgd", 0.1)
 
 
 @pytest.mark.parametrize("experiment", shipped_options("experiment"))
@@ -62,19 +63,64 @@ def test_a_chosen_model_is_whole_in_every_shipped_experiment(experiment, compose
 
 
 @pytest.mark.parametrize(
-    ("section", "depths", "warns"),
+    "choice", ["optim=sgd", "optim=adamw", "model=resnet14", "model=resnet18", "data=modelnet10", "data=folder"]
+)
+def test_a_chosen_option_starts_from_its_own_settings(choice, composed):
+    group = choice.partition("=")[0]
+    expected = dict(composed("config=modelnet40")) | {group: getattr(composed(choice), group)}
+    assert dict(composed("config=modelnet40", choice)) == expected
+
+
+@pytest.mark.parametrize(
+    ("section", "choice"),
     [
-        ("{depths: [1, 1, 1, 0]}", [1, 1, 1, 0], True),
-        ("{name: resnet14, depths: [1, 1, 1, 0]}", [3, 4, 6, 3], False),
-        ("{dropout: 0.1}", [3, 4, 6, 3], False),
+        ("model: {depths: [1, 1, 1, 0]}", "model=resnet34"),
+        ("model: {name: resnet14, depths: [1, 1, 1, 0]}", "model=resnet34"),
+        ("model: {name: resnet34, dropout: 0.1}", "model=resnet34"),
+        ("attention: {name: nonlocal, block: {latent: 2}}", "attention=nonlocal"),
+        ("attention: {block: {latent: 2}}", "attention=multihead"),
+        ("loss: {name: focal, gamma: 1}", "loss=focal"),
+        ("loss: [focal, dice]", "loss=focal"),
+        ("optim: {lr: 0.002}", "optim._target_=torch.optim.SGD"),
+        ("data: {name: folder, voxel_size: 0.3}", "data=folder"),
+        ("data: {name: folder, root: parts}", "data=synthetic"),
     ],
 )
-def test_a_file_that_resizes_the_chosen_model_is_warned_of(section, depths, warns, tmp_path, capsys):
-    (tmp_path / "my.yaml").write_text(f"model: {section}\n")
-    snl("train", "config=my.yaml", "model=resnet34", "--cfg", "job")
-    printed = capsys.readouterr()
-    assert yaml.safe_load(printed.out)["model"]["depths"] == depths
-    assert ("model.depths, in place of what model=resnet34 has" in printed.err) == warns
+def test_a_files_section_gives_way_whatever_its_name(section, choice, composed, tmp_path):
+    (tmp_path / "my.yaml").write_text(section)
+    assert composed("config=my.yaml", choice) == composed(choice)
+
+
+@pytest.mark.parametrize(
+    ("section", "choice", "kept"),
+    [
+        ("attention: {name: nonlocal, after: [a], block: {latent: 2}}", "attention=multihead", "attention.after=[a]"),
+        ("optim: {lr: 0.002, frozen: [a]}", "optim=sgd", "optim.frozen=[a]"),
+        ("data: {root: a, voxel_size: 0.3}", "data=folder", "data.root=a data.voxel_size=0.3"),
+        ("data: {name: scenes, root: a, ignore: [1], mix: 0.5}", "data=scenes", "data.root=a data.ignore=[1]"),
+    ],
+)
+def test_what_describes_the_users_files_and_network_stays(section, choice, kept, composed, tmp_path):
+    (tmp_path / "my.yaml").write_text(section)
+    assert composed("config=my.yaml", choice) == composed(choice, *kept.split())
+
+
+def test_the_runs_log_names_what_was_set_aside(objects, tmp_path):
+    (tmp_path / "my.yaml").write_text("optim: {lr: 0.002, warmup: 0.5}\nmodel: resnet18")
+    words = [word for word in on_objects(objects) if not word.startswith("optim.")]
+    snl("train", "config=my.yaml", *words, "optim=sgd", "model=resnet14", "train.epochs=1", "output=run")
+    (line,) = (line for line in (tmp_path / "run/train.log").read_text().splitlines() if "Set aside" in line)
+    assert line.endswith(
+        "optim=sgd starts from its own settings. Set aside from config=my.yaml: optim.lr, optim.warmup."
+    )
+    assert stored(tmp_path / "run/last.pt")["config"]["optim"]["lr"] == 0.1
+
+
+@pytest.mark.parametrize("task", ["objects", "scenes"])
+def test_a_released_config_means_what_its_checkpoint_does(task, composed):
+    """Keys that came later take the values that repeat the run, and not today's defaults."""
+    run = Path(__file__).parents[1] / "release/runs_f74782a" / task
+    assert composed(f"config={run / 'config.yaml'}") == checked(TrainConfig, stored(run / "last.pt")["config"])
 
 
 @pytest.mark.parametrize(
