@@ -27,8 +27,8 @@ train:
   compile: false # torch.compile the network and, on a GPU, replay it as a CUDA graph
   overlap: false # on a GPU, prepare each step while the one before runs
   voxelize_on_device: false # move the points and voxelize them there, not in the workers
-  label_smoothing: 0.1 # the share of each label that is spread over all classes
-  class_balance: 0.0 # weigh each class by its rarity to this power, from 0 to 1
+  label_smoothing: 0.1 # the share of each label that is spread over all classes; for cross_entropy
+  class_balance: 0.0 # weigh each class by its rarity to this power, from 0 to 1; for cross_entropy and focal
   class_weights: null # further factors, as {name: factor}
   save_minutes: 10 # last.pt is saved this often, and after each epoch
   log_every: 10 # steps between points in TensorBoard
@@ -54,7 +54,7 @@ hydra:
 
       Choices:
         config=     airborne, lidarhd, modelnet40, modelnet40_best, semantickitti_small,
-                    or a YAML file of your own;
+                    or a YAML file of your own, such as snl-config copies;
                     as published: minkunet_s3dis, minkunet_scannet, minkunet_semantickitti,
                     ptv3_s3dis, ptv3_scannet, ptv3_semantickitti
         model=      resnet14, resnet18, resnet34, resnet50, unet,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import TINY, metrics
+from tests.commands import TINY, metrics, stored
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[2]
@@ -46,6 +46,11 @@ def test_an_installed_copy_trains_and_evaluates(kind, tmp_path):
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "SNL_KERNELS": "reference"}}
     where = run(sys.executable, "-c", "from sparse_nonlocal.config.presets import DEFAULTS; print(DEFAULTS)", **there)
     assert Path(where.strip()) == site / "sparse_nonlocal/configs"
-    run(site / "bin/snl-train", *TINY, "train.epochs=1", "data.voxel_size=0.3", "output=run", **there)
+    assert "airborne" in run(site / "bin/snl-config", **there)
+    run(site / "bin/snl-config", "data/synthetic", "my.yaml", **there)
+    copy = tmp_path / "my.yaml"
+    copy.write_text(copy.read_text().replace("voxel_size: 0.08 #", "voxel_size: 0.3 #"))
+    run(site / "bin/snl-train", "config=my.yaml", *TINY, "train.epochs=1", "output=run", **there)
+    assert stored(tmp_path / "run/best.pt")["config"]["data"]["voxel_size"] == 0.3
     run(site / "bin/snl-eval", "checkpoint=run/best.pt", **there)
     assert metrics(tmp_path / "run/eval_test")["count"] == 180
