@@ -9,10 +9,12 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_cloud
 from sparse_nonlocal.data.formats.colours import ClassColours
+from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, row_chunks
 from sparse_nonlocal.data.formats.las_labels import copy_las
 from sparse_nonlocal.data.formats.las_new import write_new_las
 from sparse_nonlocal.data.formats.ply_labels import write_ply
+from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.storage import writing
 
@@ -37,6 +39,7 @@ def write_labelled(
     paint: bool = False,
     *,
     read: Callable[[Path], Cloud] = _read_whole,
+    predicted: bool = False,
 ) -> None:
     """Write the rows of `source`, in order, in the format of the destination's suffix: whole or not at all.
 
@@ -48,6 +51,7 @@ def write_labelled(
             it is LAS or LAZ and is copied.
         paint: Write the class colours in any case.
         read: Gives all rows and fields of a source that is no LAS or LAZ.
+        predicted: Note in a LAS, LAZ or PLY that the codes are predictions. The source's own note is kept in any case.
     """
     if paint and colours is None:
         raise ValueError("paint needs colours")
@@ -55,16 +59,17 @@ def write_labelled(
         raise BadFileError(f"{source}: would be overwritten by its labelled copy; choose another destination")
 
     suffix = destination.suffix.lower()
+    predictions = predicted_fields(source) | set(standard_names(list(columns)[:1]) if predicted else ())
     if suffix == ".labels":
         _write_lines(destination, next(iter(columns.values())))
     elif suffix == ".ply":
-        write_ply(source, destination, columns, colours, paint, read)
+        write_ply(source, destination, columns, colours, paint, read, predictions)
     elif suffix not in LAS_SUFFIXES:
         raise UserError(f"Cannot write {destination}: its suffix must be .labels, .ply, .las or .laz.")
     elif source.suffix.lower() in LAS_SUFFIXES:
-        copy_las(source, destination, columns, colours if paint else None)
+        copy_las(source, destination, columns, colours if paint else None, predictions)
     else:
-        write_new_las(source, destination, columns, colours, paint, read)
+        write_new_las(source, destination, columns, colours, paint, read, predictions)
 
 
 def _write_lines(destination: Path, codes: np.ndarray) -> None:

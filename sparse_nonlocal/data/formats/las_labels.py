@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     write_las,
 )
 from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, named_columns
+from sparse_nonlocal.data.formats.provenance import note_in_las
 from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
@@ -36,8 +37,14 @@ _LAYOUT_RECORD_OWNERS = ("copc", "laszip encoded")
 _FORMAT_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 
 
-def copy_las(source: Path, destination: Path, columns: dict[str, np.ndarray], colours: ClassColours | None) -> None:
-    """Copy `source` with its columns set, and with `colours` if there are any."""
+def copy_las(
+    source: Path,
+    destination: Path,
+    columns: dict[str, np.ndarray],
+    colours: ClassColours | None,
+    predictions: Collection[str],
+) -> None:
+    """Copy `source` with its columns set, with `colours` if there are any, and with a note of the predicted fields."""
     with naming_file(source):
         with open_las(source) as reader:
             header = deepcopy(reader.header)
@@ -50,6 +57,7 @@ def copy_las(source: Path, destination: Path, columns: dict[str, np.ndarray], co
         records, header.evlrs = raw_records(source, header, lambda owner: owner not in _LAYOUT_RECORD_OWNERS)
         header.vlrs[:] = records
         describe_dimensions(header, descriptions)
+        note_in_las(header, predictions)
     write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     write_las,
 )
 from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, header_names, named_columns
+from sparse_nonlocal.data.formats.provenance import note_in_las
 from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def write_new_las(
     colours: ClassColours | None,
     paint: bool,
     read: Callable[[Path], Cloud],
+    predictions: Collection[str],
 ) -> None:
     import laspy
 
@@ -56,6 +58,7 @@ def write_new_las(
         header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
         header.scales, header.offsets = _scales(bounds), bounds.mean(axis=0).round()
         dimensions = _place_fields(header, fields | columns, next(iter(columns)), is_finite)
+        note_in_las(header, predictions)
 
     def chunks() -> Iterator[laspy.PackedPointRecord]:
         for rows in row_chunks(len(is_finite)):

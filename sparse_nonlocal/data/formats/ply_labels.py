@@ -1,7 +1,7 @@
 """A labelled cloud as a binary PLY. CloudCompare loads the properties named `scalar_...` as scalar fields."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, written_colours
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
 from sparse_nonlocal.data.formats.names import header_names, named_columns
+from sparse_nonlocal.data.formats.provenance import ply_comment
 from sparse_nonlocal.storage import writing
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ def write_ply(
     colours: ClassColours | None,
     paint: bool,
     read: Callable[[Path], Cloud],
+    predictions: Collection[str],
 ) -> None:
     cloud = ChunkedFile(source, read)
     with naming_file(source):
@@ -59,7 +61,7 @@ def write_ply(
 
     rounded = set()
     with writing(destination) as file:
-        file.write(_header(cloud.count, layout))
+        file.write(_header(cloud.count, layout, ply_comment(predictions)))
         for rows, part in cloud.chunks([name for name in cloud.types if name not in columns]):
             fields = part.fields | {name: values[rows] for name, values in columns.items()}
             records = np.empty(len(part.points), [(name, f"<{kind}") for name, kind in layout.items()])
@@ -84,6 +86,6 @@ def _is_too_long(values: np.ndarray) -> bool:
     return values.dtype.kind in "iu" and values.itemsize == 8 and max(int(values.max()), -int(values.min())) > 2**53
 
 
-def _header(count: int, layout: dict[str, str]) -> bytes:
+def _header(count: int, layout: dict[str, str], comment: str) -> bytes:
     properties = "".join(f"property {_TYPE_NAMES[kind]} {name}\n" for name, kind in layout.items())
-    return f"ply\nformat binary_little_endian 1.0\nelement vertex {count}\n{properties}end_header\n".encode("ascii")
+    return f"ply\nformat binary_little_endian 1.0\n{comment}element vertex {count}\n{properties}end_header\n".encode()

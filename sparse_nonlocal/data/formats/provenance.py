@@ -1,0 +1,54 @@
+"""The note in a LAS, LAZ or PLY file that says which of its fields hold predictions. It travels with the file."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+from sparse_nonlocal.data.formats.checks import naming_file
+from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
+
+if TYPE_CHECKING:
+    import laspy
+
+_RECORD = ("sparse_nonlocal", 1)
+_COMMENT = b"comment predicted by sparse_nonlocal: "
+_MAX_HEADER_LINES = 20_000
+
+
+def predicted_fields(path: Path) -> set[str]:
+    """The standard names of the fields that the file's note lists."""
+    notes = []
+    with naming_file(path):
+        if path.suffix.lower() in LAS_SUFFIXES:
+            with open_las(path) as reader:
+                notes = [record.record_data_bytes() for record in reader.header.vlrs if _is_note(record)]
+        elif path.suffix.lower() == ".ply":
+            with path.open("rb") as file:
+                lines = itertools.islice(file, _MAX_HEADER_LINES)
+                header = itertools.takewhile(lambda line: line.strip() != b"end_header", lines)
+                notes = [line.removeprefix(_COMMENT) for line in header if line.startswith(_COMMENT)]
+    return {unquote(name) for note in notes for name in note.split()}
+
+
+def note_in_las(header: laspy.LasHeader, fields: Collection[str]) -> None:
+    import laspy
+
+    if fields:
+        note = laspy.VLR(*_RECORD, "Fields that hold predictions", _encoded(fields))
+        header.vlrs[:] = [*(record for record in header.vlrs if not _is_note(record)), note]
+
+
+def ply_comment(fields: Collection[str]) -> str:
+    return f"{(_COMMENT + _encoded(fields)).decode()}\n" if fields else ""
+
+
+def _is_note(record: laspy.VLR) -> bool:
+    return (record.user_id, record.record_id) == _RECORD
+
+
+def _encoded(fields: Collection[str]) -> bytes:
+    return " ".join(map(quote, sorted(fields))).encode()
