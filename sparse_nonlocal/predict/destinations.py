@@ -1,6 +1,5 @@
 """Which files snl-predict reads, and where it may write."""
 
-import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,11 +9,10 @@ from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.sources.label_files import LabelFiles, label_folders
 from sparse_nonlocal.data.sources.listing import Listing
+from sparse_nonlocal.data.sources.manifest import Entry
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.ledger import Entry, Ledger
+from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.tasks.outputs import TABLE
-
-log = logging.getLogger(__name__)
 
 
 class Job(NamedTuple):
@@ -77,28 +75,22 @@ def require_harmless(jobs: Sequence[Job], config: PredictConfig, ledger: Ledger)
         raise UserError(f"Labelled clouds in {config.input} would be taken for inputs. Choose another output.")
 
 
-def foreign_results(jobs: Sequence[Job], config: PredictConfig, ledger: Ledger) -> set[Path]:
-    """Refuse earlier results that may not be replaced. Returns the names whose results `resume` leaves on trust."""
+def require_replaceable(jobs: Sequence[Job], config: PredictConfig, ledger: Ledger) -> None:
+    """Refuse earlier results, unless the ledger shows that they belong to the work that this command continues."""
     if config.overwrite:
-        return set()
+        return
     found = [job for job in jobs if any(path.exists() for path in job.destinations)]
     entries = {job.name: ledger.entry(job.name) for job in jobs}  # only now, since an entry precedes its result
     ours = {job.result for job in jobs if _is_ours(job, entries[job.name], config, ledger)}
-    trusted = set()
     for job in (job for job in found if job.result not in ours):
         path = next(path for path in job.destinations if path.exists())
         if not config.resume:
             raise UserError(f"{path} exists. Choose another output=FOLDER, or add resume=auto or overwrite=true.")
         if entries[job.name].settings or path not in job.own_files:
-            raise UserError(
-                f"{path} was made from another input, or with another checkpoint or other settings. "
-                "Choose another output=FOLDER, or add overwrite=true to replace what differs."
-            )
-        if all(path.exists() for path in job.destinations):
-            trusted.add(job.name)
-    if trusted:
-        log.warning(f"Left {len(trusted):,} results as they are, though nothing says which checkpoint made them.")
-    return trusted
+            cause = "was made from another input, or with another checkpoint or other settings"
+        else:
+            cause = "is of unknown origin: nothing says which checkpoint made it, or that it is complete"
+        raise UserError(f"{path} {cause}. Choose another output=FOLDER, or add overwrite=true to replace what differs.")
 
 
 def _is_ours(job: Job, entry: Entry, config: PredictConfig, ledger: Ledger) -> bool:

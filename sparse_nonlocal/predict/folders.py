@@ -1,9 +1,7 @@
 """snl-predict's work."""
 
-import hashlib
-import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,8 @@ from sparse_nonlocal.data.formats.las import laz_on_threads
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.interrupts import interruptible
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
-from sparse_nonlocal.predict.destinations import Job, find_inputs, foreign_results, require_harmless, stamp_of
+from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
+from sparse_nonlocal.predict.digest import settings_digest
 from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.progress import Progress
@@ -26,9 +25,6 @@ from sparse_nonlocal.tasks.task import Input
 
 log = logging.getLogger(__name__)
 READ_AHEAD_BYTES = 60 * 10**6  # of two files together: at most about 15 million points
-# A folder may be continued with other values of these.
-FREE_KEYS = {"checkpoint", "input", "output", "overwrite", "resume", "device", "engine", "trust_code", "data", "model"}
-FREE_DATA_KEYS = {"max_voxels", "skip_bad_files", "suffixes", "jobs"}
 
 
 def predict(config: PredictConfig) -> None:
@@ -50,7 +46,7 @@ class Folder:
     def __init__(self, config: PredictConfig, trained: Trained) -> None:
         self.config, self.trained, self.watch = config, trained, trained.watch(log.warning)
         self.output = trained.task.output(config, trained.classes)
-        self.ledger = Ledger(Path(config.input), Path(config.output), _settings_digest(config, trained))
+        self.ledger = Ledger(Path(config.input), Path(config.output), settings_digest(config, trained))
         names = find_inputs(Path(config.input), Path(config.output), trained.task.inputs)
         results = self.output.destinations(names)
         stages = attending_stages(trained) if config.attention_point is not None else []
@@ -66,63 +62,95 @@ class Folder:
             for path, name in names.items()
         }
         require_harmless(list(self.jobs.values()), config, self.ledger)
-        self.trusted = foreign_results(list(self.jobs.values()), config, self.ledger)
+        self._labelled, self._errors = 0, list[BadFileError]()
+        self._inspected: set[Path] = set()  # results that were found whole
 
     def label(self) -> list[BadFileError]:
-        errors, labelled = [], 0
+        jobs = list(self.jobs.values())
+        if not self.ledger.exists():  # joining creates it, and a refusal should leave the user's folder as it was
+            require_replaceable(jobs, self.config, self.ledger)
+        with self.ledger.joined(path for job in jobs for path in job.destinations):
+            require_replaceable(jobs, self.config, self.ledger)
+            self._require_whole_results()
+            self._label_all()
+            self._finish()
+        return self._errors
+
+    def _require_whole_results(self) -> None:
+        for job in self.jobs.values() if self.config.resume and not self.config.overwrite else ():
+            if self._is_recorded(job) and (damaged := self._damaged(job)):
+                raise UserError(
+                    f"{damaged[0]} was cut short or damaged after it was written. "
+                    "Delete it, or add overwrite=true to replace what differs."
+                )
+
+    def _label_all(self) -> None:
         finished = {name for name, job in self.jobs.items() if self._is_finished(job)}
         if finished:
             log.info(f"{len(finished):,} of {len(self.jobs):,} files are done already.")
         with Progress("Predicting", len(self.jobs), "file", done=len(finished)) as progress:
-            jobs = self._claimed(progress, finished)
-            for job, error in overlapped(jobs, self._read, self._compute, self._write, _fit_together):
-                errors += [error] if error else []
-                labelled += not error
-                self.ledger.release(job.name)
-                progress.advance()
-        self._require_no_rival(finished)
+            busy = self._label_unclaimed(list(self.jobs), progress, finished)
+            # A launcher waits for all its processes. A plain command must itself not end before its output is whole.
+            if busy and not self.ledger.has_launcher:
+                log.info("An identical command is at work in the same output. Waiting for its share of the files.")
+                while busy:
+                    self.ledger.wait_for(busy[0])
+                    busy = self._label_unclaimed(busy, progress, finished)
+
+    def _label_unclaimed(self, names: Sequence[Path], progress: Progress, finished: set[Path]) -> list[Path]:
+        """Returns the names that another process had claimed."""
+        busy = dict.fromkeys(names)
+
+        def claimed() -> Iterator[Job]:
+            for name in self.ledger.claimed(names):
+                del busy[name]
+                job = self.jobs[name]
+                if not self._is_finished(job):  # once more, since another process may have done it meanwhile
+                    yield job
+                    continue
+                for path in job.own_files:
+                    aside_of(path).unlink(missing_ok=True)  # what a killed launch left
+                self.ledger.release(name)
+                progress.advance(count=name not in finished)
+
+        for job, error in overlapped(claimed(), self._read, self._compute, self._write, _fit_together):
+            self._errors += [error] if error else []
+            self._labelled += not error
+            self.ledger.release(job.name)
+            progress.advance()
+        return list(busy)
+
+    def _finish(self) -> None:
         with self.ledger.alone():
             self.output.finish(
                 {name: self.ledger.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
             )
-        if labelled:
+        if labelled := self._labelled:
             written = {job.result for job in self.jobs.values()}
             place = written.pop() if len(written) == 1 else self.config.output
-            shared = " in this process" if self.ledger.shared else ""
+            shared = " in this process" if self.ledger.has_launcher else ""
             unlike = (
                 f", {self.watch.unlike_inputs:,} of them unlike the training data" if self.watch.unlike_inputs else ""
             )
             log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}{unlike}: see {place}")
             if self.config.attention_point is not None:
                 log.info(f"Their attention is in the files *.attention_*.ply in {self.config.output}")
-        return errors
-
-    def _require_no_rival(self, finished: set[Path]) -> None:
-        for name in self.jobs.keys() - finished if self.ledger.shared else ():
-            entry = self.ledger.entry(name)
-            if entry.launch == self.ledger.launch and entry.input != self.ledger.input:
-                raise UserError(
-                    f"Another process writes {name} from {entry.input} to the same output. Give each its own."
-                )
-
-    def _claimed(self, progress: Progress, finished: set[Path]) -> Iterator[Job]:
-        for name in self.ledger.claimed(list(self.jobs)):
-            job = self.jobs[name]
-            if not self._is_finished(job):  # once more, since another process may have done it meanwhile
-                yield job
-                continue
-            for path in job.own_files:
-                aside_of(path).unlink(missing_ok=True)  # what a killed launch left
-            self.ledger.release(name)
-            progress.advance(count=name not in finished)
 
     def _is_finished(self, job: Job) -> bool:
         counts = self.config.resume or self.ledger.is_of_this_launch(self.ledger.entry(job.name))
-        return job.name in self.trusted or bool(counts and self._is_done(job))
+        return bool(counts and self._is_done(job))
 
     def _is_done(self, job: Job) -> bool:
-        recorded = self.ledger.entry(job.name)[:3] == (self.ledger.settings, job.stamp, True)
-        return recorded and all(path.exists() for path in job.own_files)
+        return self._is_recorded(job) and all(path.exists() for path in job.own_files) and not self._damaged(job)
+
+    def _is_recorded(self, job: Job) -> bool:
+        return self.ledger.entry(job.name)[:3] == (self.ledger.settings, job.stamp, True)
+
+    def _damaged(self, job: Job) -> list[Path]:
+        sizes = self.ledger.entry(job.name).sizes or {}
+        unchecked = [path for path in job.own_files if path not in self._inspected and path.exists()]
+        self._inspected.update(p for p in unchecked if self.output.is_whole(job.source, p, sizes.get(p.name)))
+        return [path for path in unchecked if path not in self._inspected]
 
     def _read(self, job: Job) -> Input:
         self.ledger.record(job.name, job.stamp)
@@ -135,13 +163,9 @@ class Folder:
         return self.trained.predict(prepared, self.output.measures)
 
     def _write(self, job: Job, answer: Any) -> None:
-        self.ledger.record(job.name, job.stamp, done=True, row=self.output.write(job.source, job.result, answer))
+        row = self.output.write(job.source, job.result, answer)
+        self.ledger.record(job.name, job.stamp, job.own_files, row)
 
 
 def _fit_together(first: Job, second: Job) -> bool:
     return sum(size for job in (first, second) for size, _ in job.stamp[:1]) <= READ_AHEAD_BYTES
-
-
-def _settings_digest(config: PredictConfig, trained: Trained) -> str:
-    settings = [config.model_dump(exclude=FREE_KEYS), trained.config.data.model_dump(exclude=FREE_DATA_KEYS)]
-    return hashlib.sha256(Path(config.checkpoint).read_bytes() + json.dumps(settings).encode()).hexdigest()

@@ -1,91 +1,154 @@
-"""What an output folder holds, so that a later launch, or another process, does only what is left."""
+"""What an output folder holds and who is writing to it, so that each process does only what is left."""
 
-import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
+from sparse_nonlocal.data.sources.manifest import Entry, entry_path, read_entry
 from sparse_nonlocal.errors import UserError
 
 
-class Entry(NamedTuple):
-    settings: str = ""  # a digest of the checkpoint and of all keys that shape a result
-    stamp: Any = None  # of the input
-    done: bool = False
-    input: str = ""  # the file or folder that the command was given
-    launch: str = ""
-    row: Any = None
+class Lease(NamedTuple):
+    """What a running process is doing. It counts while its file is locked, so a killed process leaves none."""
+
+    settings: str
+    input: str
+    launch: str
+    destinations: list[str]  # below the output
 
 
 class Ledger:
-    """An entry for each input, by its name. Processes that `share` the folder each claim a file before they start it.
+    """An entry for each input, by its name. Each process claims a file before it starts it.
 
     So no file is left out whichever of them run, and array tasks that each have a folder of their own do all of it.
+    A launch is the processes that share the work: those of one SLURM job or torchrun, or identical commands that
+    overlap in time.
     """
 
     def __init__(self, source: Path, output: Path, settings: str) -> None:
-        self._folder, self.settings, self.input = output / PREDICTIONS_MARK, settings, os.path.realpath(source)
-        job = os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ.get("SLURM_JOB_ID")
-        self.launch = f"{job} {'' if 'SLURM_ARRAY_TASK_ID' in os.environ else os.environ.get('TORCHELASTIC_RUN_ID')}"
+        self._output, self._folder = output, output / PREDICTIONS_MARK
+        self.settings, self.input = settings, os.path.realpath(source)
         self._place = _place_among_processes()
+        self.launch = _launcher_id() if self.has_launcher else uuid.uuid4().hex
         self._claims: dict[Path, BaseFileLock] = {}
 
     @property
-    def shared(self) -> bool:
+    def has_launcher(self) -> bool:
+        """Whether torchrun or SLURM started this process as one of several."""
         return self._place is not None
 
+    def exists(self) -> bool:
+        return self._folder.exists()
+
+    @contextmanager
+    def joined(self, destinations: Iterable[Path]) -> Iterator[None]:
+        """Take a lease on the folder: join a running launch that does the same work, and refuse any other."""
+        names = sorted({os.path.relpath(path, self._output) for path in destinations})
+        lease = self._folder / "running" / f"{uuid.uuid4().hex}.json"
+        with ExitStack() as held:
+            with self._writing(), self.alone():
+                for other in self._leases():
+                    self._require_compatible(other, names)
+                    if other.input == self.input:
+                        self.launch = other.launch
+                held.enter_context(_lock(lease))
+                held.callback(self._leave, lease)
+                lease.write_text(json.dumps(Lease(self.settings, self.input, self.launch, names)))
+            yield
+
     def entry(self, name: Path) -> Entry:
-        try:
-            return Entry(*json.loads(self._path(name).read_bytes()))
-        except (OSError, ValueError, TypeError):  # there is none, or it was cut short
-            return Entry()
+        return read_entry(self._output, name)
 
     def is_of_this_launch(self, entry: Entry) -> bool:
-        """Whether a process that shares the folder with this one made it."""
-        return self.shared and (entry.settings, entry.input, entry.launch) == (self.settings, self.input, self.launch)
+        return (entry.settings, entry.input, entry.launch) == (self.settings, self.input, self.launch)
 
-    def record(self, name: Path, stamp: Any, done: bool = False, row: Any = None) -> None:
-        path = self._path(name)
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            path.with_suffix(".new").write_text(
-                json.dumps(Entry(self.settings, stamp, done, self.input, self.launch, row))
-            )
+    def record(self, name: Path, stamp: Any, written: Sequence[Path] | None = None, row: Any = None) -> None:
+        """Without `written`, the input is recorded as started."""
+        path = entry_path(self._output, name)
+        with self._writing():
+            sizes = {file.name: file.stat().st_size for file in written or ()}
+            entry = Entry(self.settings, stamp, written is not None, self.input, self.launch, row, sizes)
+            path.with_suffix(".new").write_text(json.dumps(entry))
             path.with_suffix(".new").replace(path)
-        except OSError as error:
-            raise UserError(f"Cannot write to {self._folder.parent}: {error.strerror}.") from error
 
     def claimed(self, names: Sequence[Path]) -> Iterator[Path]:
         """Each name that no other process is working on. Each process starts at another place, to keep apart."""
         start = int((self._place or 0) * len(names))
         for name in [*names[start:], *names[:start]]:
-            if self.shared:
-                self._claims[name] = self._lock(self._path(name))
-                try:
-                    self._claims[name].acquire(timeout=0)
-                except Timeout:
-                    continue
+            claim = _lock(entry_path(self._output, name))
+            try:
+                claim.acquire(timeout=0)
+            except Timeout:
+                continue
+            self._claims[name] = claim
             yield name
 
     def release(self, name: Path) -> None:
         if claim := self._claims.pop(name, None):
             claim.release()
 
-    def alone(self) -> AbstractContextManager[Any]:
-        return self._lock(self._folder / "all") if self.shared else nullcontext()
+    def wait_for(self, name: Path) -> None:
+        """Until no other process is working on it."""
+        with _lock(entry_path(self._output, name)):
+            pass
 
-    def _lock(self, path: Path) -> BaseFileLock:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(path.with_suffix(".lock"), thread_local=False)
+    def alone(self) -> BaseFileLock:
+        return _lock(self._folder / "all")
 
-    def _path(self, name: Path) -> Path:
-        return self._folder / f"{hashlib.sha256(os.fsencode(name.as_posix())).hexdigest()[:24]}.json"
+    def _leases(self) -> Iterator[Lease]:
+        for path in sorted(self._folder.glob("running/*.json")):
+            try:
+                with _lock(path).acquire(timeout=0):
+                    _remove(path)  # its process was killed
+            except Timeout:
+                yield Lease(*json.loads(path.read_bytes()))
+
+    def _leave(self, lease: Path) -> None:
+        for name in list(self._claims):
+            self.release(name)
+        with self.alone():  # so that no lease vanishes while another process reads it
+            _remove(lease)
+
+    def _require_compatible(self, other: Lease, destinations: list[str]) -> None:
+        # The tasks of one array may each bring an input of their own, if their results are distinct files.
+        keeps_apart = other.launch == self.launch and set(other.destinations).isdisjoint(destinations)
+        if other.settings != self.settings:
+            cause = "with another checkpoint or other settings"
+        elif other.input != self.input and not keeps_apart:
+            cause = f"from another input, {other.input}"
+        else:
+            return
+        raise UserError(f"Another snl-predict is writing to {self._output} {cause}. Choose another output=FOLDER.")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UserError(f"Cannot write to {self._output}: {error.strerror}.") from error
+
+
+def _lock(path: Path) -> BaseFileLock:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_suffix(".lock"), thread_local=False)
+
+
+def _remove(lease: Path) -> None:
+    for path in (lease, lease.with_suffix(".lock")):
+        with suppress(OSError):
+            path.unlink()
+
+
+def _launcher_id() -> str:
+    job = os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ.get("SLURM_JOB_ID")
+    return f"{job} {'' if 'SLURM_ARRAY_TASK_ID' in os.environ else os.environ.get('TORCHELASTIC_RUN_ID')}"
 
 
 def _place_among_processes() -> float | None:

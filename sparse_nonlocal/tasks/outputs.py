@@ -11,8 +11,11 @@ from scipy.special import entr
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.cleaning import CLASSIFICATION
 from sparse_nonlocal.data.colours import class_colours, warn_of_unused_colours
+from sparse_nonlocal.data.formats import read_cloud, read_labels
+from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.labelled import labelled_name, write_labelled
+from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.spreadsheet import write_csv
@@ -49,6 +52,10 @@ class Output(ABC):
     @abstractmethod
     def write(self, source: Path, destination: Path, answer: Any) -> list[object] | None:
         """Write what `Task.predict` gave, or return what `finish` needs of it."""
+
+    def is_whole(self, source: Path, destination: Path, recorded_size: int | None) -> bool:
+        """Whether a file that was written for `source` is still complete. The user may have edited it since."""
+        return recorded_size in (None, destination.stat().st_size)
 
     def finish(self, rows: dict[Path, list[object]]) -> None:  # noqa: B027
         """`rows` has what `write` returned for each name that is done, in this launch or in another."""
@@ -119,4 +126,18 @@ class LabelledCopies(Output):
             lambda rows: self._colours[self.classes.labels(codes[rows])],
             self.config.paint,
             read=self._layout.read_whole,
+            predicted=True,
         )
+
+    def is_whole(self, source: Path, destination: Path, recorded_size: int | None) -> bool:
+        if (size := destination.stat().st_size) == recorded_size:
+            return True
+        try:
+            if destination.suffix.lower() in (".ply", *LAS_SUFFIXES):
+                return ChunkedFile(destination, read_cloud).count > 0  # its header tells whether it was cut short
+            if self._submission(source):  # in a format that we only write
+                return size > 0 and recorded_size is None
+            read_labels(destination, ChunkedFile(source, self._layout.read_whole).count)
+        except UserError:
+            return False
+        return destination.read_bytes().endswith(b"\n")  # or the last code may have lost a digit

@@ -118,7 +118,7 @@ def test_resuming_does_only_what_is_missing_or_changed(scene_run, scenes, tmp_pa
     assert list(output.glob(".*.partial")) == []
 
 
-def test_results_of_other_settings_are_not_taken_for_finished(scene_run, scenes, tmp_path, capsys):
+def test_results_of_other_settings_are_not_taken_for_finished(scene_run, scenes, tmp_path):
     predict(scene_run, scenes / "test", tmp_path)
     assert "other settings" in refused(scene_run, scenes / "test", tmp_path, "resume=auto", "confidence=true")
     predict(scene_run, scenes / "test", tmp_path, "resume=auto", "confidence=true", "overwrite=true")
@@ -126,8 +126,8 @@ def test_results_of_other_settings_are_not_taken_for_finished(scene_run, scenes,
 
     shutil.rmtree(tmp_path / ".snl-predict")
     before = stamps(tmp_path)
-    predict(scene_run, scenes / "test", tmp_path, "resume=auto")
-    assert (stamps(tmp_path), "nothing says which checkpoint" in capsys.readouterr().err) == (before, True)
+    assert "nothing says which checkpoint" in refused(scene_run, scenes / "test", tmp_path, "resume=auto")
+    assert (stamps(tmp_path), (tmp_path / ".snl-predict").exists()) == (before, False)
 
 
 def test_resuming_spares_another_inputs_results(scene_run, object_run, objects, tmp_path):

@@ -1,0 +1,33 @@
+"""What snl-predict records of each input in its output folder. snl-eval reads it to tell predictions from truth."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
+
+
+class Entry(NamedTuple):
+    """It is stored as a list, so a new field goes last."""
+
+    settings: str = ""  # a digest of the checkpoint and of all keys that shape a result
+    stamp: Any = None  # of the input
+    done: bool = False
+    input: str = ""  # the file or folder that the command was given
+    launch: str = ""
+    row: Any = None
+    sizes: dict[str, int] | None = None  # of the files written, by name; release 0.1.0 recorded none
+
+
+def entry_path(output: Path, name: Path) -> Path:
+    """`name` is the input's path below the folder of inputs."""
+    return output / PREDICTIONS_MARK / f"{hashlib.sha256(os.fsencode(name.as_posix())).hexdigest()[:24]}.json"
+
+
+def read_entry(output: Path, name: Path) -> Entry:
+    try:
+        return Entry(*json.loads(entry_path(output, name).read_bytes()))
+    except (OSError, ValueError, TypeError):  # there is none, or it was cut short
+        return Entry()
