@@ -7,11 +7,13 @@ defaults:
 
 checkpoint: null # the best.pt or last.pt to score
 split: test # train, val, test or all
-output: null # by default eval_SPLIT, beside the checkpoint
+output: null # by default eval_SPLIT, beside the checkpoint, with a number if another evaluation has that
+overwrite: false # replace the results of another evaluation in output, and any other files of their names
 votes: 1 # average the plain cloud and votes - 1 augmented views
 batch_size: 32 # objects in one pass
 merge: null # join or rename the checkpoint's classes, as {common: [classes]}
 errors: false # also write each scene's errors, as a cloud and as a picture
+corrected: false # the labels come from snl-predict, and have been corrected since
 model: null # in place of the checkpoint's own network, as {_target_: CLASS, OPTION: VALUE}
 data: # each is the checkpoint's unless it is set here
   up_axis: null # the axis that points up in these files: x, y, z, -x, -y or -z

@@ -7,7 +7,8 @@ defaults:
 
 runs: null # a folder with finished runs in it, at any depth
 split: val # choose on val; look at test once the choice is made
-output: null # by default report_SPLIT, in runs
+output: null # by default report_SPLIT, in runs, with a number if another report has that
+overwrite: false # replace another report in output, and any other files of its names
 baseline: null # the settings to compare with, as optim.lr=0.001,model=unet; by default attention=none, or the first row
 data:
   root: null # the folder of the data; by default each checkpoint's

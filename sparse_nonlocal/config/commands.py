@@ -107,6 +107,8 @@ class EvalConfig(InferenceConfig):
     batch_size: PositiveInt
     merge: Annotated[dict[Name, Annotated[list[Name], BeforeValidator(as_list)]] | None, Role.WHOLE] = None
     errors: bool = False
+    corrected: bool = False
+    overwrite: bool = False
 
 
 class PredictConfig(InferenceConfig):
@@ -130,6 +132,7 @@ class ReportConfig(Runtime):
     output: Annotated[Location | None, Role.AS_TYPED]
     data: Values
     baseline: Annotated[str | None, Role.AS_TYPED] = None
+    overwrite: bool = False
 
 
 class ExportConfig(Runtime):

@@ -2,8 +2,11 @@
 
 import logging
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from sparse_nonlocal.checkpoint.format import LAST
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
@@ -11,19 +14,22 @@ from sparse_nonlocal.config.commands import EvalConfig
 from sparse_nonlocal.config.data import OwnData, SceneSettings
 from sparse_nonlocal.data.colours import warn_of_unused_colours
 from sparse_nonlocal.data.sources.catalog import SPLITS
-from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
 from sparse_nonlocal.data.sources.splits import fingerprint
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.classes import CommonClasses, common_classes
 from sparse_nonlocal.report.files import ERRORS, FILES_TABLE, FileScores, file_scores, write_errors, write_file_scores
+from sparse_nonlocal.report.folder import claimed_folder
+from sparse_nonlocal.report.identity import evaluation_digest, evaluation_source, is_released_evaluation
 from sparse_nonlocal.report.pictures import confusion_picture, write_picture
-from sparse_nonlocal.report.scores import class_table, score, summary, write_metrics
+from sparse_nonlocal.report.scores import METRICS_FILE, class_table, score, summary, write_metrics
+from sparse_nonlocal.report.truth import require_true_labels
 from sparse_nonlocal.runtime.own_models import importing_on
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.spreadsheet import write_csv
 from sparse_nonlocal.tasks.tally import Tally
 
 log = logging.getLogger(__name__)
+RESULTS = [METRICS_FILE, FILES_TABLE, "confusion.csv", "confusion.png"]
 
 
 def evaluate(config: EvalConfig) -> tuple[Path, float]:
@@ -41,38 +47,50 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
     common = common_classes(trained.classes, config.merge or {}, site)
     if config.errors:
         warn_of_unused_colours(trained.task.settings, common.classes.names)
-    with importing_on(config.engine), world.joined(trained.inference.network.device) as wait_for_ranks:
+    with ExitStack() as stack:
+        stack.enter_context(importing_on(config.engine))
+        wait_for_ranks = stack.enter_context(world.joined(trained.inference.network.device))
+        items = [item for item in trained.task.catalog.items if config.split in ("all", item.split)]
+        if not config.corrected:
+            require_true_labels(trained.task, items)
+        if world.is_writer:
+            claim = claimed_folder(
+                folder,
+                config,
+                [*RESULTS, ERRORS] if config.errors else RESULTS,
+                evaluation_digest(config, trained, items),
+                lambda found: is_released_evaluation(found, config, trained),
+            )
+            folder = stack.enter_context(claim)
         examples, skipped_files = labelled_examples(trained, config.split)
         _warn_of_doubtful_data(trained, examples)
         wait_for_ranks()
+        folder = world.gather(folder)[0]
         tally, rows = _score_files(trained, examples, common, config, folder, world)
-    classes, confusion = common.classes.names, tally.confusion
-    metrics = score(confusion, classes) | tally.part_scores
-    if world.is_writer:
-        votes = f", with {config.votes} votes" if config.votes > 1 else ""
-        log.info(f"{class_table(metrics)}\n\n{data.label}, {config.split}{votes}: {summary(metrics)}")
-        source = {"checkpoint": config.checkpoint, "data": data.root or data.label, "split": config.split}
-        write_metrics(folder, source | {"votes": config.votes, "skipped_files": skipped_files} | metrics)
-        counts = [[name, *row] for name, row in zip(classes, confusion.tolist(), strict=True)]
-        write_csv(folder / "confusion.csv", [["truth \\ predicted", *classes], *counts])
-        write_picture(folder / "confusion.png", confusion_picture(confusion, classes))
-        write_file_scores(folder, rows, classes)
-        errors = f" {ERRORS}/," if config.errors else ""
-        log.info(f"Wrote metrics.json, {FILES_TABLE},{errors} confusion.csv and confusion.png to {folder}")
+        classes, confusion = common.classes.names, tally.confusion
+        metrics = score(confusion, classes) | tally.part_scores
+        if world.is_writer:
+            votes = f", with {config.votes} votes" if config.votes > 1 else ""
+            log.info(f"{class_table(metrics)}\n\n{data.label}, {config.split}{votes}: {summary(metrics)}")
+            source = evaluation_source(config, trained) | {"corrected": config.corrected}
+            write_metrics(folder, source | {"skipped_files": skipped_files} | metrics)
+            _write_confusion(folder, confusion, classes)
+            write_file_scores(folder, rows, classes)
+            errors = f" {ERRORS}/," if config.errors else ""
+            log.info(f"Wrote metrics.json, {FILES_TABLE},{errors} confusion.csv and confusion.png to {folder}")
     return folder, metrics[trained.task.headline]
 
 
+def _write_confusion(folder: Path, confusion: np.ndarray, classes: list[str]) -> None:
+    counts = [[name, *row] for name, row in zip(classes, confusion.tolist(), strict=True)]
+    write_csv(folder / "confusion.csv", [["truth \\ predicted", *classes], *counts])
+    write_picture(folder / "confusion.png", confusion_picture(confusion, classes))
+
+
 def _warn_of_doubtful_data(trained: Trained, examples: dict[str, Any]) -> None:
-    watch, root = trained.watch(log.warning), trained.config.data.root
+    watch = trained.watch(log.warning)
     for name, example in examples.items():
         watch.check(name, example.traits)
-    if getattr(trained.config.data, "layout", "folders") != "folders":
-        return  # a benchmark's labels have places and names that no prediction gets
-    for folder in sorted({Path(root, folder) for name in examples for folder in Path(name).parents} if root else ()):
-        if (folder / PREDICTIONS_MARK).exists():
-            log.warning(
-                f"snl-predict has written to {folder}. Predictions there are being scored as if they were true."
-            )
 
 
 def _score_files(

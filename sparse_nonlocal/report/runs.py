@@ -1,6 +1,7 @@
 """snl-report's work."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,6 +13,8 @@ from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.report.comparison import Run, Variant, compare
 from sparse_nonlocal.report.costs import Costs, measure_costs
 from sparse_nonlocal.report.evaluation import labelled_examples
+from sparse_nonlocal.report.folder import claimed_folder
+from sparse_nonlocal.report.identity import is_released_report, report_digest
 from sparse_nonlocal.report.pictures import write_picture
 from sparse_nonlocal.report.presentation import csv_rows, markdown_table, method_note, score_plot
 from sparse_nonlocal.report.scores import METRICS_FILE, score
@@ -24,20 +27,25 @@ from sparse_nonlocal.tasks.batches import Batch, TrainingBatches, sampling_of
 
 log = logging.getLogger(__name__)
 BATCH_SIZE = 32
+RESULTS = ["report.md", "report.csv", "report.png"]
 SCORE_NAMES = {"accuracy": "accuracy", "miou": "mIoU", "instance_miou": "instance mIoU"}
 
 
 def report(config: ReportConfig) -> None:
-    with importing_on(config.engine):
-        runs, title = _scored_runs(_finished_folders(Path(config.runs)), config)
+    finished = _finished_folders(Path(config.runs))
+    wish = Path(config.output) if config.output else Path(config.runs, f"report_{config.split}")
+    claim = claimed_folder(
+        wish, config, RESULTS, report_digest(config, wish), partial(is_released_report, config=config)
+    )
+    with importing_on(config.engine), claim as folder:
+        runs, title = _scored_runs(finished, config)
         comparison = compare(runs, config.baseline)
         variants = comparison.variants
         costs = [_costs(variant, config) for variant in tracked(variants, "Measuring", len(variants), "model")]
-    folder = Path(config.output) if config.output else Path(config.runs, f"report_{config.split}")
-    table, method = markdown_table(comparison, costs, title), method_note(choose_device(config))
-    write_text(folder / "report.md", f"{table}\n\n{method}\n\n![Each run's score](report.png)\n")
-    write_csv(folder / "report.csv", csv_rows(variants, costs))
-    write_picture(folder / "report.png", score_plot(variants, title))
+        table, method = markdown_table(comparison, costs, title), method_note(choose_device(config))
+        write_text(folder / "report.md", f"{table}\n\n{method}\n\n![Each run's score](report.png)\n")
+        write_csv(folder / "report.csv", csv_rows(variants, costs))
+        write_picture(folder / "report.png", score_plot(variants, title))
     log.info(f"{table}\n\nWrote report.md, report.csv and report.png to {folder}")
 
 

@@ -52,7 +52,7 @@ def test_classes_are_matched_by_name(object_run, tmp_path):
     snl("eval", *words)
     assert (metrics(tmp_path)["accuracy"], metrics(tmp_path)["per_class"]["cube"]["iou"]) == (1, None)
     (root / "pole").rename(root / "mast")
-    assert "lacks: ['mast']" in refusal("eval", *words)
+    assert "lacks: ['mast']" in refusal("eval", *words, "overwrite=true")
 
 
 @pytest.mark.parametrize("change", ["model.widths=[8]", "attention=none", "data.voxel_size=1", "+data.voxel_size=1"])
@@ -114,8 +114,8 @@ def test_what_would_mislead_is_named(scene_run, other_site, tmp_path, capsys):
     snl("eval", *words, f"config={tmp_path / 'old.yaml'}", "merge={soil:2,rof:6}")
     warnings = capsys.readouterr().err
     assert ("merged into ['roof']" in warnings, "of an snl command: labelled/a.laz" in warnings) == (True, True)
-    snl("eval", *words, "merge={soil:2,roof:6}", f"data.root={tmp_path / 'site/labelled'}")
-    assert "site/labelled. Predictions there" in capsys.readouterr().err
+    labelled = f"data.root={tmp_path / 'site/labelled'}"
+    assert "labelled/a.laz and 1 more were written by" in refusal("eval", *words, "merge={soil:2,roof:6}", labelled)
     assert "taken for data" in refusal("eval", *words, "errors=true", f"output={tmp_path / 'site/checked'}")
 
 
@@ -126,7 +126,7 @@ def test_merged_classes_forgive_mistakes_among_them(object_run, tmp_path):
     snl("eval", *words)
     worst = table(tmp_path / "files.csv")[0]
     assert (worst["file"], worst["most_mistaken"], worst["taken_for"]) == ("plate/test/pole.xyz", "plate", "pole")
-    snl("eval", *words, "merge={thin:[plate,pole]}")
+    snl("eval", *words, "merge={thin:[plate,pole]}", "overwrite=true")
     assert (metrics(tmp_path)["accuracy"], metrics(tmp_path)["per_class"]["thin"]["count"]) == (1, 6)
 
 

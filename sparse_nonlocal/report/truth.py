@@ -1,0 +1,72 @@
+"""Refusing labels that snl-predict wrote, against which a model would score itself."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparse_nonlocal.data.formats import SUFFIXES
+from sparse_nonlocal.data.formats.columns import standard_names
+from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.formats.provenance import predicted_fields
+from sparse_nonlocal.data.sources.benchmarks import Layout
+from sparse_nonlocal.data.sources.layouts import Item
+from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
+from sparse_nonlocal.data.sources.manifest import read_entry
+from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.tasks.scenes import Scenes
+from sparse_nonlocal.tasks.task import Task
+
+_RESULT_SUFFIXES = (".labels", ".ply", *LAS_SUFFIXES)
+
+
+def require_true_labels(task: Task[Any, Any], items: Sequence[Item]) -> None:
+    if not isinstance(task, Scenes) or task.catalog.own:  # an object's label is its folder, which no prediction sets
+        return
+    is_output, predicted = cache(lambda folder: (folder / PREDICTIONS_MARK).is_dir()), list[Path]()
+    for item in items:
+        path = Path(str(task.settings.root), item.name)
+        with suppress(BadFileError):  # preparing the file reports it
+            holders = [path] if task.settings.label_field else task.layout.companions(path)
+            predicted += [holder for holder in holders if _holds_predictions(holder, task.layout, is_output)]
+    if predicted:
+        others = f" and {len(predicted) - 1:,} more" if len(predicted) > 1 else ""
+        raise UserError(
+            f"The labels in {predicted[0]}{others} were written by snl-predict, so the scores would compare "
+            "predictions with predictions. Set data.root to files with true labels. "
+            "If these labels have been corrected, add corrected=true."
+        )
+
+
+def _holds_predictions(path: Path, layout: Layout, is_output: Callable[[Path], bool]) -> bool:
+    if path.suffix.lower() not in _RESULT_SUFFIXES:
+        return False
+    field = layout.settings.label_field
+    if field and (noted := predicted_fields(path)):
+        return standard_names([field])[0] in noted
+    # A label file has no room for a note, and release 0.1.0 wrote none. Their output folder's manifest knows them.
+    sources = _recorded_sources(Path(os.path.realpath(path)), is_output)
+    return any(not (field and _has_same_labels(path, source, field, layout)) for source in sources)
+
+
+def _recorded_sources(result: Path, is_output: Callable[[Path], bool]) -> Iterator[Path]:
+    """The inputs that `result` was made from, by the manifests of the folders above it."""
+    for output in filter(is_output, result.parents):
+        own_name = result.relative_to(output)
+        for name in {own_name, *(own_name.with_suffix(case) for s in SUFFIXES for case in (s, s.upper()))}:
+            entry = read_entry(output, name)
+            if entry.done and (entry.sizes is None or result.name in entry.sizes):
+                yield Path(entry.input) if os.path.isfile(entry.input) else Path(entry.input, name)
+
+
+def _has_same_labels(result: Path, source: Path, field: str, layout: Layout) -> bool:
+    """Whether the prediction went to another field."""
+    try:
+        first, second = (layout.read(path, [field], ()).fields[field] for path in (result, source))
+    except UserError:
+        return False
+    return np.array_equal(first, second, equal_nan=True)
