@@ -16,7 +16,7 @@ augment: # applied in turn to each training sample
   - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.85, high: 1.15, per_axis: true }
   - { _target_: sparse_nonlocal.data.transforms.Shift, distance: 0.1 }
 suffixes: [] # read only files with these, such as [.laz]; by default all known ones
-splits: null # in place of folders, as {val: [names, patterns or @list.txt]}; without train, that gets the rest
+splits: null # as {val: [names, patterns or @list.txt]}; without train, that gets the rest; null takes folders, and lists such as test.txt
 split_by: auto # what a drawn split keeps together: name (with any suffix), folder, or what a regex matches; auto takes folder if there are enough
 val_fraction: 0.1 # of each class's training files, if there is no val split
 test_fraction: 0.1 # likewise, if there is no test split

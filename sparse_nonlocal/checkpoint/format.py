@@ -91,9 +91,20 @@ def load_checkpoint(path: Path) -> Checkpoint:
     except UserError as error:
         raise UserError(f"The config in {path} is damaged, or from a newer version.\n{error}") from error
     try:
-        return Checkpoint.model_validate(content | {"config": config})
+        return Checkpoint.model_validate(content | {"config": _migrated(config, content.get("version"))})
     except ValidationError as error:
         raise UserError(f"{path} is damaged: its {error.errors()[0]['loc'][0]!r} is missing or wrong.") from error
+
+
+def with_splits(config: TrainConfig, splits: dict[Any, list[str]] | None) -> TrainConfig:
+    return config.model_copy(update={"data": config.data.model_copy(update={"splits": splits})})
+
+
+def _migrated(config: TrainConfig, version: object) -> TrainConfig:
+    """Say in today's terms what an earlier version's settings meant."""
+    if version == "0.1.0" and config.data.splits is None:  # it looked for no lists of splits, nor for nested folders
+        return with_splits(config, {})
+    return config
 
 
 def _way_out(damaged: Path) -> str:

@@ -12,15 +12,18 @@ from sparse_nonlocal.checkpoint.format import (
     DamagedCheckpointError,
     ForeignFileError,
     load_checkpoint,
+    with_splits,
 )
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import RunPaths, TrainConfig
+from sparse_nonlocal.config.data import DataSettings
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
+_EARLIER_GROUPINGS = ("file", "name")  # the defaults of data.split_by in earlier releases
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,23 @@ class Start:
             kept = keys_with(Role.FINE_TUNING, TrainConfig)
             return {key: value for key, value in self.pretrained.settings().items() if key in kept}
         return self.resumed.settings() if self.resumed else {}
+
+    def resolve(self, request: Request) -> TrainConfig:
+        """The user's settings over the inherited ones. The same data keeps its splits, and new data gets its own."""
+        inherited = self.settings()
+        if self.pretrained and _names_other_data(request, self.pretrained.config.data):
+            data = inherited["data"]
+            data["splits"] = data["splits"] or None
+            data["split_by"] = "auto" if data["split_by"] in _EARLIER_GROUPINGS else data["split_by"]
+        config = request.resolve(TrainConfig, inherited)
+        if self.resumed and not config.data.splits and not self.resumed.config.data.splits:
+            return with_splits(config, self.resumed.config.data.splits)  # though an earlier config.yaml says null
+        return config
+
+
+def _names_other_data(request: Request, before: DataSettings) -> bool:
+    root = request.value("data.root")
+    return bool(root) and Path(str(root)).expanduser().resolve() != Path(before.root or "").resolve()
 
 
 def paths_of(request: Request) -> RunPaths:

@@ -55,7 +55,7 @@ def train(request: Request) -> tuple[Path, float | None]:
     with RunFolder(paths, world) as folder, ExitStack() as cleanup:
         # Settings: the user's over those of any checkpoint, checked as far as they can be without the data.
         start = find_start(paths)
-        config = request.resolve(TrainConfig, start.settings())
+        config = start.resolve(request)
         device = choose_device(config, world.local_rank)
         cleanup.enter_context(importing_on(config.engine))
         cleanup.enter_context(kernels_for_training(config.train.compile, device))

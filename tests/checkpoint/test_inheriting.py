@@ -16,6 +16,7 @@ RUN = Path(__file__).parents[1] / "release/runs_f74782a/scenes"
 SOURCE = f"init_from={RUN / 'best.pt'}"
 BEFORE = yaml.safe_load((RUN / "config.yaml").read_text())
 BEFORE["data"] = SceneSettings(**BEFORE["data"]).model_dump()  # with the keys that came later, at their defaults
+BEFORE["data"]["splits"] = {}  # that release looked for no lists of splits
 BEFORE["attention"]["after"] = None
 
 
@@ -38,6 +39,7 @@ def test_new_classes_get_a_new_head_and_all_else_stays(scenes, tmp_path):
     before, after = stored(RUN / "best.pt"), stored(tmp_path / "last.pt")
     assert (after["classes"], after["codes"]) == (["toit", "sol_végétalisé"], [6, 2])
     changed = {"root": str(scenes), "classes": {"toit": [6], "sol_végétalisé": [2]}}
+    changed |= {"splits": None, "split_by": "auto"}  # another root is split as by default
     assert after["config"]["data"] == BEFORE["data"] | changed
     assert (after["config"]["model"], after["config"]["attention"]) == (BEFORE["model"], BEFORE["attention"])
     assert not torch.allclose(before["model"]["head.weight"], after["model"]["head.weight"], atol=0.01)

@@ -12,6 +12,7 @@ from sparse_nonlocal.data.formats import SUFFIXES
 from sparse_nonlocal.data.sources import hdf5
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.data.sources.download import download_modelnet
+from sparse_nonlocal.data.sources.found_splits import take_split_lists, with_found_splits
 from sparse_nonlocal.data.sources.layouts import Item, list_objects
 from sparse_nonlocal.data.sources.listing import HDF5_SUFFIXES, Listing
 from sparse_nonlocal.data.sources.own import OwnSet
@@ -68,10 +69,17 @@ def scene_catalog(layout: Layout) -> Catalog:
 
 
 def _listed(listing: Listing, list_items: Callable[[Listing, bool], list[Item]], settings: DataSettings) -> Catalog:
-    catalog = _with_all_splits(Catalog(list_items(listing, not settings.splits), listing=listing), settings)
+    if settings.splits is None and getattr(settings, "layout", "folders") == "folders":  # a benchmark knows its own
+        lists = take_split_lists(listing, settings.name)
+        items = with_found_splits(list_items(listing, not lists), lists)
+    else:
+        items = list_items(listing, not settings.splits)
+    catalog = _with_all_splits(Catalog(items, listing=listing), settings)
     if len(catalog.items) < len(listing.files):
         used = {listing.root / item.name for item in catalog.items}
-        listing.pass_over(lambda path: path not in used, "in none of data.splits")
+        listing.pass_over(
+            lambda path: path not in used, f"in none of {'data.splits' if settings.splits else 'the lists of splits'}"
+        )
     return catalog
 
 

@@ -78,7 +78,9 @@ def group_rule(split_by: str) -> Callable[[str], str]:
 
     def matched(name: str) -> str:
         if not (match := re.search(split_by, name)):
-            raise UserError(f"data.split_by: {split_by!r} is not auto, file, name or folder, and does not match {name}.")
+            raise UserError(
+                f"data.split_by: {split_by!r} is not auto, file, name or folder, and does not match {name}."
+            )
         return match[1 if match.re.groups else 0]
 
     return rules.get(split_by, matched)
@@ -94,12 +96,16 @@ def _automatic_groups(items: list[Item], made: list[str]) -> Callable[[str], str
     for name, _, class_name in items:
         is_loose = all(part == class_name or part.lower() in SPLIT_NAMES for part in name.split("/")[:-1])
         classes[class_name][name] = by_name(name) if is_loose else folder_of(name)
-    groups, kept, parted = {}, 0, 0
+    groups, kept, parted = dict[str, str](), 0, 0
     for members in classes.values():
         count, names = len(set(members.values())), {name: by_name(name) for name in members}
-        groups |= members if count > len(made) else names
-        if 1 < count < len(set(names.values())):  # or the folders make no difference
-            kept, parted = (kept + count, parted) if count > len(made) else (kept, parted + count)
+        folders_matter = 1 < count < len(set(names.values()))
+        if count > len(made):
+            groups |= members
+            kept += folders_matter
+        else:
+            groups |= names
+            parted += count if folders_matter else 0
     drawn = " and ".join(made)
     if kept:
         log.info(f"Drew {drawn} as whole folders, so that none lies in two splits. data.split_by=name draws files.")
