@@ -1,4 +1,7 @@
-"""The public surface, as plain data. To record a release: python -m tests.release.surface > tests/release/NAME.json"""
+"""The public surface, as plain data.
+
+To record a release, run in its checkout: python -m tests.release.surface > tests/release/NAME.json
+"""
 
 import contextlib
 import enum
@@ -6,38 +9,45 @@ import importlib
 import inspect
 import io
 import json
+import re
 import sys
+from pathlib import Path
 from unittest import mock
 
 import yaml
 
+from sparse_nonlocal.config.presets import GROUPS, shipped_options
+
 MODULES = [
-    *("attention", "batch", "data", "data.transforms", "engine", "engine.utils", "engine.modules"),
+    *("", "attention", "batch", "data", "data.transforms", "engine", "engine.utils", "engine.modules"),
     *("engine.modules.resnet_block", "minkowski", "models", "predict"),
 ]
 OPERATORS = {f"__{name}__" for name in ("call", "len", "add", "iadd", "sub", "isub", "mul", "imul", "truediv", "neg")}
-CHOICES = {
-    "model": ["resnet14", "resnet18", "resnet34", "resnet50", "unet"],
-    "attention": ["none", "nonlocal", "multihead", "serialized", "global_context", "squeeze_excite"],
-    "data": ["synthetic", "folder", "scenes", "modelnet10", "modelnet40", "scanobjectnn"],
-    "optim": ["adamw", "sgd"],
-    "config": ["lidarhd", "modelnet40", "modelnet40_best"],
-}
+WITH_FLAGS = ("run", "install_minkowski")
 
 
 def public_names():
     """The parameters of each function, class and method by its dotted name; None for anything else."""
     names = {}
     for path in MODULES:
-        module = importlib.import_module(f"sparse_nonlocal.{path}")
+        module = importlib.import_module(f"sparse_nonlocal.{path}".rstrip("."))
         for name in getattr(module, "__all__", None) or ["BasicBlock", "Bottleneck"]:
-            value = getattr(module, name)
-            names[f"{path}.{name}"] = _parameters(value)
+            value, dotted = getattr(module, name), f"{path}.{name}".lstrip(".")
+            names[dotted] = _parameters(value)
             for owner in getattr(value, "__mro__", ()):
                 if owner.__module__.startswith("sparse_nonlocal"):
                     members = (member for member in vars(owner) if not member.startswith("_") or member in OPERATORS)
-                    names |= {f"{path}.{name}.{member}": _parameters(getattr(value, member)) for member in members}
+                    names |= {f"{dotted}.{member}": _parameters(getattr(value, member)) for member in members}
     return dict(sorted(names.items()))
+
+
+def documented_names():
+    """Each module's own names, and those of their members that the code in the user's docs shows."""
+    pages = [Path("README.md"), *(page for page in Path("docs").glob("*.md") if page.name != "architecture.md")]
+    code = re.findall(r"```.*?```|`[^`]+`", "".join(page.read_text() for page in pages), re.DOTALL)
+    shown = {*re.findall(r"[.`](\w+)", " ".join(code)), *OPERATORS}
+    places = {name: (name.rpartition("."), parameters) for name, parameters in public_names().items()}
+    return {name: found for name, ((owner, _, member), found) in places.items() if owner in MODULES or member in shown}
 
 
 def _parameters(value):
@@ -53,19 +63,23 @@ def _described(parameter):
 
 
 def command_lines():
-    choices = [f"train {group}={option}" for group, options in CHOICES.items() for option in options]
-    return ["train", "evaluate", "predict", "report", *choices]
+    choices = [f"train {group}={option}" for group in GROUPS for option in shipped_options(group)]
+    experiments = [f"train config={name}" for name in shipped_options("experiment")]
+    return ["train", "evaluate", "predict", "report", "export", *WITH_FLAGS, *choices, *experiments]
 
 
 def config_keys(line):
-    """Each key's value, as `--cfg job` shows it."""
+    """Each key's value, as `--cfg job` shows it. A command without a config has the flags of its `--help`."""
     command, *words = line.split()
     main = importlib.import_module(f"sparse_nonlocal.cli.{command}").main
     with (
-        mock.patch.object(sys, "argv", ["snl", *words, "--cfg", "job"]),
+        mock.patch.object(sys, "argv", ["snl", *words, *(["--help"] if command in WITH_FLAGS else ["--cfg", "job"])]),
         contextlib.redirect_stdout(io.StringIO()) as out,
+        contextlib.suppress(SystemExit) if command in WITH_FLAGS else contextlib.nullcontext(),
     ):
         main()
+    if command in WITH_FLAGS:
+        return dict.fromkeys(re.findall(r"^ +(?:-\w, )?(--[\w-]+)", out.getvalue(), re.MULTILINE))
     return dict(_flattened(yaml.safe_load(out.getvalue())))
 
 
@@ -75,5 +89,5 @@ def _flattened(section, prefix=""):
 
 
 if __name__ == "__main__":
-    surface = public_names() | {f"snl {line}": config_keys(line) for line in command_lines()}
+    surface = documented_names() | {f"snl {line}": config_keys(line) for line in command_lines()}
     print("{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(value)}" for name, value in surface.items()) + "\n}")
