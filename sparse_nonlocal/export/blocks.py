@@ -9,7 +9,8 @@ from torch import Tensor
 from sparse_nonlocal.attention import MultiHead, NonLocal, Serialized
 from sparse_nonlocal.attention.non_local import SOFTMAX_FORMS
 from sparse_nonlocal.batch import with_features
-from sparse_nonlocal.export.curves import curve_keys
+from sparse_nonlocal.export.checks import checked
+from sparse_nonlocal.export.curves import BITS, curve_keys
 from sparse_nonlocal.export.geometry import Segments, distinct, floored
 from sparse_nonlocal.export.primitives import attend_by_average, attend_by_softmax, count_up, search, unique
 from sparse_nonlocal.models.ptv3 import Order, PatchAttention
@@ -58,14 +59,17 @@ def _non_local(block: Any, x: Any) -> Any:
 
 def _local_positions(x: Any, samples: Segments) -> Tensor:
     positions = x.C[:, 1:].long() // torch.tensor(x.tensor_stride)
-    positions = positions - positions.amin(0)  # small enough for float32 to hold exactly
-    return positions + samples.spread(samples.reduce(-positions.float(), "max")).long()
+    highest = positions.amax(0).expand(samples.counts.shape[0], -1)
+    corners = highest.scatter_reduce(0, samples.group[:, None].expand_as(positions), positions, "amin")
+    return positions - samples.spread(corners)
 
 
 def _along_a_curve(
     qkv: tuple[Tensor, Tensor, Tensor], samples: Segments, positions: Tensor, curve: str, patch_size: int
 ) -> Tensor:
     q, k, v = qkv
+    message = f"a sample must span at most 2^{BITS} voxels along each axis, for serialized attention"
+    positions = checked(positions, positions.amax((0, 1)) < 2**BITS, message)
     ranks = unique(curve_keys(positions, curve))[1]
     places = unique(samples.group * (ranks.amax(0) + 1) + ranks)[1]
     order = torch.zeros_like(places).scatter(0, places, torch.arange(places.shape[0]))

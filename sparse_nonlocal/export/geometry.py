@@ -13,6 +13,7 @@ from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager
 from sparse_nonlocal.engine.coordinates.region import Region, scaled
 from sparse_nonlocal.engine.coordinates.windows import region_and_dilation
+from sparse_nonlocal.export.checks import checked
 from sparse_nonlocal.export.primitives import search, unique
 
 
@@ -71,6 +72,8 @@ class GraphManager(CoordinateManager):
         coarse = CoordinateMapKey(times(key.tensor_stride, per_axis("stride", stride, self.D)))
         if coarse not in self._voxels:
             cells = floored(self.voxels(key).coordinates.long(), (1, *coarse.tensor_stride))
+            fits = cells.amin((0, 1)) >= torch.iinfo(torch.int32).min
+            cells = checked(cells, fits, "coordinates must fit int32 when they are rounded down to a layer's stride")
             self._voxels[coarse] = Voxels(cells.index_select(0, distinct(cells)[0]).int())
         return coarse
 
@@ -154,6 +157,8 @@ def _keys(cells: Tensor, place_values: Tensor) -> Tensor:
 
 def _place_values(sizes: Tensor) -> Tensor:
     """First spatial axis fastest and batch index slowest, as in the engine."""
+    fits = reduce(torch.mul, sizes.float().unbind()) <= 2.0**62  # in floats, which cannot wrap around
+    sizes = checked(sizes, fits, "the bounding box of the coordinates must hold at most 2^62 cells")
     values = [torch.ones_like(sizes[0])]
     for axis in range(1, sizes.shape[0]):
         values.append(values[-1] * sizes[axis])

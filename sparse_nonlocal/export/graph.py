@@ -54,9 +54,9 @@ def export_onnx(
     logits = partial(logits_of, expected)
     graph = _Graph(with_folded_norms(network, lambda folded: logits(folded, *probes[-1])), expected.per_voxel)
 
-    rows = {0: torch.export.Dim("rows")}
+    shapes = [{0: torch.export.Dim(name)} for name in ("rows", "feature_rows")]  # the file checks that they are equal
     with _quietly(), graph.naming_its_faults():
-        program = torch.export.export(graph, probes[-1], dynamic_shapes=(rows, rows), strict=False)
+        program = torch.export.export(graph, probes[-1], dynamic_shapes=tuple(shapes), strict=False)
         names: dict[str, Any] = {"input_names": ["coordinates", "features"], "output_names": ["logits"]}
         exported: Any = torch.onnx.export(
             program, opset_version=OPSET, custom_translation_table=TRANSLATIONS, verbose=False, **names
@@ -85,9 +85,11 @@ class _Graph(nn.Module):
             module.forward = partial(_run_as, self.running, label, partial(forward, module))
 
     def forward(self, coordinates: Tensor, features: Tensor) -> Tensor:
+        from sparse_nonlocal.export.checks import checked, checked_input, row_count
         from sparse_nonlocal.export.geometry import GraphManager, distinct
 
-        order, voxels = distinct(coordinates.long())
+        order, voxels = distinct(checked_input(coordinates, features))
+        order = checked(order, row_count(order) == row_count(coordinates), "the rows of coordinates must be distinct")
         manager = GraphManager(coordinates.index_select(0, order))
         out = self.network(engine.SparseTensor(features.index_select(0, order), None, 1, manager.input_key, manager))
         logits = getattr(out, "F", out)
@@ -130,8 +132,11 @@ def _finished(model: Any, expected: Expected, properties: Mapping[str, str]) -> 
     import onnx_ir
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, RemoveUnusedNodesPass
 
+    from sparse_nonlocal.export.checks import name_checks
+
     InlinePass()(model)
     RemoveUnusedNodesPass()(model)
+    name_checks(model.graph)
     ClearMetadataAndDocStringPass()(model)  # stack traces, with the user's paths
     for value in model.graph.inputs:
         value.shape = onnx_ir.Shape(["rows", value.shape[1]])

@@ -4,10 +4,11 @@
 # mypy: ignore-errors
 
 import torch
-from onnxscript import FLOAT, INT64, graph, script, values
+from onnxscript import BOOL, FLOAT, INT64, graph, script, values
 from onnxscript import opset18 as op
 
 OPSET = 18
+MESSAGE = "sparse_nonlocal.check"  # the key of a check's message, in its node's metadata
 _END = 2**63 - 1
 _TO_THE_END = [_END]
 
@@ -101,6 +102,12 @@ def _walk_tables(octants: INT64[...], turns: INT64[...], following: INT64[...]) 
     return key
 
 
+def _zero_or_error(holds: BOOL, message: str) -> INT64:
+    zero = op.Gather(op.Constant(value_ints=[0]), op.Cast(op.Not(holds), to=INT64.dtype))
+    zero.producer().metadata_props[MESSAGE] = message
+    return zero
+
+
 _library = torch.library.Library("sparse_nonlocal_export", "DEF")
 TRANSLATIONS = {}
 
@@ -140,6 +147,12 @@ attend_by_softmax, attend_by_average = (
         lambda q, k, v, queries, *_: v.new_empty((*queries.shape, v.shape[0], v.shape[2])),
     )
     for form in ("softmax", "average")
+)
+# 0 if the scalar `holds` is true, and otherwise an error. `checks.py` explains it.
+zero_or_error = _primitive(
+    "zero_or_error(Tensor holds, str message) -> Tensor",
+    _zero_or_error,
+    lambda holds, _: torch.empty_like(holds, dtype=torch.int64),
 )
 # `arange`, up to a count that is a tensor.
 count_up = _primitive("count_up(Tensor count) -> Tensor", _count_up, _some_rows)

@@ -202,7 +202,8 @@ def test_a_released_scene_checkpoint_says_what_it_needs(tmp_path):
     ]
 
 
-def test_the_documented_program_labels_a_scene(tmp_path):
+@pytest.mark.parametrize("scaling", [{}, {"field_scale": {"intensity": 0.1}}, {"standardize": ["intensity"]}])
+def test_the_documented_program_labels_a_scene(tmp_path, scaling):
     random = np.random.default_rng(0)
     # One point for each half voxel, so that thinning changes nothing.
     points = np.unique(random.integers([80, 80, 4], size=(3000, 3)), axis=0) * 0.25
@@ -210,7 +211,7 @@ def test_the_documented_program_labels_a_scene(tmp_path):
     points[0] = points.min(0) // 0.25 * 0.25
     cloud = Cloud(points, {"intensity": 100 + 10 * np.sin(points[:, 0])})
     scenes, features = [(cloud, 3 + (cloud.fields["intensity"] > 100))], ["offset", "moments", "intensity"]
-    data = {"train": scenes, "val": scenes, "features": features, "voxel_size": 0.5}
+    data = {"train": scenes, "val": scenes, "features": features, "voxel_size": 0.5} | scaling
     run = train(
         *TINY, "data=scenes", "train.epochs=30", "train.validate_every=30", "optim.lr=0.02", data=data, output=tmp_path
     )
