@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from sparse_nonlocal.checkpoint.format import FORMAT
+from sparse_nonlocal.checkpoint.state_dicts import Weights, metadata_of, with_metadata
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.storage import is_intact
 
 log = logging.getLogger(__name__)
-Weights = dict[str, Tensor]
 USUAL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 
 
@@ -45,7 +45,12 @@ def head_of(model_for: Callable[[int], nn.Module], classes: int) -> set[str]:
 def load_fitting_weights(model: nn.Module, source: Weights, head: set[str]) -> None:
     """Load each weight that has its name and shape in `model`, but for those of `head`, and report the others."""
     wanted = model.state_dict()
-    source = _without_prefix(source, set(wanted))
+    prefix, stored = _wrapper_prefix(source, set(wanted)), metadata_of(source)
+    metadata = {
+        name: stored.get((prefix + name).removesuffix("."), {})
+        for name, _ in model.named_modules(remove_duplicate=False)
+    }
+    source = {name.removeprefix(prefix): weight for name, weight in source.items()}
     fitting = {
         name: weight
         for name, weight in source.items()
@@ -54,7 +59,7 @@ def load_fitting_weights(model: nn.Module, source: Weights, head: set[str]) -> N
     if not fitting:
         examples = f"It has {next(iter(source), 'nothing')}, and the model {next(iter(wanted))}."
         raise UserError(f"init_from: none of the checkpoint's weights fits this model. {examples}")
-    model.load_state_dict(fitting, strict=False)
+    model.load_state_dict(with_metadata(fitting, metadata), strict=False)
     log.info(f"Loaded {len(fitting)} of the model's {len(wanted)} tensors from init_from.")
     if fresh := [name for name in wanted if name not in fitting]:
         log.info(f"Not loaded, so newly initialized: {_layers(fresh)}")
@@ -69,14 +74,13 @@ def load_fitting_weights(model: nn.Module, source: Weights, head: set[str]) -> N
         )
 
 
-def _without_prefix(source: Weights, wanted: set[str]) -> Weights:
+def _wrapper_prefix(source: Weights, wanted: set[str]) -> str:
     """Wrappers put theirs before every name, as DistributedDataParallel's `module.`."""
     splits = [name.split(".") for name in source]
     found = Counter(
         ".".join([*parts[:i], ""]) for parts in splits for i in range(len(parts)) if ".".join(parts[i:]) in wanted
     )
-    prefix = "" if found[""] or not found else found.most_common(1)[0][0]
-    return {name.removeprefix(prefix): weight for name, weight in source.items()}
+    return "" if found[""] or not found else found.most_common(1)[0][0]
 
 
 def _layers(names: Iterable[str]) -> str:

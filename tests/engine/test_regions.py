@@ -1,7 +1,5 @@
 """Kernel generators. A region's independent answer is the real MinkowskiEngine's cube, with zeros elsewhere."""
 
-import warnings
-
 import pytest
 import torch
 
@@ -68,17 +66,49 @@ def test_the_cross_of_the_pypi_release_can_be_chosen(assert_same, cloud, monkeyp
     assert_same(build, *cloud(dimension, rows=200, low=-2, high=2))
 
 
-def test_loading_a_cross_warns_until_its_kind_is_chosen(monkeypatch):
-    layer = builtin.MinkowskiConvolution(1, 1, kernel_generator=builtin.KernelGenerator(3, region_type=1, dimension=2))
-    with pytest.warns(UserWarning, match="SNL_CROSS=pypi"):
-        layer.load_state_dict(layer.state_dict())
-    monkeypatch.setenv("SNL_CROSS", "git")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        layer.load_state_dict(layer.state_dict())
+def with_crosses(ME):
+    window = ME.KernelGenerator(3, region_type=ME.RegionType.HYPER_CROSS, dimension=3)
+    return torch.nn.Sequential(
+        ME.MinkowskiConvolution(3, 2, kernel_generator=window, dimension=3),
+        ME.MinkowskiSumPooling(3, kernel_generator=window, dimension=3),
+    ).double()
+
+
+def test_weights_with_a_cross_are_refused_until_its_kind_is_known_and_then_record_it(
+    minkowski, cloud, monkeypatch, tmp_path
+):
+    theirs, ours, later = with_crosses(minkowski), with_crosses(builtin), with_crosses(builtin)
+    with pytest.raises(UserError, match=r"0 has a HYPER_CROSS.*SNL_CROSS=pypi"):
+        ours.load_state_dict(theirs.state_dict())
     monkeypatch.setenv("SNL_CROSS", "true")
     with pytest.raises(UserError, match="git or pypi"):
-        layer.load_state_dict(layer.state_dict())
+        ours.load_state_dict(theirs.state_dict())
+    monkeypatch.setenv("SNL_CROSS", "pypi")
+    ours.load_state_dict(theirs.state_dict())
+    monkeypatch.delenv("SNL_CROSS")
+    torch.save(ours.state_dict(), tmp_path / "weights.pt")
+
+    inputs = cloud(rows=200, low=-2, high=2)
+    x, expected = builtin.SparseTensor(*inputs), theirs(minkowski.SparseTensor(*inputs)).F
+    later(x)  # so that the manager holds kernel maps of the other kind
+    for choice in "", "git":
+        monkeypatch.setenv("SNL_CROSS", choice)
+        later.load_state_dict(torch.load(tmp_path / "weights.pt", weights_only=True))
+        torch.testing.assert_close(later(x).F, expected)
+    theirs.load_state_dict(torch.load(tmp_path / "weights.pt", weights_only=True), strict=True)
+
+
+def test_loading_changes_no_other_layer_of_the_same_generator(monkeypatch):
+    window = builtin.KernelGenerator(3, region_type=CROSS, dimension=1)
+    loaded, other = (builtin.MinkowskiChannelwiseConvolution(1, kernel_generator=window) for _ in range(2))
+    weights = {"kernel": torch.tensor([[1.0], [10], [100]])}
+    other.load_state_dict({}, strict=False)  # which gives it no weights to doubt
+    other.kernel.data = weights["kernel"]
+    with monkeypatch.context() as patch:
+        patch.setenv("SNL_CROSS", "pypi")
+        loaded.load_state_dict(weights)
+    voxel = builtin.SparseTensor(torch.ones(1, 1), torch.zeros(1, 2))
+    assert (loaded(voxel).F.item(), other(voxel).F.item()) == (10, 1)
 
 
 def test_layers_that_share_a_generator_expand_apart():

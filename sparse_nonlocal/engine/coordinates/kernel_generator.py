@@ -1,6 +1,6 @@
 """MinkowskiEngine's description of a layer's window."""
 
-import os
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import PerAxis, checked_dimension, convert_to_int_list, per_axis
+from sparse_nonlocal.engine.coordinates.crosses import DEFAULT_CROSS, chosen_cross
 from sparse_nonlocal.engine.coordinates.region import Region, cube, cube_with_arms
 from sparse_nonlocal.engine.enums import RegionType
-from sparse_nonlocal.errors import UserError
 
 AxisTypes = Sequence[RegionType] | None
 
@@ -36,6 +36,8 @@ class KernelGenerator:
     Offsets are multiplied by the dilation and by the finer side's tensor stride.
     """
 
+    _loaded_cross: str | None = None  # the kind that a layer's loaded weights fit
+
     def __init__(
         self,
         kernel_size: PerAxis = -1,
@@ -60,7 +62,18 @@ class KernelGenerator:
 
     @property
     def region(self) -> Region:
-        return region_of(self.region_type, self.kernel_size, self.region_offsets, self.axis_types, self.dimension)
+        shape = self.region_type, self.kernel_size, self.region_offsets, self.axis_types, self.dimension
+        return region_of(*shape, self._loaded_cross)
+
+    @property
+    def _cross(self) -> str:
+        return self._loaded_cross or chosen_cross() or DEFAULT_CROSS
+
+    def _with_cross(self, kind: str) -> "KernelGenerator":
+        """A copy, since the layers of another network may have the same generator."""
+        window = copy.copy(self)
+        window._loaded_cross = kind
+        return window
 
     @property
     def requires_strided_coordinates(self) -> bool:
@@ -77,7 +90,14 @@ class KernelGenerator:
         )
 
 
-def region_of(kind: RegionType, size: PerAxis, offsets: Tensor | None, axis_types: AxisTypes, dimension: int) -> Region:
+def region_of(
+    kind: RegionType,
+    size: PerAxis,
+    offsets: Tensor | None,
+    axis_types: AxisTypes,
+    dimension: int,
+    cross: str | None = None,
+) -> Region:
     has_offsets = offsets is not None and offsets.numel() > 0
     if kind == RegionType.CUSTOM and offsets is not None and has_offsets:
         if offsets.ndim != 2 or offsets.shape[1] != dimension or offsets.is_floating_point():
@@ -89,19 +109,11 @@ def region_of(kind: RegionType, size: PerAxis, offsets: Tensor | None, axis_type
     if kind == RegionType.HYPER_CUBE:
         return cube(sizes)
     if kind == RegionType.HYPER_CROSS:
-        cross = cube_with_arms(sizes, range(dimension))
-        return Region(cube(sizes).offsets[: len(cross)]) if chosen_cross() == "pypi" else cross
+        arms = cube_with_arms(sizes, range(dimension))
+        return Region(cube(sizes).offsets[: len(arms)]) if (cross or chosen_cross()) == "pypi" else arms
     if axis_types is None or len(axis_types) != dimension:
         raise ValueError(f"RegionType.CUSTOM needs region_offsets, or {dimension} axis_types")
     return cube_with_arms(sizes, tuple(i for i, axis in enumerate(axis_types) if axis == RegionType.HYPER_CROSS))
-
-
-def chosen_cross() -> str | None:
-    """MinkowskiEngine's Git version has a cross. Its PyPI release takes as many of a cube's first offsets instead."""
-    choice = os.environ.get("SNL_CROSS") or None
-    if choice not in (None, "git", "pypi"):
-        raise UserError(f"SNL_CROSS must be git or pypi, not {choice!r}")
-    return choice
 
 
 def get_kernel_volume(

@@ -33,7 +33,7 @@ def slide(
 
 
 def _name_of(window: KernelGenerator) -> tuple:
-    shape = window.region_type, tuple(window.kernel_size), tuple(window.axis_types or ())
+    shape = window.region_type, tuple(window.kernel_size), tuple(window.axis_types or ()), window._loaded_cross
     offsets = tuple(window.region_offsets.flatten().tolist()) if window.region_type == RegionType.CUSTOM else ()
     return *shape, offsets, tuple(window.kernel_stride), tuple(window.kernel_dilation), window.expand_coordinates
 

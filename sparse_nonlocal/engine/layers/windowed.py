@@ -1,12 +1,11 @@
 """What convolution and pooling share: a window that slides over the voxels."""
 
-import warnings
 from typing import Any
 
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import PerAxis
-from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator, chosen_cross
+from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.windows import output_stride
 from sparse_nonlocal.engine.enums import RegionType
@@ -20,6 +19,7 @@ class WindowedLayer(MinkowskiModuleBase):
     """A `kernel_generator` takes the place of the size, the stride and the dilation."""
 
     is_transpose = False
+    kernel_generator: KernelGenerator
 
     def __init__(
         self,
@@ -57,19 +57,6 @@ class WindowedLayer(MinkowskiModuleBase):
             stride = output_stride(self.kernel_generator, x.coordinate_map_key, self.is_transpose)
             return _get_coordinate_map_key(x, coordinates, stride)
         return _get_coordinate_map_key(x, coordinates)
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        is_cross = (
-            self.kernel_generator.region_type == RegionType.HYPER_CROSS and self.kernel_generator.kernel_volume > 1
-        )
-        if is_cross and chosen_cross() is None:
-            warnings.warn(
-                "Loading a network with HYPER_CROSS kernels, on which MinkowskiEngine's two versions 0.5.4 disagree. "
-                "If it was trained on the one from PyPI, set SNL_CROSS=pypi or its results will be wrong. "
-                "If on the one from Git, or on this engine, set SNL_CROSS=git to silence this.",
-                stacklevel=1,
-            )
-        super()._load_from_state_dict(*arguments, **options)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "kernel_generator" not in state:  # pickled by release 0.1.0
