@@ -17,7 +17,9 @@ from sparse_nonlocal.config.model import AttentionSettings, OwnModel
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.minkowski.global_pooling import keep_samples_in_order
 from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
+from sparse_nonlocal.runtime.crosses import guard_crosses
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network, marked_as_block
 from sparse_nonlocal.runtime.own_models import build_own_model
@@ -76,6 +78,10 @@ def build_network(config: TrainConfig, runtime: Runtime, device: torch.device, c
         log.warning(f"On a CPU, precision={runtime.precision} will be slower than fp32.")
     if not isinstance(config.model, OwnModel):
         return Network(model.to(device), engine.SparseTensor, runtime.precision)
+    if runtime.engine == "minkowski":
+        guard_crosses(model, engine, device)
+        if device.type == "cpu" and keep_samples_in_order(model, engine):
+            log.info("Global pooling is put in batch order, since MinkowskiEngine's mixes up samples on a CPU.")
 
     def input_of_a_new_pass(features: Tensor, coordinates: Tensor) -> Any:
         engine.clear_global_coordinate_manager()  # which the user's file may have switched on
