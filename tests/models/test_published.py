@@ -151,6 +151,7 @@ def test_a_run_learns_and_is_scored_reported_and_used(name, engine_name, scenes,
 def test_a_run_with_blocks_placed_by_name_is_exported(name, scenes, tmp_path, capsys):
     after = {"minkunet": "block3", "ptv3": "decoder.0"}[name]
     words = [*on_scenes(scenes), f"model={name}", *tiny(name), f"attention.after={after}", "train.epochs=1"]
+    words.append("model.attention_stages=[]")
     snl("train", *words, f"output={tmp_path}")
     assert f"Blocks: after_{after.replace('.', '_')}" in capsys.readouterr().out
     snl("export", f"checkpoint={tmp_path / 'best.pt'}")  # which writes nothing unless onnxruntime agrees
