@@ -24,6 +24,7 @@ data: # each is the checkpoint's unless it is set here
   field_scale: null # as {field: factor}
   standardize: null # fields that are brought, file by file, to the training data's mean and deviation
   leave_out: null # codes whose points the network never sees, such as [7,18]
+  asprs: null # false if the codes 0, 7, 12 and 18 in classification are not the LAS standard's
   colours: null # as {class: colour}
   label_field: null # the field that holds the labels; '' reads a label file beside each scene
   max_voxels: null # a tile of a scene holds 4 to 16 times this many points; lower it to save memory

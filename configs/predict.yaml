@@ -10,7 +10,7 @@ input: null # a file, or a folder of them
 output: null # the folder for the results
 overwrite: false # replace earlier results; inputs are never replaced
 resume: null # auto: continue an interrupted folder, and leave finished files alone
-neighbours: false # take each scene's context from the files next to it
+neighbours: auto # take context from adjacent files: auto for georeferenced tiles that do not overlap, true or false
 field: null # the field that gets the prediction; by default data.label_field, or classification
 format: null # ply, las or laz; by default LAS and LAZ stay so, and other scenes give a .labels file
 paint: false # colour the points by class, even if they have colours of their own
@@ -29,6 +29,8 @@ data: # each is the checkpoint's unless it is set here
   field_scale: null # as {field: factor}
   standardize: null # fields that are brought, file by file, to the training data's mean and deviation
   leave_out: null # codes whose points the network never sees, such as [7,18]; they come back unchanged
+  keep_codes: null # codes that come back unchanged; auto keeps those without a class but for 0, 1 and 12, and [] none
+  asprs: null # false if the codes in classification are not the LAS standard's: then none is kept, or written for noise
   colours: null # as {class: colour}
   label_field: null # the field that holds their codes
   max_voxels: null # a tile of a scene holds 4 to 16 times this many points; lower it to save memory
@@ -49,7 +51,7 @@ hydra:
       Examples:
         snl-predict checkpoint=runs/first/best.pt input=new_objects output=labelled
         snl-predict checkpoint=runs/lidar/best.pt input=tile.laz output=labelled
-        snl-predict checkpoint=runs/lidar/best.pt input=survey output=labelled neighbours=true resume=auto
+        snl-predict checkpoint=runs/lidar/best.pt input=survey output=labelled resume=auto
         snl-predict checkpoint=runs/first/best.pt input=chair.ply output=seen attention_point=0
 
       Keys:

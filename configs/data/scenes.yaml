@@ -16,8 +16,11 @@ classes: null # as {name: [codes]}; by default each code is a class
 ignore: [] # codes that are neither learned nor scored
 other_codes: refuse # or ignore: what to do with codes in neither classes nor ignore
 leave_out: [] # codes whose points the network never sees, like withheld ones; predictions keep them
+asprs: true # in LAS classification, 0 and 12 are unlabelled and 7 and 18 are noise, unless classes or ignore name them
+keep_codes: auto # an input's codes that predictions keep; auto keeps those without a class, but for 0, 1 and 12
 colours: null # as {class: colour}; by default the conventional ones
 features: [offset, height] # the position within the voxel, height above the ground, and any fields of the files
+height_version: 2 # 2 estimates the terrain over 200 m, and 1 over 102 voxels
 bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]; by default KITTI's
 field_scale: null # as {field: factor}
 standardize: [] # fields that are brought to mean 0 and deviation 1 within each file
@@ -29,8 +32,8 @@ mix: 0.0 # the chance that a crop is overlaid with one of another scene
 max_voxels: 40000 # in a training batch; a tile in prediction holds 4 to 16 times as many points
 tile_overlap: 32 # voxels of context around each tile
 suffixes: [] # read only files with these, such as [.laz]; by default all known ones
-splits: null # in place of folders, as {val: [names, patterns or @list.txt]}; without train, that gets the rest
-split_by: name # what a drawn split keeps together: name (with any suffix), folder, or what a regex matches
+splits: null # as {val: [names, patterns or @list.txt]}; without train, that gets the rest; null takes folders, and lists such as test.txt
+split_by: auto # what a drawn split keeps together: name (with any suffix), folder, or what a regex matches; auto takes folder if there are enough
 val_fraction: 0.1 # of the training files, if there is no val split
 test_fraction: 0.1 # likewise, if there is no test split
 seed: 0 # of those splits; apart from the run's seed, so that runs stay comparable

@@ -6,16 +6,18 @@ from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
-from torch import Tensor
 from torch.serialization import get_unsafe_globals_in_checkpoint
 
 from sparse_nonlocal import __version__
+from sparse_nonlocal.checkpoint.state_dicts import StateDict, assume_default_cross, metadata_of
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.config.model import Width
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.training import OwnOptim
+from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.traits import Extremes
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.storage import is_intact, save_tensors
@@ -48,7 +50,7 @@ class Checkpoint(BaseModel):
     preparation: Preparation = {}
     traits: Extremes = {}
     placements: list[dict[str, Width]] = []  # of the blocks that `attention.after` adds
-    model: dict[str, Tensor] = {}
+    model: StateDict = {}
     validation: dict[str, Any] | None = None  # these weights' metrics, in best.pt
     training: dict[str, Any] | None = None  # the trainer's state
 
@@ -91,7 +93,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     except UserError as error:
         raise UserError(f"The config in {path} is damaged, or from a newer version.\n{error}") from error
     try:
-        return Checkpoint.model_validate(content | {"config": _migrated(config, content.get("version"))})
+        return _migrated(Checkpoint.model_validate(content | {"config": config}), content.get("version"))
     except ValidationError as error:
         raise UserError(f"{path} is damaged: its {error.errors()[0]['loc'][0]!r} is missing or wrong.") from error
 
@@ -100,11 +102,20 @@ def with_splits(config: TrainConfig, splits: dict[Any, list[str]] | None) -> Tra
     return config.model_copy(update={"data": config.data.model_copy(update={"splits": splits})})
 
 
-def _migrated(config: TrainConfig, version: object) -> TrainConfig:
+def _migrated(checkpoint: Checkpoint, version: object) -> Checkpoint:
     """Say in today's terms what an earlier version's settings meant."""
-    if version == "0.1.0" and config.data.splits is None:  # it looked for no lists of splits, nor for nested folders
-        return with_splits(config, {})
-    return config
+    if version != "0.1.0":
+        return checkpoint
+    if checkpoint.config.engine == "builtin" and not metadata_of(checkpoint.model):
+        assume_default_cross(checkpoint.model, (checkpoint.training or {}).get("unaveraged"))
+    data, changes = checkpoint.config.data, dict[str, Any]()
+    if data.splits is None:  # it looked for no lists of splits, nor for nested folders
+        changes["splits"] = {}
+    reserved = {*asprs.NOISE, *asprs.UNLABELLED}.intersection(checkpoint.codes)
+    if isinstance(data, SceneSettings) and asprs.applies(data) and reserved and not data.classes:  # it learned any code
+        changes["classes"] = {name: [code] for name, code in zip(checkpoint.classes, checkpoint.codes, strict=True)}
+    config = checkpoint.config.model_copy(update={"data": data.model_copy(update=changes)})
+    return checkpoint.model_copy(update={"config": config})
 
 
 def _way_out(damaged: Path) -> str:

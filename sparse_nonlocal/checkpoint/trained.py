@@ -1,6 +1,5 @@
 """A checkpoint, opened to score or predict with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,13 +7,13 @@ from typing import Any
 import torch
 
 from sparse_nonlocal.checkpoint.format import Checkpoint, load_checkpoint
-from sparse_nonlocal.checkpoint.likeness import Watch
 from sparse_nonlocal.config.checking import not_settable
 from sparse_nonlocal.config.commands import EvalConfig, PredictConfig, Runtime, TrainConfig
 from sparse_nonlocal.config.data import DATA_KEYS, OwnData
 from sparse_nonlocal.config.request import Request, as_literal
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values, as_list
+from sparse_nonlocal.data.drift import INSISTING_KEYS, DriftCheck
 from sparse_nonlocal.data.transforms import changes_terrain
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_network, choose_device, place_attention
@@ -23,7 +22,7 @@ from sparse_nonlocal.tasks import task_for
 from sparse_nonlocal.tasks.batches import sampling_of
 from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.outputs import Measures
-from sparse_nonlocal.tasks.task import Input, Task
+from sparse_nonlocal.tasks.task import Input, Task, Training
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,6 @@ class Trained:
 
     def predict(self, prepared: Input, measures: Measures | None = None) -> Any:
         return self.task.predict(prepared, self.inference, self.classes, measures or {})
-
-    def watch(self, warn: Callable[[str], None]) -> Watch:
-        return Watch(self.checkpoint, self.config.data, self.task.model_unit, warn)
 
 
 def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1, local_rank: int = 0) -> Trained:
@@ -70,7 +66,15 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1, loc
         ) from error
     preparation = checkpoint.preparation or task_for(checkpoint.config.data).recovered_preparation()
     views = [transform for transform in augment if not changes_terrain(transform)]  # the others only make it harder
-    return Trained(checkpoint, config, task_for(config.data, preparation), Inference(network, voxelizer, views, votes))
+    task = task_for(config.data, preparation, _training(checkpoint, data))
+    return Trained(checkpoint, config, task, Inference(network, voxelizer, views, votes))
+
+
+def _training(checkpoint: Checkpoint, data: Values) -> Training:
+    first_codes = {name: [code] for name, code in zip(checkpoint.classes, checkpoint.codes, strict=True)}
+    given = tuple(key for key in INSISTING_KEYS if data.get(key) not in (None, "auto"))
+    drift = DriftCheck(checkpoint.traits, checkpoint.field_statistics, given)
+    return Training(getattr(checkpoint.config.data, "classes", None) or first_codes, drift)
 
 
 def _data_changes(checkpoint: Checkpoint, data: Values, runtime: Runtime, votes: int) -> Values:

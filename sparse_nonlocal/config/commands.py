@@ -117,7 +117,7 @@ class PredictConfig(InferenceConfig):
     overwrite: bool
     attention_point: NonNegativeInt | None
     resume: Literal["auto"] | None = None
-    neighbours: bool = False
+    neighbours: Literal["auto"] | bool = "auto"
     field: Annotated[str | None, Role.AS_TYPED] = None
     format: Literal["ply", "las", "laz"] | None = None
     paint: bool = False

@@ -54,7 +54,7 @@ def _require_pattern(pattern: str) -> str:
     try:
         return re.compile(pattern).pattern
     except re.error as error:
-        raise ValueError(f"{pattern!r} is not file, name, folder or a regular expression ({error})") from error
+        raise ValueError(f"{pattern!r} is not auto, file, name, folder or a regular expression ({error})") from error
 
 
 def _require_text(entry: object) -> object:
@@ -132,6 +132,9 @@ class SceneSettings(DataSettings):
     ignore: Annotated[Codes, OF_THE_FILES]
     other_codes: Annotated[Literal["refuse", "ignore"], OF_THE_FILES] = "refuse"
     leave_out: Annotated[Codes, AfterValidator(sorted), OF_THE_FILES] = Field(default_factory=list)
+    asprs: Annotated[bool, OF_THE_FILES] = True
+    keep_codes: Annotated[Literal["auto"] | Codes, Role.READING | Role.RESUMABLE | Role.NO_BEARING] = "auto"
+    height_version: Annotated[Literal[1, 2], Role.CACHE_KEY] = 1
     colours: Annotated[dict[str, Colour] | None, Role.WHOLE | Role.READING | Role.RESUMABLE | Role.NO_BEARING] = None
     unit: Annotated[Unit, OF_THE_FILES] = "auto"
     z_unit: Annotated[Unit, OF_THE_FILES] = "auto"

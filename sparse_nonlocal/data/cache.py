@@ -29,7 +29,7 @@ from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.storage import is_intact, save_tensors, write_text
 
 log = logging.getLogger(__name__)
-VERSION = 5  # raise it whenever preparing a file gives another result
+VERSION = 6  # raise it whenever preparing a file gives another result
 INDEX = "index.json"  # of each entry: its size and times when it was last known to be whole, and its summary
 DIGEST_LENGTH = 16  # hexadecimal digits. Each checkpoint holds a digest for every file.
 _BYTES_PER_JOB = 8 * 10**6  # less than this is read before another process has started
@@ -45,19 +45,33 @@ class Entry(NamedTuple):
     summary: Summary
 
 
+class _Task(NamedTuple):
+    sources: Sources
+    context: Sources
+
+
 def prepare_all(
-    files: Sequence[Sources], prepare: Callable[..., Any], key: object, jobs: int | None
+    files: Sequence[Sources],
+    prepare: Callable[..., Any],
+    key: object,
+    jobs: int | None,
+    contexts: Sequence[Sources] | None = None,
 ) -> list[Entry | BadFileError]:
-    """Return the cache entry of `prepare(*sources)` for each of `files`, or what is wrong with that file."""
+    """Return the cache entry of `prepare(*sources)` for each of `files`, or what is wrong with that file.
+
+    `contexts` has, for each file, other entries that shape its own. `prepare` gets any such as `context`.
+    """
     folder = _folder(key)
     real_folder = cache(os.path.realpath)
-    entries = [folder / f"{_digest([_identity(path, real_folder) for path in sources])}.pt" for sources in files]
+    tasks = [_Task(*task) for task in zip(files, contexts or [()] * len(files), strict=True)]
+    identities = ([*(_identity(p, real_folder) for p in own), *(entry.name for entry in other)] for own, other in tasks)
+    entries = [folder / f"{_digest(identity)}.pt" for identity in identities]
     errors = {}
     try:
         if _doubtful(entries, index := _read_index(folder)):
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / ".lock"):  # other ranks and runs wait, then find the work done
-                errors = _bring_up_to_date(folder, dict(zip(entries, files, strict=True)), prepare, jobs)
+                errors = _bring_up_to_date(folder, dict(zip(entries, tasks, strict=True)), prepare, jobs)
                 index = _read_index(folder)
     except OSError as error:
         raise UserError(f"Cannot use the cache in {folder}: {error.strerror}. Set SNL_CACHE to another.") from error
@@ -87,7 +101,7 @@ def open_entry(entry: Path, kind: Callable[..., Prepared]) -> Prepared:
 
 
 def _bring_up_to_date(
-    folder: Path, files: dict[Path, Sources], prepare: Callable[..., Any], jobs: int | None
+    folder: Path, files: dict[Path, _Task], prepare: Callable[..., Any], jobs: int | None
 ) -> dict[Path, BadFileError | None]:
     index = _read_index(folder)
     doubtful = _doubtful(list(files), index)
@@ -98,11 +112,11 @@ def _bring_up_to_date(
 
 
 def _build_all(
-    missing: dict[Path, Sources], prepare: Callable[..., Any], jobs: int | None
+    missing: dict[Path, _Task], prepare: Callable[..., Any], jobs: int | None
 ) -> dict[Path, BadFileError | None]:
-    size = sum(sources[0].stat().st_size for sources in missing.values() if sources[0].exists())
+    size = sum(sources[0].stat().st_size for sources, _ in missing.values() if sources[0].exists())
     jobs = max(1, min(len(missing), jobs or min(joblib.cpu_count(), size // _BYTES_PER_JOB)))
-    work = (joblib.delayed(_build)(prepare, sources, entry, os.getpid()) for entry, sources in missing.items())
+    work = (joblib.delayed(_build)(prepare, task, entry, os.getpid()) for entry, task in missing.items())
     try:
         with interruptible(), closing(joblib.Parallel(jobs, return_as="generator")(work)) as results:
             return dict(zip(missing, tracked(results, "Preparing", len(missing), "file"), strict=True))
@@ -116,10 +130,11 @@ def _build_all(
         raise
 
 
-def _build(prepare: Callable[..., Any], sources: Sources, entry: Path, parent: int) -> BadFileError | None:
+def _build(prepare: Callable[..., Any], task: _Task, entry: Path, parent: int) -> BadFileError | None:
     end_with_parent(parent)
     try:
-        _save(entry, prepare(*sources), digest=_content_digest(sources))
+        options = {"context": task.context} if task.context else {}
+        _save(entry, prepare(*task.sources, **options), digest=_content_digest(task.sources))
     except BadFileError as error:
         return type(error)(str(error))  # without the traceback, which holds the file's arrays
     return None

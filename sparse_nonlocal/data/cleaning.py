@@ -1,17 +1,18 @@
 """What brings a file's own conventions to the model's: its rows, its units and its fields."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from sparse_nonlocal.config.data import METRES, DataSettings, SceneSettings
+from sparse_nonlocal.data.asprs import CLASSIFICATION
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.crs import Units
-from sparse_nonlocal.data.traits import FIELD_FACTOR, typical_values
+from sparse_nonlocal.data.traits import BANDS, FIELD_FACTOR, INTENSITIES, typical_values
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 
-WITHHELD, CLASSIFICATION = "withheld", "classification"
+WITHHELD = "withheld"
 UNSTATED = Units(None, None)
 
 
@@ -20,10 +21,10 @@ def present_codes(fields: Mapping[str, np.ndarray], settings: SceneSettings) -> 
     return fields.get(settings.label_field or CLASSIFICATION, fields.get(CLASSIFICATION))
 
 
-def left_out(cloud: Cloud, codes: np.ndarray | None, settings: SceneSettings) -> np.ndarray:
-    """The rows that are withheld, as the LAS standard has it, or whose codes are in `data.leave_out`."""
+def left_out(cloud: Cloud, codes: np.ndarray | None, settings: SceneSettings, noise: Collection[int]) -> np.ndarray:
+    """The rows that are withheld, as the LAS standard has it, or whose codes are in `data.leave_out` or `noise`."""
     rows = cloud.fields[WITHHELD] > 0 if WITHHELD in cloud.fields else np.zeros(len(cloud.points), bool)
-    return rows if codes is None else rows | np.isin(codes, settings.leave_out)
+    return rows if codes is None else rows | np.isin(codes, [*settings.leave_out, *noise])
 
 
 def units_of(stated: Units, settings: SceneSettings) -> Units:
@@ -47,9 +48,9 @@ def to_model(stated: Units, settings: SceneSettings, model_unit: float | None) -
 
 
 def on_the_scale_of(own: Cloud, other: Cloud, settings: DataSettings) -> Cloud:
-    """`other`, ready to be standardized together with `own`. Only a field on another scale is changed."""
+    """`other`, ready to be rescaled together with `own`. Only a field on another scale is changed."""
     fields = dict(other.fields)
-    for name in settings.standardize:
+    for name in fields.keys() & {*settings.standardize, *INTENSITIES, *BANDS}:
         ours, theirs = typical_values(own.fields[name]), typical_values(fields[name])
         smaller, larger = sorted(np.hypot(values.mean(), values.std()) for values in (ours, theirs))
         if larger > FIELD_FACTOR * smaller:

@@ -4,8 +4,7 @@ import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
-from sparse_nonlocal.data.geometry.ground import height_fields
-from sparse_nonlocal.data.geometry.noise import low_outliers
+from sparse_nonlocal.data.geometry.ground import refreshed_heights
 from sparse_nonlocal.data.scenes import Scene
 from sparse_nonlocal.data.voxelizer import Voxels
 
@@ -53,9 +52,8 @@ def _distances(points: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(points[:, 0]), np.abs(points[:, 1]))
 
 
-def with_new_heights(crop: Cloud, voxel_size: float) -> Cloud:
-    noise = low_outliers(crop.points, voxel_size)
-    return Cloud(crop.points, crop.fields | height_fields(crop.points, voxel_size, noise))
+def with_new_heights(crop: Cloud, voxel_size: float, version: int) -> Cloud:
+    return Cloud(crop.points, crop.fields | refreshed_heights(crop.points, crop.fields, voxel_size, version))
 
 
 def within_budget(voxels: Voxels, labels: np.ndarray, budget: int) -> tuple[Voxels, np.ndarray]:

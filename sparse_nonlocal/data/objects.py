@@ -9,11 +9,15 @@ from sparse_nonlocal.config.data import ObjectSettings
 from sparse_nonlocal.data.cache import Summary
 from sparse_nonlocal.data.cleaning import WITHHELD, rescaled
 from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.drift import DriftCheck, with_rescaled_fields
+from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
 from sparse_nonlocal.data.formats import read_cloud, read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting, group_for_data_sets
 from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.grid import require_span
+from sparse_nonlocal.data.placeholders import zero_rows
 from sparse_nonlocal.data.traits import field_traits
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.data.voxelizer import field_moments
@@ -35,6 +39,7 @@ class ObjectPreparation:
 
     settings: ObjectSettings
     sample_size: int | None = None
+    drift: DriftCheck | None = None  # of a trained model
 
     def read(self, path: Path) -> Cloud:
         if path.suffix.lower() in LAS_SUFFIXES:
@@ -44,10 +49,16 @@ class ObjectPreparation:
         settings, mesh_points = self.settings, self.sample_size or 4 * self.settings.points
         return read_cloud(path, mesh_points=mesh_points, fields=settings.fields, bin_fields=settings.bin_fields)
 
+    def real_rows(self, points: np.ndarray) -> np.ndarray:
+        """A mask of the rows that are finite, and no placeholders."""
+        rows = np.isfinite(points).all(1)
+        rows[rows] = ~zero_rows(points[rows])
+        return rows
+
     def centre(self, cloud: Cloud) -> Cloud:
-        """The finite points, upright, with their box's centre at the origin; if normalized, inside the unit sphere."""
-        if not np.isfinite(cloud.points).all():
-            cloud = cloud.select(np.isfinite(cloud.points).all(1))
+        """The real points, upright, with their box's centre at the origin; if normalized, inside the unit sphere."""
+        if not (rows := self.real_rows(cloud.points)).all():
+            cloud = cloud.select(rows)
         if not len(cloud.points):
             raise UserError("holds no points with finite coordinates")
         cloud = upright(cloud, self.settings.up_axis)
@@ -58,16 +69,25 @@ class ObjectPreparation:
         require_span(2 * axes.max(), self.settings.voxel_size)
         return Cloud(np.ascontiguousarray(axes.T), cloud.fields)
 
-    def prepare(self, cloud: Cloud) -> Cloud:
+    def prepare(self, cloud: Cloud, grouping: Grouping = group_by_sorting) -> Cloud:
         """Centre the cloud, and thin it to at most `sample_size` or else `settings.points`."""
         cloud = Cloud(cloud.points, {name: cloud.fields[name] for name in self.settings.fields})
         cloud, limit = self.centre(cloud), self.sample_size or self.settings.points
         if len(cloud.points) > limit:
             if not self.sample_size:
-                cloud, _ = downsample(cloud, self.settings.voxel_size)
+                cloud, _ = downsample(cloud, self.settings.voxel_size, grouping)
             cloud = cloud.select(np.random.default_rng(0).permutation(len(cloud.points))[:limit])
         fields = {name: values.astype(np.float32) for name, values in cloud.fields.items()}
         return rescaled(Cloud(cloud.points, fields), self.settings)
+
+    def corrected(self, cloud: Cloud, grouping: Grouping = group_by_sorting) -> tuple[Cloud, Notes]:
+        """The prepared cloud, with its fields on the training data's scale."""
+        placeholders = np.count_nonzero(np.isfinite(cloud.points).all(1) & ~self.real_rows(cloud.points))
+        cloud, treated = self.prepare(cloud, grouping), {PLACEHOLDERS: int(placeholders)} if placeholders else {}
+        if not self.drift:
+            return cloud, Notes([], treated)
+        rescalings, findings = self.drift.fields(field_traits(cloud, self.settings.fields), self.settings)
+        return with_rescaled_fields(cloud, rescalings), Notes(findings, treated)
 
     def prepare_file(self, path: Path) -> Object:
         cloud = self.read(path)
@@ -76,5 +96,6 @@ class ObjectPreparation:
 
     def prepare_labelled(self, cloud: Cloud, codes: object = None) -> Object:
         """Its label is no part of it."""
-        cloud, names = self.prepare(cloud), self.settings.fields
-        return Object(cloud, {"moments": field_moments(cloud, names).tolist(), "traits": field_traits(cloud, names)})
+        (cloud, notes), names = self.corrected(cloud, group_for_data_sets), self.settings.fields
+        summary = {"moments": field_moments(cloud, names).tolist(), "traits": field_traits(cloud, names)}
+        return Object(cloud, summary | {"notes": notes.as_data()})

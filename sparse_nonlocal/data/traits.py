@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats.columns import NORMALS
+from sparse_nonlocal.data.formats.columns import COLOURS, NORMALS
 from sparse_nonlocal.data.formats.crs import Units
+from sparse_nonlocal.data.geometry.terrain import REACH, heights_above_terrain, lowest_points
 from sparse_nonlocal.data.transforms import UPRIGHT
 
 Traits = dict[str, float]
@@ -16,6 +17,9 @@ SAMPLE_ROWS = 200_000
 COLUMN_VOXELS = 8
 FIELD_FACTOR = 1.7  # values that differ by more are on another scale
 MIN_COLUMNS = 20  # fewer tell nothing
+# Each sensor measures these on a scale of its own. Other fields, such as a count of returns, differ with the scene.
+INTENSITIES = ("intensity", "reflectance", "reflectivity", "amplitude", "remission")
+BANDS = (*COLOURS, "nir")
 
 
 def field_traits(cloud: Cloud, names: Sequence[str]) -> Traits:
@@ -49,6 +53,15 @@ def shape_traits(points: np.ndarray, voxel_size: float) -> Traits:
     if len(counts) >= MIN_COLUMNS:
         traits["density"] = float(np.median(counts)) / (COLUMN_VOXELS * voxel_size) ** 2
     return traits
+
+
+def top_trait(points: np.ndarray, cell: float) -> Traits:
+    """The height above the terrain that a hundredth of the points in the scene's middle exceed, but for strays."""
+    sample = points[sample_rows(len(points))]
+    distances = np.abs(sample - np.median(sample, 0))[:, :2].max(1)
+    sample = sample[distances <= distances.min() + REACH * cell]
+    heights = heights_above_terrain(sample, lowest_points(sample, cell), cell)
+    return {"top": float(np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99))}
 
 
 def unit_traits(stated: Units) -> Traits:

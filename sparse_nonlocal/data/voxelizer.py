@@ -13,7 +13,7 @@ from torch import Tensor
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.data.geometry.grid import cell_keys, cell_means
-from sparse_nonlocal.data.geometry.ground import HEIGHT_FIELDS
+from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
 
 Statistics = dict[str, list[float]]  # each field's mean and standard deviation
 

@@ -32,7 +32,7 @@ def write_attention_clouds(trained: Trained, path: Path, row: int, destinations:
     with naming_file(path):
         if row >= len(cloud.points) or not np.isfinite(cloud.points[row]).all():
             raise UserError(f"has {len(cloud.points):,} rows, and attention_point={row} is no finite one of them")
-    seen, point_of_row = trained.task.input_around(path, cloud, row)
+    seen, point_of_row = trained.task.input_around(path, cloud, row, trained.inference)
     shown = np.flatnonzero(point_of_row >= 0)
     for stage, weights in attention_weights(trained.inference, seen, point_of_row[row]).items():
         weights = weights[point_of_row[shown]]

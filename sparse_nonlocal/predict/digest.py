@@ -21,7 +21,8 @@ _FIRST_KEYS = (
 def settings_digest(config: PredictConfig, trained: Trained) -> str:
     data = _values(trained.config.data, FREE_DATA_KEYS)
     data["splits"] = data["splits"] or None  # loading a checkpoint of release 0.1.0 turns its null into {}
-    settings = [_values(config, FREE_KEYS), data]
+    # Which neighbours a file had is in its own stamp.
+    settings = [_values(config, FREE_KEYS) | {"neighbours": config.neighbours is True}, data]
     return hashlib.sha256(Path(config.checkpoint).read_bytes() + json.dumps(settings).encode()).hexdigest()
 
 

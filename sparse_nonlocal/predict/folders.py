@@ -9,12 +9,14 @@ import torch
 
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import PredictConfig
+from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
 from sparse_nonlocal.data.formats.las import laz_on_threads
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.interrupts import interruptible
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
 from sparse_nonlocal.predict.digest import settings_digest
+from sparse_nonlocal.predict.input_table import INPUT_TABLE, write_input_table
 from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.progress import Progress
@@ -44,13 +46,13 @@ class Folder:
     """The inputs of one command, on their way to the output."""
 
     def __init__(self, config: PredictConfig, trained: Trained) -> None:
-        self.config, self.trained, self.watch = config, trained, trained.watch(log.warning)
+        self.config, self.trained, self.notes = config, trained, NoteLog(log.info, log.warning)
         self.output = trained.task.output(config, trained.classes)
         self.ledger = Ledger(Path(config.input), Path(config.output), settings_digest(config, trained))
         names = find_inputs(Path(config.input), Path(config.output), trained.task.inputs)
         results = self.output.destinations(names)
         stages = attending_stages(trained) if config.attention_point is not None else []
-        self.survey = trained.task.survey(list(names)) if config.neighbours else None
+        self.survey = trained.task.survey(list(names), config.neighbours is True) if config.neighbours else None
         self.jobs = {
             name: Job(
                 path,
@@ -62,6 +64,8 @@ class Folder:
             for path, name in names.items()
         }
         require_harmless(list(self.jobs.values()), config, self.ledger)
+        if tiles := sum(len(job.stamp) > 1 for job in self.jobs.values()):
+            log.info(f"{tiles:,} files are adjacent tiles, and take their context from one another.")
         self._labelled, self._errors = 0, list[BadFileError]()
         self._inspected: set[Path] = set()  # results that were found whole
 
@@ -114,7 +118,10 @@ class Folder:
                 progress.advance(count=name not in finished)
 
         for job, error in overlapped(claimed(), self._read, self._compute, self._write, _fit_together):
-            self._errors += [error] if error else []
+            if error:
+                self._errors.append(error)
+                reason = str(error).removeprefix(f"{job.source}: ")
+                self.ledger.record(job.name, job.stamp, notes=Notes([Finding("file", "refused", reason)]).as_data())
             self._labelled += not error
             self.ledger.release(job.name)
             progress.advance()
@@ -125,14 +132,14 @@ class Folder:
             self.output.finish(
                 {name: self.ledger.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
             )
+            write_input_table(Path(self.config.output))
         if labelled := self._labelled:
             written = {job.result for job in self.jobs.values()}
             place = written.pop() if len(written) == 1 else self.config.output
             shared = " in this process" if self.ledger.has_launcher else ""
-            unlike = (
-                f", {self.watch.unlike_inputs:,} of them unlike the training data" if self.watch.unlike_inputs else ""
-            )
-            log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}{unlike}: see {place}")
+            log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}: see {place}")
+            if lines := "".join(f"\n  {line}" for line in self.notes.summary()):
+                log.info(f"{INPUT_TABLE} there has, for each file:{lines}")
             if self.config.attention_point is not None:
                 log.info(f"Their attention is in the files *.attention_*.ply in {self.config.output}")
 
@@ -156,15 +163,16 @@ class Folder:
         self.ledger.record(job.name, job.stamp)
         return self.trained.task.prepare_file(job.source, self.survey, self.output.field)
 
-    def _compute(self, job: Job, prepared: Input) -> Any:
-        self.watch.check(job.source, prepared.traits)
+    def _compute(self, job: Job, prepared: Input) -> tuple[Any, Notes]:
+        self.notes.add(job.source, prepared.notes)
         if self.config.attention_point is not None:
             write_attention_clouds(self.trained, job.source, self.config.attention_point, job.attention_clouds)
-        return self.trained.predict(prepared, self.output.measures)
+        return self.trained.predict(prepared, self.output.measures), prepared.notes
 
-    def _write(self, job: Job, answer: Any) -> None:
+    def _write(self, job: Job, outcome: tuple[Any, Notes]) -> None:
+        answer, notes = outcome
         row = self.output.write(job.source, job.result, answer)
-        self.ledger.record(job.name, job.stamp, job.own_files, row)
+        self.ledger.record(job.name, job.stamp, job.own_files, row, notes.as_data())
 
 
 def _fit_together(first: Job, second: Job) -> bool:

@@ -69,12 +69,16 @@ class Ledger:
     def is_of_this_launch(self, entry: Entry) -> bool:
         return (entry.settings, entry.input, entry.launch) == (self.settings, self.input, self.launch)
 
-    def record(self, name: Path, stamp: Any, written: Sequence[Path] | None = None, row: Any = None) -> None:
+    def record(
+        self, name: Path, stamp: Any, written: Sequence[Path] | None = None, row: Any = None, notes: Any = None
+    ) -> None:
         """Without `written`, the input is recorded as started."""
         path = entry_path(self._output, name)
         with self._writing():
             sizes = {file.name: file.stat().st_size for file in written or ()}
-            entry = Entry(self.settings, stamp, written is not None, self.input, self.launch, row, sizes)
+            entry = Entry(
+                self.settings, stamp, written is not None, self.input, self.launch, row, sizes, notes, name.as_posix()
+            )
             path.with_suffix(".new").write_text(json.dumps(entry))
             path.with_suffix(".new").replace(path)
 

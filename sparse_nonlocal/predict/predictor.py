@@ -16,6 +16,7 @@ from sparse_nonlocal.config.commands import InferenceConfig
 from sparse_nonlocal.config.live import LiveObjects
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.cleaning import checked_copy
+from sparse_nonlocal.data.findings import NoteLog
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.outputs import CODES, confidence, entropy
@@ -26,7 +27,7 @@ Source = str | os.PathLike[str] | Cloud
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """For each row of a scene. All but the code are NaN where a row is left out or not finite."""
+    """For each row of a scene. All but the code are NaN where a row is left out, noise, or keeps its code."""
 
     codes: np.ndarray
     probabilities: np.ndarray  # [rows, classes], in the order of `Predictor.classes`
@@ -46,7 +47,7 @@ class Predictor:
     """Labels files, or `Cloud`s, as snl-predict does. The arguments are snl-predict's keys of the same names.
     `model` may be a live module, which is given the checkpoint's weights.
 
-    An input that is unlike the training data gives a `UserWarning`, once for each cause.
+    An input that is corrected, or stays unlike the training data, gives a `UserWarning`, once for each cause.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Predictor:
         )
         with live.supplied():
             self._trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
-        self._watch = self._trained.watch(_warn_the_caller)
+        self._notes = NoteLog(_warn_the_caller, _warn_the_caller)
 
     @property
     def classes(self) -> dict[int, str]:
@@ -116,7 +117,7 @@ class Predictor:
             name, prepared = "The cloud", task.prepare_input(checked_copy(source, task.settings.fields))
         else:
             name, prepared = os.fspath(source), task.prepare_file(Path(source))
-        self._watch.check(name, prepared.traits)
+        self._notes.add(name, prepared.notes)
         return prepared
 
 

@@ -13,6 +13,7 @@ from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import EvalConfig
 from sparse_nonlocal.config.data import OwnData, SceneSettings
 from sparse_nonlocal.data.colours import warn_of_unused_colours
+from sparse_nonlocal.data.findings import log_notes
 from sparse_nonlocal.data.sources.catalog import SPLITS
 from sparse_nonlocal.data.sources.splits import fingerprint
 from sparse_nonlocal.errors import UserError
@@ -63,7 +64,7 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
             )
             folder = stack.enter_context(claim)
         examples, skipped_files = labelled_examples(trained, config.split)
-        _warn_of_doubtful_data(trained, examples)
+        found = log_notes({name: example.notes for name, example in examples.items()})
         wait_for_ranks()
         folder = world.gather(folder)[0]
         tally, rows = _score_files(trained, examples, common, config, folder, world)
@@ -73,7 +74,7 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
             votes = f", with {config.votes} votes" if config.votes > 1 else ""
             log.info(f"{class_table(metrics)}\n\n{data.label}, {config.split}{votes}: {summary(metrics)}")
             source = evaluation_source(config, trained) | {"corrected": config.corrected}
-            write_metrics(folder, source | {"skipped_files": skipped_files} | metrics)
+            write_metrics(folder, source | {"skipped_files": skipped_files, "inputs": found} | metrics)
             _write_confusion(folder, confusion, classes)
             write_file_scores(folder, rows, classes)
             errors = f" {ERRORS}/," if config.errors else ""
@@ -85,12 +86,6 @@ def _write_confusion(folder: Path, confusion: np.ndarray, classes: list[str]) ->
     counts = [[name, *row] for name, row in zip(classes, confusion.tolist(), strict=True)]
     write_csv(folder / "confusion.csv", [["truth \\ predicted", *classes], *counts])
     write_picture(folder / "confusion.png", confusion_picture(confusion, classes))
-
-
-def _warn_of_doubtful_data(trained: Trained, examples: dict[str, Any]) -> None:
-    watch = trained.watch(log.warning)
-    for name, example in examples.items():
-        watch.check(name, example.traits)
 
 
 def _score_files(

@@ -1,6 +1,5 @@
 """A user's network, in whose files `import MinkowskiEngine` gives the run's engine."""
 
-import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,7 +13,6 @@ from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski.aliases import registered
 
-log = logging.getLogger(__name__)
 _HOMES = {"sparse_nonlocal.engine": "builtin", "Minkowski": "minkowski"}  # how their modules' names start
 _imported_for: dict[str, str] = {}  # the engine of each of the user's modules that holds one's classes
 
@@ -47,11 +45,6 @@ def build_own_model(settings: OwnModel, engine: str, channels: int, classes: int
             "that engine or, in Python, call sparse_nonlocal.minkowski.stand_in() before the network is imported."
         )
     return model
-
-
-def warn_of_global_pooling(model: nn.Module) -> None:
-    if any(_engine_of(type(m)) == "minkowski" and "Global" in type(m).__name__ for m in model.modules()):
-        log.warning("On a CPU, MinkowskiEngine's global pooling mixes up the samples of a batch. Use engine=builtin.")
 
 
 def _engine_of(kind: type) -> str | None:

@@ -5,10 +5,12 @@ from typing import Any
 from sparse_nonlocal.config.data import DataSettings
 from sparse_nonlocal.tasks.objects import Objects
 from sparse_nonlocal.tasks.scenes import Scenes
-from sparse_nonlocal.tasks.task import Preparation, Task
+from sparse_nonlocal.tasks.task import Preparation, Task, Training
 
 _TASKS: dict[str, type[Task[Any, Any]]] = {"objects": Objects, "synthetic": Objects, "scenes": Scenes}
 
 
-def task_for(settings: DataSettings, preparation: Preparation | None = None) -> Task[Any, Any]:
-    return _TASKS[settings.kind](settings, preparation)
+def task_for(
+    settings: DataSettings, preparation: Preparation | None = None, training: Training | None = None
+) -> Task[Any, Any]:
+    return _TASKS[settings.kind](settings, preparation, training)

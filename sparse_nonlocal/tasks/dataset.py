@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.traits import Traits
 
@@ -24,6 +25,9 @@ class Example(Protocol):
 
     @property
     def traits(self) -> Traits: ...
+
+    @property
+    def notes(self) -> Notes: ...
 
 
 E = TypeVar("E", bound=Example)

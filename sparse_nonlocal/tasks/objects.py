@@ -13,17 +13,18 @@ from torch.utils.data import get_worker_info
 
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.data import ObjectSettings
-from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, open_entry
+from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, open_entry, prepare_all
 from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.geometry.grid import unit_mistake
 from sparse_nonlocal.data.objects import Object, ObjectPreparation
 from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.survey import Survey
-from sparse_nonlocal.data.traits import Traits, field_traits
+from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.data.transforms import augmented
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.runtime.inference import Inference
@@ -62,6 +63,10 @@ class LabelledObject:
     def traits(self) -> Traits:
         return self.source.summary.get("traits", {})
 
+    @property
+    def notes(self) -> Notes:
+        return Notes.from_data(self.source.summary.get("notes"))
+
 
 class Objects(Task[ObjectSettings, LabelledObject]):
     headline = "accuracy"
@@ -80,7 +85,8 @@ class Objects(Task[ObjectSettings, LabelledObject]):
 
     @cached_property
     def _steps(self) -> ObjectPreparation:
-        return ObjectPreparation(self.settings, self.preparation.get("sample_size"))
+        drift = self.training.drift if self.training and self.settings.fields else None  # objects drift in no other way
+        return ObjectPreparation(self.settings, self.preparation.get("sample_size"), drift)
 
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> Dataset[LabelledObject]:
         catalog = self.catalog
@@ -96,13 +102,16 @@ class Objects(Task[ObjectSettings, LabelledObject]):
             self._report_bad_files(catalog.bad_files)
             sources = {item: self._prepare_row(item) for item in items}
         else:
-            sources = self._cached(items, self._steps, lambda path: (path,))
+            sources = self._cached(items, self._steps)
         label_of = {name: label for label, name in enumerate(classes.names)}
         examples = {
             item: LabelledObject(label_of[item.class_name], sources[item], number * self.settings.points < KEPT_POINTS)
             for number, item in enumerate(sources)
         }
         return Dataset(classes, examples, len(items) - len(examples) + len(catalog.bad_files))
+
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
+        return prepare_all([(self._path(item),) for item in items], self._steps.prepare_file, key, self.settings.jobs)
 
     def _prepare_row(self, item: Item) -> Object:
         points = self.catalog.points[item.name]
@@ -143,8 +152,7 @@ class Objects(Task[ObjectSettings, LabelledObject]):
         return self._steps.read(path)
 
     def prepare_input(self, cloud: Cloud) -> Input:
-        cloud = self._steps.prepare(cloud)
-        return Input(cloud, field_traits(cloud, self.settings.fields))
+        return Input(*self._steps.corrected(cloud))
 
     def prepare_file(self, path: Path, survey: Survey | None = None, field: str | None = None) -> Input:
         cloud = self.read(path)
@@ -159,9 +167,9 @@ class Objects(Task[ObjectSettings, LabelledObject]):
     def embed(self, prepared: Input, embedding: Embedding) -> np.ndarray:
         return embedding.of_clouds([prepared.cloud])[0]
 
-    def input_around(self, path: Path, cloud: Cloud, row: int) -> tuple[Cloud, np.ndarray]:
+    def input_around(self, path: Path, cloud: Cloud, row: int, inference: Inference) -> tuple[Cloud, np.ndarray]:
         thinned, nearest = self.prepare_file(path).cloud, np.full(len(cloud.points), -1)
-        nearest[np.isfinite(cloud.points).all(1)] = KDTree(thinned.points).query(self._steps.centre(cloud).points)[1]
+        nearest[self._steps.real_rows(cloud.points)] = KDTree(thinned.points).query(self._steps.centre(cloud).points)[1]
         return thinned, nearest
 
     def output(self, config: PredictConfig, classes: Classes) -> Table:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from sparse_nonlocal.config.commands import PredictConfig
-from sparse_nonlocal.data.cleaning import CLASSIFICATION
+from sparse_nonlocal.data.asprs import CLASSIFICATION
 from sparse_nonlocal.data.colours import class_colours, warn_of_unused_colours
 from sparse_nonlocal.data.formats import read_cloud, read_labels
 from sparse_nonlocal.data.formats.chunked import ChunkedFile

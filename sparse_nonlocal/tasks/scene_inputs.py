@@ -1,23 +1,35 @@
 """A new scene, prepared for prediction."""
 
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.cleaning import UNSTATED, left_out, present_codes
 from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.findings import PLACEHOLDERS, Finding, Notes
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.crs import Units, stated_units
-from sparse_nonlocal.data.scenes import ScenePreparation
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
+from sparse_nonlocal.data.scenes import ScenePreparation, Surroundings
 from sparse_nonlocal.data.survey import Survey
+from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.task import Input
+
+NOISE_CODES = {Outlier.LOW: asprs.LOW_NOISE, Outlier.HIGH: asprs.HIGH_NOISE}
+_NO_CODES = Finding(
+    "codes", "unlike", "it has no codes, so data.leave_out leaves nothing out. Name their field in data.label_field."
+)
 
 
 def scene_input(steps: ScenePreparation, cloud: Cloud) -> Input:
     if not np.isfinite(cloud.points).all(1).any():
         raise UserError("holds no points with finite coordinates")
-    return _downsampled(steps, _clean(steps, cloud, UNSTATED, field=None), origin=None)
+    return _prepared(steps, _clean(steps, cloud, UNSTATED, field=None), UNSTATED)
 
 
 def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field: str | None) -> Input:
@@ -25,26 +37,66 @@ def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field
     with naming_file(path):
         clean = _clean(steps, cloud, stated, field)
         del cloud
-        if survey and len(clean.cloud.points):
-            clean = clean._replace(cloud=survey.with_context(path, clean.cloud))
-        prepared = _downsampled(steps, clean, survey.origin if survey else None)
-    return prepared._replace(possible_codes=steps.layout.possible_codes(path))
+        context = (partial(survey.with_context, path), partial(survey.field_traits, path)) if survey else ()
+        return _prepared(steps, clean, stated, *context)._replace(possible_codes=steps.layout.possible_codes(path))
 
 
 def _clean(steps: ScenePreparation, cloud: Cloud, stated: Units, field: str | None) -> Input:
-    """A row that is left out keeps its code. One that has none, or is not finite, gets the first ignored one or -1."""
-    codes = present_codes(cloud.fields, steps.settings)
-    left, before = left_out(cloud, codes, steps.settings), cloud.fields.get(field or "", codes)
-    clean, kept = steps.clean(cloud, left, stated)
-    fixed_codes = np.full(np.count_nonzero(~kept), next(iter(steps.settings.ignore), -1), np.int32)
+    """The rows that the network gets, and the code of each row whose code it does not decide."""
+    settings, codes, kept_codes = steps.settings, present_codes(cloud.fields, steps.settings), steps.kept_codes(cloud)
+    left, before = (
+        left_out(cloud, codes, settings, asprs.NOISE.intersection(kept_codes)),
+        cloud.fields.get(field or "", codes),
+    )
+    clean, seen = steps.clean(cloud, left, stated)
+    is_kept = np.isin(codes, list(kept_codes)) if codes is not None and kept_codes else np.zeros_like(seen)
+    rows = np.flatnonzero(~seen | is_kept)
+    is_finite, is_kept = np.isfinite(cloud.points[rows]).all(1), is_kept[rows]
+    is_placeholder = is_finite & ~left[rows] & ~seen[rows]
+
+    # A row that is left out keeps its code. One that has none, or is not finite, gets the first ignored one or -1.
+    fixed_codes = np.full(len(rows), next(iter(settings.ignore), -1), np.int32)
     if before is not None:
-        np.copyto(fixed_codes, before[~kept], "unsafe", where=left[~kept] & np.isfinite(before[~kept]))
-    traits = steps.traits(clean, stated) | {"has_codes": float(codes is not None)} if kept.any() else {}
-    return Input(clean, traits, np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1), fixed_codes)
+        np.copyto(fixed_codes, before[rows], "unsafe", where=(left[rows] | is_finite) & np.isfinite(before[rows]))
+    if _marks_noise(steps) and seen.any():
+        is_high = cloud.points[rows[is_placeholder], 2] > cloud.points[seen.argmax(), 2]
+        fixed_codes[is_placeholder] = np.where(is_high, asprs.HIGH_NOISE, asprs.LOW_NOISE)
+    treated = Counter({PLACEHOLDERS: int(is_placeholder.sum())})
+    if codes is not None:
+        fixed_codes[is_kept] = codes[rows[is_kept]]
+        for code, count in zip(*np.unique(fixed_codes[is_kept], return_counts=True), strict=True):
+            treated[f"points kept as code {code}"] = int(count)
+    is_pointless = codes is None and settings.leave_out and steps.drift and "leave_out" in steps.drift.given
+    notes = Notes([_NO_CODES] if is_pointless else [], +treated)
+    return Input(clean, notes, np.where(seen, seen.cumsum(dtype=np.int32) - 1, -1), rows, fixed_codes)
 
 
-def _downsampled(steps: ScenePreparation, clean: Input, origin: np.ndarray | None) -> Input:
-    if not len(clean.cloud.points):
+def _prepared(
+    steps: ScenePreparation,
+    clean: Input,
+    stated: Units,
+    with_context: Callable[[Cloud], tuple[Cloud, Surroundings | None]] = lambda cloud: (cloud, None),
+    survey_traits: Callable[[], Traits] = dict,
+) -> Input:
+    cloud, notes = clean.cloud, clean.notes
+    if not len(cloud.points):
         return clean
-    of_clean_rows = steps.prepare(clean.cloud, origin)
-    return clean._replace(merged_into=np.append(of_clean_rows, np.int32(-1))[clean.merged_into])
+    inspection = steps.inspect(cloud, stated, survey_traits)
+    joined, surroundings = with_context(cloud)
+    cloud.points, cloud.fields = joined.points, joined.fields  # which frees the file's own rows
+    del joined
+    merged_into = np.append(steps.prepare(cloud, inspection, surroundings), np.int32(-1))[clean.merged_into]
+    rows, codes, treated = [clean.fixed_rows], [clean.fixed_codes], Counter(notes.treated)
+    if _marks_noise(steps) and OUTLIER_FIELD in cloud.fields:
+        outliers = np.append(cloud.fields[OUTLIER_FIELD], np.int8(Outlier.NONE))[merged_into]
+        outliers[clean.fixed_rows] = Outlier.NONE
+        for kind, code in NOISE_CODES.items():
+            rows.append(np.flatnonzero(outliers == kind))
+            codes.append(np.full(len(rows[-1]), code, np.int32))
+            treated[f"points marked as {kind.name.lower()} noise ({code})"] = len(rows[-1])
+    notes = Notes([*inspection.findings, *notes.findings], +treated)
+    return Input(cloud, notes, merged_into, np.concatenate(rows), np.concatenate(codes))
+
+
+def _marks_noise(steps: ScenePreparation) -> bool:
+    return steps.classes is not None and asprs.marks_noise(steps.classes, steps.settings)

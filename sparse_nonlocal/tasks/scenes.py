@@ -4,22 +4,27 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.data import METRES, SceneSettings
-from sparse_nonlocal.data.cache import Entry, open_entry
+from sparse_nonlocal.data.asprs import ground_code
+from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
 from sparse_nonlocal.data.cleaning import UNSTATED, units_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.crops import CODE_FIELD, mixed, random_crop, with_new_heights
+from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
 from sparse_nonlocal.data.formats.crs import Units, stated_units
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
 from sparse_nonlocal.data.scenes import Scene, ScenePreparation
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
+from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.data.traits import Traits
@@ -33,10 +38,11 @@ from sparse_nonlocal.tasks.dataset import IGNORED, Classes, Dataset, probes
 from sparse_nonlocal.tasks.outputs import CODES, LabelledCopies, Measures
 from sparse_nonlocal.tasks.scene_inputs import file_input, scene_input
 from sparse_nonlocal.tasks.tally import Loss, Tally
-from sparse_nonlocal.tasks.task import Answer, Drawn, Input, Preparation, Preview, Sampling, Task
+from sparse_nonlocal.tasks.task import Answer, Drawn, Input, Preparation, Preview, Sampling, Task, Training
 from sparse_nonlocal.tasks.tiling import network_tiles, tile_probabilities
 
 log = logging.getLogger(__name__)
+FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
 GROUND_CROPS = 4  # a crop whose ground is estimated anew starts this many times as large, for the sake of its rim
 
 
@@ -63,6 +69,10 @@ class LabelledScene:
         return self.entry.summary["traits"]
 
     @property
+    def notes(self) -> Notes:
+        return Notes.from_data(self.entry.summary["notes"])
+
+    @property
     def voxels(self) -> int:
         return self.entry.summary["voxels"]
 
@@ -72,8 +82,10 @@ class Scenes(Task[SceneSettings, LabelledScene]):
     purpose = "labels each point of a scene"
     labels_points = True
 
-    def __init__(self, settings: SceneSettings, preparation: Preparation | None = None) -> None:
-        super().__init__(settings, preparation)
+    def __init__(
+        self, settings: SceneSettings, preparation: Preparation | None = None, training: Training | None = None
+    ) -> None:
+        super().__init__(settings, preparation, training)
         self.layout = LAYOUTS[settings.layout](settings)
         self.headline = "instance_miou" if self.layout.parts else "miou"
 
@@ -100,7 +112,8 @@ class Scenes(Task[SceneSettings, LabelledScene]):
 
     @cached_property
     def _steps(self) -> ScenePreparation:
-        return ScenePreparation(self.layout, self.model_unit)
+        classes, drift = self.training or (None, None)
+        return ScenePreparation(self.layout, self.model_unit, drift, classes)
 
     def _training_units(self) -> Units:
         if self.catalog.own:
@@ -117,20 +130,43 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         settings = self.settings
         if classes and not settings.classes:  # as training found them, so that any other code is refused
             found = {name: [code] for name, code in zip(*classes, strict=True)}
-            return Scenes(settings.model_copy(update={"classes": found}), self.preparation).prepare(splits)
+            return Scenes(settings.model_copy(update={"classes": found}), self.preparation, self.training).prepare(
+                splits
+            )
         items = [item for item in self.catalog.items if item.split in splits]
-        entries = self._cached(items, self._steps, lambda path: (path, *self.layout.companions(path)))
+        entries = self._cached(items, self._steps)
         summaries = [entry.summary for entry in entries.values()]
         if other_codes := sorted({code for summary in summaries for code in summary["other_codes"]}):
             log.warning(f"Ignored the codes {other_codes}, which are in neither data.classes nor data.ignore.")
-        if dropped := sum(summary["dropped_rows"] for summary in summaries):
-            log.warning(f"Left out {dropped:,} rows whose coordinates are not finite.")
         present = sorted({code for summary in summaries for code in summary["codes"]})
         name_of = self.catalog.own.name_of if self.catalog.own else str
         groups = settings.classes or {name_of(code): [code] for code in present}
         classes = Classes(list(groups), [group[0] for group in groups.values()])
         examples = {item: LabelledScene(entry, classes) for item, entry in entries.items()}
         return Dataset(classes, examples, len(items) - len(examples))
+
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
+        """A tile's terrain takes in the other tiles of its split. A benchmark's scenes stand alone."""
+        around: dict[Item, Sources] = {}
+        for split in {item.split for item in items} if self.settings.layout == "folders" else ():
+            members = [item for item in items if item.split == split]
+            around |= zip(
+                members, neighbouring_footprints(list(map(self._path, members)), self._steps, key), strict=True
+            )
+        files = [(path, *self.layout.companions(path)) for path in map(self._path, items)]
+        contexts = [around.get(item, ()) for item in items]
+        return prepare_all(files, partial(prepare_among, self._steps), key, self.settings.jobs, contexts)
+
+    def check_training_split(self, examples: list[LabelledScene]) -> None:
+        typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
+        points = len(typical.open().row_codes) if typical.voxels < FEW_VOXELS else 0
+        if points > POINTS_PER_VOXEL * typical.voxels:
+            fitting = np.ptp(typical.open().cloud.points, axis=0).max() / 100
+            raise UserError(
+                f"data.voxel_size={self.settings.voxel_size:g} leaves {typical.voxels} voxels of a typical scene's "
+                f"{points:,} points, which is too few to learn from. Set a smaller one, such as "
+                f"data.voxel_size={max(fitting, self.settings.voxel_size / 100):.1g}."
+            )
 
     def samples_in(self, example: LabelledScene, sampling: Sampling) -> int:
         """As many crops as would cover the scene."""
@@ -156,7 +192,7 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         new_ground = self._finds_new_ground(sampling)
         crop = random_crop(example.open(), size, budget * GROUND_CROPS if new_ground else budget, random)
         crop = augmented(crop, sampling.augment, random)
-        return with_new_heights(crop, size) if new_ground else crop
+        return with_new_heights(crop, size, self.settings.height_version) if new_ground else crop
 
     def _crop_voxels(self, sampling: Sampling) -> int:
         return max(1, self.settings.max_voxels // sampling.batch_size)
@@ -173,13 +209,14 @@ class Scenes(Task[SceneSettings, LabelledScene]):
             scene = example.open()
             predicted = np.empty(len(scene.codes), np.int16)
             for rows, probabilities in tile_probabilities(scene.cloud, self.settings, inference):
-                predicted[rows] = _among(scene.summary["possible_codes"], example.classes, probabilities).argmax(1)
+                possible = self._possible(scene.cloud, rows, example.classes, scene.summary["possible_codes"])
+                predicted[rows] = _among(possible, probabilities).argmax(1)
                 tally.add_loss(probabilities, example.classes.labels(scene.codes[rows]))
             yield example.classes.labels(scene.row_codes), np.append(predicted, IGNORED)[scene.merged_into]
 
     def preview(self, example: LabelledScene, inference: Inference) -> Preview:
         scene = example.open()
-        rows, _ = next(network_tiles(scene.cloud, self.settings))
+        rows, _ = next(network_tiles(scene.cloud, self.settings, inference))
         tile = scene.cloud.select(rows)
         labels = example.classes.labels(scene.codes[rows]), inference.of_points(tile).argmax(1)
         return Preview(tile, labels, class_colours(example.classes.names, self.settings))
@@ -199,44 +236,57 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         listing.keep_only(self.settings.suffixes)
         return listing
 
-    def survey(self, paths: Sequence[Path]) -> Survey:
-        return Survey(paths, self._steps)
+    def survey(self, paths: Sequence[Path], all_tiles: bool) -> Survey | None:
+        may_be_tiles = len(paths) > 1 and self.settings.layout == "folders"
+        return Survey(paths, self._steps, all_tiles) if all_tiles or may_be_tiles else None
 
     def predict(
         self, prepared: Input, inference: Inference, classes: Classes, measures: Measures
     ) -> dict[str, np.ndarray]:
-        """Each row's code, under `CODES`, and each of `measures`, which is NaN where a row is left out."""
-        cloud, _, merged_into, fixed_codes, possible_codes = prepared
+        """Each row's code, under `CODES`, and each of `measures`, which is NaN where the code is not the network's."""
+        cloud, _, merged_into, fixed_rows, fixed_codes, possible_codes = prepared
         size = len(cloud.points) + 1  # the last is for the rows that are left out
         wanted, codes = np.zeros(size, bool), np.zeros(size, np.int32)
         wanted[merged_into] = True
         shapes = {name: measure(np.ones((1, len(classes.names)))).shape[1:] for name, measure in measures.items()}
         answers = {CODES: codes} | {name: np.full((size, *shape), np.nan, np.float32) for name, shape in shapes.items()}
         for rows, of_any_class in tile_probabilities(cloud, self.settings, inference, wanted[:-1]):
-            probabilities = _among(possible_codes, classes, of_any_class)
+            probabilities = _among(self._possible(cloud, rows, classes, possible_codes), of_any_class)
             codes[rows] = np.array(classes.codes)[probabilities.argmax(1)]
             for name, measure in measures.items():
                 answers[name][rows] = measure(probabilities)
         for name in answers:
             answers[name] = answers[name][merged_into]
-        answers[CODES][merged_into < 0] = fixed_codes
+            answers[name][fixed_rows] = fixed_codes if name == CODES else np.nan
         return answers
+
+    def _possible(self, cloud: Cloud, rows: np.ndarray, classes: Classes, possible_codes: Sequence[int]) -> np.ndarray:
+        """Which of the network's classes each of the `rows` may get. An outlier is never ground."""
+        found = {name: [code] for name, code in zip(*classes, strict=True)}
+        named = self.training.classes if self.training else self.settings.classes or found
+        codes = np.array([group[0] for group in named.values()])
+        possible = np.tile(among if (among := np.isin(codes, possible_codes)).any() else ~among, (len(rows), 1))
+        if OUTLIER_FIELD in cloud.fields:
+            possible[cloud.fields[OUTLIER_FIELD][rows] > 0] &= codes != ground_code(named, self.settings)
+        return possible
 
     def embed(self, prepared: Input, embedding: Embedding) -> np.ndarray:
         """NaN where a row is left out."""
         cloud, embedding, found = prepared.cloud, replace(embedding, per_voxel=True), np.zeros((0, 0), np.float32)
-        for rows, owned in network_tiles(cloud, self.settings):
+        for rows, owned in network_tiles(cloud, self.settings, embedding):
             values = embedding.of_points(cloud.select(rows))
             if not found.size:
                 found = np.full((len(cloud.points) + 1, values.shape[1]), np.nan, np.float32)
             found[rows[owned]] = values[owned]
         return found[prepared.merged_into] if found.size else np.zeros((len(prepared.merged_into), 0), np.float32)
 
-    def input_around(self, path: Path, cloud: Cloud, row: int) -> tuple[Cloud, np.ndarray]:
+    def input_around(self, path: Path, cloud: Cloud, row: int, inference: Inference) -> tuple[Cloud, np.ndarray]:
         scene, _, merged_into, *_ = self.prepare_file(path)
         if merged_into[row] < 0:
             raise BadFileError(f"{path}: its row attention_point={row} is left out")
-        tile = next(rows for rows, owned in network_tiles(scene, self.settings) if merged_into[row] in rows[owned])
+        tile = next(
+            rows for rows, owned in network_tiles(scene, self.settings, inference) if merged_into[row] in rows[owned]
+        )
         place_in_tile = np.full(len(scene.points) + 1, -1)  # the last is for the rows that are left out
         place_in_tile[tile] = np.arange(len(tile))
         return scene.select(tile), place_in_tile[merged_into]
@@ -245,8 +295,11 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         return LabelledCopies(config, classes, self.layout)
 
 
-def _among(possible_codes: Sequence[int], classes: Classes, probabilities: np.ndarray) -> np.ndarray:
-    if not (possible := np.isin(classes.codes, possible_codes)).any():
-        return probabilities
-    kept = probabilities.clip(min=np.finfo(np.float32).tiny) * possible
-    return kept / kept.sum(1, keepdims=True)
+def _among(possible: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    if len(rows := np.flatnonzero(~possible.all(1) & possible.any(1))):
+        kept, probabilities = (
+            probabilities[rows].clip(min=np.finfo(np.float32).tiny) * possible[rows],
+            probabilities.copy(),
+        )
+        probabilities[rows] = kept / kept.sum(1, keepdims=True)
+    return probabilities

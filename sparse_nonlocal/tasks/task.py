@@ -3,7 +3,8 @@
 import logging
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -12,9 +13,12 @@ import numpy as np
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.data import DataSettings
 from sparse_nonlocal.config.roles import Role, keys_with
-from sparse_nonlocal.data.cache import Entry, Sources, prepare_all, prepare_made
+from sparse_nonlocal.data.asprs import ClassCodes
+from sparse_nonlocal.data.cache import Entry, prepare_made
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.crops import within_budget
+from sparse_nonlocal.data.drift import DriftCheck
+from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.objects import ObjectPreparation
 from sparse_nonlocal.data.scenes import ScenePreparation
 from sparse_nonlocal.data.sources.catalog import Catalog
@@ -22,7 +26,6 @@ from sparse_nonlocal.data.sources.layouts import Item, set_labels_aside
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.sources.own import OwnSet
 from sparse_nonlocal.data.survey import Survey
-from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.data.transforms import Transform
 from sparse_nonlocal.data.voxelizer import Voxelizer, Voxels
 from sparse_nonlocal.errors import BadFileError, UnknownCodesError, UserError
@@ -71,11 +74,19 @@ class Input(NamedTuple):
     """A new cloud, prepared."""
 
     cloud: Cloud
-    traits: Traits
+    notes: Notes
     # If the answer is for each row:
     merged_into: np.ndarray = np.zeros(0, np.int32)  # the point that each went into, or -1
-    fixed_codes: np.ndarray = np.zeros(0, np.int32)  # of those with -1
+    fixed_rows: np.ndarray = np.zeros(0, np.intp)  # whose code the network does not decide, such as those with -1
+    fixed_codes: np.ndarray = np.zeros(0, np.int32)
     possible_codes: Sequence[int] = ()  # if only some are
+
+
+class Training(NamedTuple):
+    """What a trained model learned from."""
+
+    classes: ClassCodes
+    drift: DriftCheck
 
 
 class Preview(NamedTuple):
@@ -92,9 +103,12 @@ class Task(ABC, Generic[S, E]):
     purpose: ClassVar[str]
     labels_points: ClassVar[bool] = False
 
-    def __init__(self, settings: S, preparation: Preparation | None = None) -> None:
-        """`preparation` is a checkpoint's. Without it, the task settles that from its own data."""
-        self.settings = settings
+    def __init__(self, settings: S, preparation: Preparation | None = None, training: Training | None = None) -> None:
+        """`preparation` is a checkpoint's. Without it, the task settles that from its own data.
+
+        With `training`, the task puts a model to use, and corrects inputs that are unlike what it learned from.
+        """
+        self.settings, self.training = settings, training
         self._stored_preparation = preparation
         self.digests: dict[str, str] = {}  # of the content of each file that has been prepared, by its item's name
 
@@ -178,8 +192,11 @@ class Task(ABC, Generic[S, E]):
         set_labels_aside(listing)
         return listing
 
-    def survey(self, paths: Sequence[Path]) -> Survey:
-        raise UserError(f"neighbours is for scenes, and this checkpoint {self.purpose}.")
+    def survey(self, paths: Sequence[Path], all_tiles: bool) -> Survey | None:
+        """Unless `all_tiles`, only the files that evidently are tiles count as such."""
+        if all_tiles:
+            raise UserError(f"neighbours is for scenes, and this checkpoint {self.purpose}.")
+        return None
 
     @abstractmethod
     def predict(self, prepared: Input, inference: Inference, classes: Classes, measures: Measures) -> Any: ...
@@ -188,27 +205,33 @@ class Task(ABC, Generic[S, E]):
     def embed(self, prepared: Input, embedding: Embedding) -> np.ndarray: ...
 
     @abstractmethod
-    def input_around(self, path: Path, cloud: Cloud, row: int) -> tuple[Cloud, np.ndarray]:
+    def input_around(self, path: Path, cloud: Cloud, row: int, inference: Inference) -> tuple[Cloud, np.ndarray]:
         """What the network gets when it predicts `row`, and the point of that for each of the cloud's rows, or -1."""
 
     @abstractmethod
     def output(self, config: PredictConfig, classes: Classes) -> Output: ...
 
-    def _cached(self, items: list[Item], steps: Steps, sources: Callable[[Path], Sources]) -> dict[Item, Entry]:
-        """The cache entry of each item that can be prepared. `sources` gives all the files that one is read from."""
+    def _cached(self, items: list[Item], steps: Steps) -> dict[Item, Entry]:
+        """The cache entry of each item that can be prepared."""
         self._tell_passed_over()
         settings = self.settings.model_dump(include=keys_with(Role.CACHE_KEY, type(self.settings)))
         key = settings | {name: value for name, value in self.preparation.items() if value}
+        key |= {"drift": asdict(steps.drift)} if steps.drift else {}
         if own := self.catalog.own:
             results = [_made_entry(own, item, steps, key) for item in tracked(items, "Preparing", len(items), "cloud")]
         else:
-            files = [sources(Path(str(self.settings.root), item.name)) for item in items]
-            results = prepare_all(files, steps.prepare_file, key, self.settings.jobs)
+            results = self._prepare_files(items, key)
         self._report_bad_files([result for result in results if isinstance(result, BadFileError)])
         entries = {item: result for item, result in zip(items, results, strict=True) if isinstance(result, Entry)}
         if not own:  # whose clouds may be sampled anew at each launch
             self.digests |= {item.name: entry.summary["digest"] for item, entry in entries.items()}
         return entries
+
+    @abstractmethod
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]: ...
+
+    def _path(self, item: Item) -> Path:
+        return Path(str(self.settings.root), item.name)
 
     def _tell_passed_over(self) -> None:
         if self.catalog.listing:

@@ -172,7 +172,7 @@ class Loop:
         return best.get("risen_at", best["epoch"])
 
     def _checkpoint(self, validation: Metrics | None = None) -> Checkpoint:
-        weights, state = dict(self.trainer.kept_network.model.state_dict()), self.trainer.state_dict()
+        weights, state = self.trainer.kept_network.model.state_dict(), self.trainer.state_dict()
         return self.template.model_copy(update={"model": weights, "validation": validation, "training": state})
 
     def _save(self, name: str, validation: Metrics | None = None) -> None:

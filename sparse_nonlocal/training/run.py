@@ -16,6 +16,7 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import OwnModel
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.targets import resolve
+from sparse_nonlocal.data.findings import log_notes
 from sparse_nonlocal.data.sources.splits import fingerprint
 from sparse_nonlocal.data.traits import extremes
 from sparse_nonlocal.data.voxelizer import Statistics, collate, pooled_statistics
@@ -32,7 +33,7 @@ from sparse_nonlocal.runtime.building import (
 )
 from sparse_nonlocal.runtime.kernels import kernels_for_training, log_kernels
 from sparse_nonlocal.runtime.network import Network
-from sparse_nonlocal.runtime.own_models import importing_on, warn_of_global_pooling
+from sparse_nonlocal.runtime.own_models import importing_on
 from sparse_nonlocal.runtime.passes import require_a_compiler
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks import task_for
@@ -66,6 +67,8 @@ def train(request: Request) -> tuple[Path, float | None]:
         # Data: listed, prepared or found in the cache, and drawn in batches.
         task = task_for(config.data, start.resumed.preparation if start.resumed else None)
         dataset = _trainable_dataset(task)
+        if not start.resumed:
+            task.check_training_split(dataset.split("train"))
         sampling = sampling_of(config, _field_statistics(config, dataset, start))
         sharing = config.seed, config.train.accumulate, world, config.train.voxelize_on_device
         batches = TrainingBatches(task, dataset.split("train"), sampling, *sharing)
@@ -122,6 +125,7 @@ def _check_before_the_data(config: TrainConfig, start: Start, device: torch.devi
 
 def _trainable_dataset(task: Task[Any, Any]) -> Dataset[Any]:
     dataset = task.prepare(["train", "val"])
+    log_notes({item.name: example.notes for item, example in dataset.examples.items()})
     if not dataset.split("train"):
         raise UserError(f"{task.settings.root or task.settings.label} has no training files.")
     counts = dict(zip(dataset.classes.names, dataset.class_counts("train"), strict=True))
@@ -130,7 +134,6 @@ def _trainable_dataset(task: Task[Any, Any]) -> Dataset[Any]:
         raise UserError(f"Training needs labels of at least two classes, but the training split has {found}.")
     if unseen := [name for name, count in counts.items() if not count]:
         log.warning(f"These classes never occur in the training split: {', '.join(unseen)}.")
-    task.check_training_split(dataset.split("train"))
     return dataset
 
 
@@ -174,8 +177,6 @@ def _network(
     place_attention(config, network, placements)
     if start.weights is not None:
         load_fitting_weights(network.model, start.weights, head)
-    if device.type == "cpu":
-        warn_of_global_pooling(network.model)
     return network, placements
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sparse_nonlocal.data import Cloud, transforms
 from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.data.geometry.downsample import downsample
-from sparse_nonlocal.data.geometry.ground import height_fields
+from sparse_nonlocal.data.geometry.height import heights_v1
 from sparse_nonlocal.data.geometry.tiles import tiles
 from sparse_nonlocal.data.open3d_import import import_open3d
 from sparse_nonlocal.data.voxelizer import Voxelizer, field_moments, pooled_statistics
@@ -92,7 +92,7 @@ def test_each_row_has_one_owner_that_sees_all_its_neighbours(seed, max_rows, ove
 def test_the_widest_window_and_the_terrain_see_a_roof_above_sloping_ground():
     x, y = np.mgrid[:160:0.5, :160:0.5].reshape(2, -1)
     roof = (np.abs(x - 80) < 5) & (np.abs(y - 80) < 5)
-    *_, widest, terrain = height_fields(np.stack([x, y, 0.02 * x + 6 * roof], 1), 0.5, np.zeros(len(x), bool)).values()
+    *_, widest, terrain = heights_v1(np.stack([x, y, 0.02 * x + 6 * roof], 1), 0.5, np.zeros(len(x), bool)).values()
     np.testing.assert_allclose((0.5 * np.sinh(widest))[x < 130], (6 * roof)[x < 130], atol=0.25)
     np.testing.assert_allclose(0.5 * np.sinh(terrain), 6 * roof, atol=0.15)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sparse_nonlocal.data.geometry.ground import height_fields
+from sparse_nonlocal.data.geometry.height import heights_v1
 from sparse_nonlocal.data.geometry.noise import low_outliers
 
 VOXEL = 0.25
@@ -14,7 +14,7 @@ def terrain(random, density=25, side=40):
 
 
 def heights(points):
-    return VOXEL * np.sinh(list(height_fields(points, VOXEL, low_outliers(points, VOXEL)).values()))
+    return VOXEL * np.sinh(list(heights_v1(points, VOXEL, low_outliers(points, VOXEL)).values()))
 
 
 @pytest.mark.parametrize(("density", "slope"), [(25, 0), (25, 0.5), (3, 0.1)])

@@ -95,7 +95,7 @@ def test_init_from_takes_every_tensor_of_a_bare_state_dict(minkowski, scenes, tm
     weights = Example(minkowski, 3, 2, 4, WIDTHS, DEPTHS).state_dict()
     torch.save(weights, tmp_path / "weights.pth", _use_new_zipfile_serialization=False)
     sizes = [f"model.{key}={list(value) if isinstance(value, tuple) else value}" for key, value in SMALL.items()]
-    model = ["model=minkunet", *sizes, "model.skip_first_channel=true", "data.features=[offset]"]
+    model = ["model=minkunet", *sizes, "model.skip_first_channel=true", "data.features=[offset]", "attention=none"]
     standing_still = ["optim.lr=1e-12", "train.freeze_norm=true", "train.epochs=1"]
     start = f"init_from={tmp_path / 'weights.pth'}"
     snl("train", *on_scenes(scenes), *model, *standing_still, start, f"output={tmp_path / 'run'}")

@@ -207,7 +207,7 @@ def test_a_recipe_trains_on_an_imitation_of_its_benchmark(recipe, tmp_path):
     name, _, benchmark = recipe.partition("_")
     write_imitation(benchmark, tmp_path / "data")
     words = [f"config={recipe}", f"data.root={tmp_path / 'data'}", "device=cpu", *tiny(name), "train.epochs=1"]
-    snl("train", *words, f"output={tmp_path / 'run'}")
+    snl("train", *words, "model.attention_stages=[]", f"output={tmp_path / 'run'}")
     saved = stored(tmp_path / "run/last.pt")
     assert (saved["config"]["model"]["network"], saved["config"]["attention"]["name"]) == (name, "none")
     assert saved["training"]["progress"]["steps"] == 1

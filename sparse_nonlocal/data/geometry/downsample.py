@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting
 from sparse_nonlocal.data.geometry.grid import cell_keys, cell_means
 from sparse_nonlocal.data.geometry.tiles import tiles
 from sparse_nonlocal.threads import in_threads
@@ -11,7 +12,7 @@ _ROWS_AT_ONCE = 1_000_000
 _STEPS_PER_CELL = 4096
 
 
-def downsample(cloud: Cloud, voxel_size: float) -> tuple[Cloud, np.ndarray]:
+def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_sorting) -> tuple[Cloud, np.ndarray]:
     """Return the mean point and fields of each occupied half voxel, and which of those each row went into."""
     size = voxel_size / 2
 
@@ -22,7 +23,7 @@ def downsample(cloud: Cloud, voxel_size: float) -> tuple[Cloud, np.ndarray]:
     def merge(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Cloud]:
         part = cloud.select(rows)
         positions = in_cells(part.points)
-        _, cell_of_row, counts = np.unique(cell_keys(np.floor(positions)), return_inverse=True, return_counts=True)
+        counts = np.bincount(cell_of_row := grouping(cell_keys(np.floor(positions))))
         points = np.stack([np.bincount(cell_of_row, axis) / counts * size for axis in positions.T], 1)
         fields = {name: _known_means(values, cell_of_row, counts) for name, values in part.fields.items()}
         return rows, cell_of_row, Cloud(points, fields)

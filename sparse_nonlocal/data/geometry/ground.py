@@ -1,51 +1,55 @@
-"""Height above the ground, estimated without labels."""
+"""What a scene's ground tells of each point: its height, and whether it is an outlier."""
+
+from enum import IntEnum
 
 import numpy as np
-from scipy import ndimage
 
-from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
+from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS, heights_v1, heights_v2, with_openings
+from sparse_nonlocal.data.geometry.noise import low_outliers
+from sparse_nonlocal.data.geometry.strays import high_outliers
+from sparse_nonlocal.data.geometry.terrain import heights_above_terrain, lowest_points
 
-# In raster cells of two voxels. A narrow window follows the terrain closely; only a wide one sees under a roof.
-WINDOWS = (3, 5, 11, 21, 51)
-SHOWN_WINDOWS = (3, 11, 51)
-HEIGHT_FIELDS = (*(f"_height_{window}" for window in SHOWN_WINDOWS), "_height_terrain")
-REACH = 2 * max(WINDOWS)  # voxels: how far away a point can bear on the ground
+OUTLIER_FIELD = "_outlier"
+NOISE_DEPTH = 0.4  # of the terrain's cells
+Fields = dict[str, np.ndarray]
 
 
-def height_fields(points: np.ndarray, voxel_size: float, noise: np.ndarray) -> dict[str, np.ndarray]:
-    """`asinh(height / voxel_size)` above morphological openings of the lowest points, and above the terrain.
+class Outlier(IntEnum):
+    """The values of `OUTLIER_FIELD`. No outlier is ground."""
 
-    The points that `noise` masks have no part in the estimate.
+    NONE = 0
+    COVERED = 1  # alone under a surface, but not below the terrain, as a return from inside a building is
+    LOW = 2
+    HIGH = 3
+
+
+def ground_fields(
+    points: np.ndarray, low: np.ndarray, around: np.ndarray, voxel_size: float, cell: float, version: int | None
+) -> Fields:
+    """`OUTLIER_FIELD`, and that `version` of the height feature, if any.
+
+    Args:
+        points: A downsampled scene, `[n, 3]`.
+        low: A mask of its `low_outliers`.
+        around: The `lowest_points` of the land around it, `[m, 3]`.
+        voxel_size: The network's.
+        cell: The terrain's `cell_size`.
     """
-    cells = ground_cells(points, 2 * voxel_size)
-
-    def heights(rows: np.ndarray) -> np.ndarray:
-        tile, (x, y, z), is_noise = cells.take(rows, axis=1), points.take(rows, axis=0).T / voxel_size, noise[rows]
-        corner = tile.min(1, keepdims=True)
-        grounds = _grounds(tile - corner, np.stack([x, y]) / 2 - corner, np.where(is_noise, np.inf, z))
-        above = np.stack([np.arcsinh(z - ground).astype(np.float32) for ground in grounds], 1)
-        above[is_noise] = 0  # as on the ground, since a network has seen no point far below it
-        return above
-
-    fields = np.empty((len(points), len(HEIGHT_FIELDS)), np.float32)
-    for rows, part in map_tiles(heights, cells, 2_000_000, overlap=max(WINDOWS), max_side=1024):
-        fields[rows] = part
-    return dict(zip(HEIGHT_FIELDS, fields.T, strict=True))
+    heights = heights_above_terrain(
+        points, lowest_points(np.vstack([lowest_points(points, cell, low), around]), cell), cell
+    )
+    outliers = low * np.int8(Outlier.COVERED)
+    outliers[low & (heights < -NOISE_DEPTH * cell)] = Outlier.LOW
+    outliers[high_outliers(points, heights, cell)] = Outlier.HIGH
+    fields = {OUTLIER_FIELD: outliers}
+    if version == 1:
+        return fields | heights_v1(points, voxel_size, low)
+    return fields | heights_v2(points, voxel_size, low, heights, cell) if version else fields
 
 
-def _grounds(cells: np.ndarray, places: np.ndarray, z: np.ndarray) -> list[np.ndarray]:
-    """Each estimate of the ground under each point, in voxels."""
-    x, y = cells
-    lowest = np.full((x.max() + 1, y.max() + 1), np.inf)
-    cell = x.astype(np.intp) * lowest.shape[1] + y
-    np.minimum.at(lowest.ravel(), cell, z)
-    openings = {window: ndimage.grey_opening(lowest, size=window, mode="nearest") for window in WINDOWS}
-
-    # A progressive morphological filter (Zhang et al., 2003): bare ground is what no opening cuts far into.
-    bare = np.isfinite(lowest)
-    for window, opening in openings.items():
-        bare &= lowest < opening + 0.35 + 0.08 * window
-    nearest_bare = ndimage.distance_transform_edt(~bare, return_distances=False, return_indices=True)
-    terrain = ndimage.uniform_filter(lowest[tuple(nearest_bare)], 3)
-    between_cells = ndimage.map_coordinates(terrain, places - 0.5, order=1, mode="nearest")
-    return [*(openings[window].ravel()[cell] for window in SHOWN_WINDOWS), between_cells]
+def refreshed_heights(points: np.ndarray, fields: Fields, voxel_size: float, version: int) -> Fields:
+    """The height feature of a crop that has been tilted or thinned. Version 2 keeps the whole scene's terrain."""
+    if version == 1:
+        return heights_v1(points, voxel_size, low_outliers(points, voxel_size))
+    low = np.isin(fields[OUTLIER_FIELD], (Outlier.COVERED, Outlier.LOW))
+    return with_openings(points, voxel_size, low, fields[HEIGHT_FIELDS[-1]])

@@ -19,6 +19,8 @@ class Entry(NamedTuple):
     launch: str = ""
     row: Any = None
     sizes: dict[str, int] | None = None  # of the files written, by name; release 0.1.0 recorded none
+    notes: list[Any] | None = None  # what was found in the input, and done about it
+    name: str = ""  # of the input, below the folder of inputs
 
 
 def entry_path(output: Path, name: Path) -> Path:
@@ -27,7 +29,15 @@ def entry_path(output: Path, name: Path) -> Path:
 
 
 def read_entry(output: Path, name: Path) -> Entry:
+    return _read(entry_path(output, name))
+
+
+def all_entries(output: Path) -> list[Entry]:
+    return [_read(path) for path in (output / PREDICTIONS_MARK).glob("*.json")]
+
+
+def _read(path: Path) -> Entry:
     try:
-        return Entry(*json.loads(entry_path(output, name).read_bytes()))
+        return Entry(*json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):  # there is none, or it was cut short
         return Entry()

@@ -1,0 +1,51 @@
+"""The lowest points of each labelled tile, cached, from which its neighbours get the terrain around them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from sparse_nonlocal.data.cache import Entry, Sources, Summary, open_entry, prepare_all
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.formats.crs import stated_units
+from sparse_nonlocal.data.geometry.grid import bounds_of
+from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
+from sparse_nonlocal.data.scenes import Scene, ScenePreparation, Surroundings
+
+
+@dataclass(frozen=True)
+class Footprint:
+    cloud: Cloud
+    summary: Summary  # has `bounds` if the file is georeferenced
+
+
+def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key: object) -> list[Sources]:
+    """For each file, the cache entries of its neighbours among `paths`. `key` is that of the prepared scenes."""
+
+    def entries_of(some: Sequence[Path]) -> dict[int, Entry]:
+        files = [(path,) for path in some]
+        found = prepare_all(files, partial(_footprint, steps), ["footprints", key], steps.settings.jobs)
+        return {i: entry for i, entry in enumerate(found) if isinstance(entry, Entry) and "bounds" in entry.summary}
+
+    around: list[Sources] = [() for _ in paths]
+    if len(paths) > 1 and steps.terrain_reach and entries_of([paths[0], paths[-1]]):
+        indices, entries = zip(*entries_of(paths).items(), strict=True)
+        neighbourhood = Neighbourhood(np.array([entry.summary["bounds"] for entry in entries]), steps.terrain_reach)
+        for number, index in enumerate(indices):
+            around[index] = tuple(entries[other].path for other in neighbourhood.neighbours(number))
+    return around
+
+
+def prepare_among(steps: ScenePreparation, *sources: Path, context: Sources = ()) -> Scene:
+    """`steps.prepare_file`, with the terrain of the footprints in `context`."""
+    seeds = [open_entry(entry, Footprint).cloud.points for entry in context]
+    return steps.prepare_file(*sources, surroundings=Surroundings(np.vstack(seeds)) if seeds else None)
+
+
+def _footprint(steps: ScenePreparation, path: Path) -> Footprint:
+    points = steps.read_clean(path).points
+    if not len(points) or not is_georeferenced(bounds := bounds_of(points), stated_units(path)):
+        return Footprint(Cloud(np.zeros((0, 3))), {})
+    return Footprint(Cloud(steps.terrain_seeds(points, np.zeros(3))), {"bounds": bounds.tolist()})

@@ -1,0 +1,108 @@
+"""The `height` feature: four channels of `asinh(height / voxel_size)`, estimated without labels.
+
+Three are heights above morphological openings of the lowest points, and the last is the height above the terrain.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from sparse_nonlocal.data.geometry.terrain import WALL_HEIGHT, nearest_values
+from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
+
+HEIGHT_FIELDS = ("_height_narrow", "_height_medium", "_height_wide", "_height_terrain")
+# Windows are in raster cells of two voxels.
+FILTER_WINDOWS = (3, 5, 11, 21, 51)
+WINDOWS_V1 = (3, 11, 51)
+# All narrower than most roofs, so that a network tells roofs from ground by the terrain, which is right under any roof.
+WINDOWS_V2 = (3, 5, 11)
+REACH = 2 * max(FILTER_WINDOWS)  # voxels: how far away a point can bear on these heights, given the coarse terrain
+Heights = dict[str, np.ndarray]
+
+
+def heights_v1(points: np.ndarray, voxel_size: float, outliers: np.ndarray) -> Heights:
+    """These see no further than `REACH`. The low `outliers` take no part, and count as lying on the ground."""
+
+    def in_tile(rows: np.ndarray) -> list[np.ndarray]:
+        raster = _Raster(points, points[:, 2], rows, voxel_size, outliers)
+        return [*raster.above_openings(WINDOWS_V1), raster.above_terrain(raster.bare())]
+
+    channels = _by_tiles(in_tile, points, voxel_size, max(FILTER_WINDOWS), len(HEIGHT_FIELDS))
+    channels[:, outliers] = 0
+    return dict(zip(HEIGHT_FIELDS, channels, strict=True))
+
+
+def heights_v2(points: np.ndarray, voxel_size: float, outliers: np.ndarray, coarse: np.ndarray, cell: float) -> Heights:
+    """These refine the `coarse` heights above the terrain, whose cells are `cell` wide."""
+
+    def in_tile(rows: np.ndarray) -> list[np.ndarray]:
+        plain, levelled = (_Raster(points, z, rows, voxel_size, outliers) for z in (points[:, 2], coarse))
+        # The filter keeps ridges on levelled heights, and the edges of terraces on plain ones.
+        bare = (plain.bare() | levelled.bare()) & (levelled.lowest < 0.75 * WALL_HEIGHT * cell / voxel_size)
+        return [levelled.above_terrain(bare, smoothing=0.75)]
+
+    (terrain,) = _by_tiles(in_tile, points, voxel_size, max(FILTER_WINDOWS), 1)
+    terrain[outliers] = terrain[outliers].clip(min=0)  # a network has seen no point far below the ground
+    return with_openings(points, voxel_size, outliers, terrain)
+
+
+def with_openings(points: np.ndarray, voxel_size: float, outliers: np.ndarray, terrain: np.ndarray) -> Heights:
+    """All channels of version 2 from the last. So they are the same on any slope."""
+    heights = np.sinh(terrain) * np.float32(voxel_size)
+
+    def in_tile(rows: np.ndarray) -> list[np.ndarray]:
+        return _Raster(points, heights, rows, voxel_size, outliers).above_openings(WINDOWS_V2)
+
+    channels = _by_tiles(in_tile, points, voxel_size, max(WINDOWS_V2), len(WINDOWS_V2))
+    channels[:, outliers] = 0
+    return dict(zip(HEIGHT_FIELDS, [*channels, terrain], strict=True))
+
+
+class _Raster:
+    """The lowest of the heights `z` in each cell, among some `rows` of the points. Heights are in voxels."""
+
+    def __init__(
+        self, points: np.ndarray, z: np.ndarray, rows: np.ndarray, voxel_size: float, outliers: np.ndarray
+    ) -> None:
+        places = points.take(rows, axis=0).T[:2] / (2 * voxel_size)
+        self._places, self._z = places - np.floor(places.min(1, keepdims=True)), z[rows].astype(float) / voxel_size
+        x, y = self._places.astype(np.intp)
+        self.lowest = np.full((x.max() + 1, y.max() + 1), np.inf)
+        self._cell_of_row = x * self.lowest.shape[1] + y
+        np.minimum.at(self.lowest.ravel(), self._cell_of_row, np.where(outliers[rows], np.inf, self._z))
+
+    def bare(self) -> np.ndarray:
+        """A progressive morphological filter (Zhang et al., 2003): bare ground is what no opening cuts far into."""
+        return np.all([self.lowest < self._opening(window) + 0.35 + 0.08 * window for window in FILTER_WINDOWS], 0)
+
+    def above_openings(self, windows: Sequence[int]) -> list[np.ndarray]:
+        return [self._z - self._opening(window).ravel()[self._cell_of_row] for window in windows]
+
+    def above_terrain(self, bare: np.ndarray, smoothing: float = np.inf) -> np.ndarray:
+        """Smoothing moves the terrain by at most `smoothing`, so that a step stays a step."""
+        if not bare.any():  # within a wide roof
+            return self._z
+        terrain = nearest_values(self.lowest, bare)
+        smooth = ndimage.map_coordinates(
+            ndimage.uniform_filter(terrain, 3), self._places - 0.5, order=1, mode="nearest"
+        )
+        stepped = terrain.ravel()[self._cell_of_row]
+        return self._z - smooth.clip(stepped - smoothing, stepped + smoothing)
+
+    def _opening(self, window: int) -> np.ndarray:
+        return ndimage.grey_opening(self.lowest, size=window, mode="nearest")
+
+
+def _by_tiles(
+    heights: Callable[[np.ndarray], list[np.ndarray]], points: np.ndarray, voxel_size: float, overlap: int, count: int
+) -> np.ndarray:
+    """`asinh` of the `count` heights of each tile's rows, as `[count, points]`."""
+
+    def in_tile(rows: np.ndarray) -> np.ndarray:
+        return np.stack([np.arcsinh(height).astype(np.float32) for height in heights(rows)], 1)
+
+    channels = np.empty((len(points), count), np.float32)
+    for rows, part in map_tiles(in_tile, ground_cells(points, 2 * voxel_size), 2_000_000, overlap, max_side=1024):
+        channels[rows] = part
+    return channels.T

@@ -1,0 +1,41 @@
+"""High outliers: birds and returns from the air, far above all else."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from sparse_nonlocal.data.geometry.grid import cell_keys
+
+# Lengths are in the terrain's cells.
+LINK = 2  # points in adjacent cubes of this size are one group
+CLEARANCE = 8
+COLUMN = 8  # a group must clear its own column, and those next to it
+MAX_POINTS = 64  # a larger group may be a wire, a crane or a roof
+_ADJACENT = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])
+
+
+def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float) -> np.ndarray:
+    """A mask of the points, whose `heights` are above the terrain."""
+    strays, high = np.zeros(len(points), bool), np.flatnonzero(heights > CLEARANCE * cell)
+    if not len(high):
+        return strays
+    cubes = np.floor(points[high] / (LINK * cell))
+    _, first, cube_of_row = np.unique(cell_keys(cubes), return_index=True, return_inverse=True)
+    pairs = KDTree(cubes[first]).query_pairs(1, p=np.inf, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(first), len(first)))
+    group = connected_components(links, directed=False)[1][cube_of_row]
+    suspects = high[np.bincount(group)[group] <= MAX_POINTS]
+    if not len(suspects):
+        return strays
+
+    x, y = (np.floor(axis / (COLUMN * cell)).astype(np.int64) for axis in points.T[:2])
+    columns = (x << 32) + y
+    around, places = np.unique(columns[suspects, None] + _ADJACENT, return_inverse=True)
+    place_of_row = np.searchsorted(around, columns).clip(max=len(around) - 1)
+    others = around[place_of_row] == columns
+    others[suspects] = False
+    tops = np.full(len(around), -np.inf)
+    np.maximum.at(tops, place_of_row[others], points[others, 2])
+    strays[suspects] = points[suspects, 2] > tops[places.reshape(len(suspects), -1)].max(1) + CLEARANCE * cell
+    return strays

@@ -1,0 +1,20 @@
+"""The table in snl-predict's output that lists each input, with what was found in it and done."""
+
+from pathlib import Path
+
+from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.sources.manifest import all_entries
+from sparse_nonlocal.spreadsheet import write_csv
+
+INPUT_TABLE = "snl-predict.csv"
+
+
+def write_input_table(output: Path) -> None:
+    """It covers the inputs of every command that has written to `output`."""
+    rows = []
+    for entry in sorted(all_entries(output), key=lambda entry: entry.name):
+        notes = Notes.from_data(entry.notes)
+        if entry.name and (entry.done or notes.findings):
+            outcomes = sorted({finding.outcome for finding in notes.findings})
+            rows.append([entry.name, ", ".join(outcomes) or "ok", " | ".join(notes.lines())])
+    write_csv(output / INPUT_TABLE, [["file", "status", "found_and_done"], *rows])
