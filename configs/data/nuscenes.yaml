@@ -25,6 +25,7 @@ classes:
   vegetation: [16]
 ignore: [0]
 features: [offset, height, intensity]
+height_version: 1 # these scenes have no wide roofs, and this version is quicker
 augment:
   - { _target_: sparse_nonlocal.data.transforms.Rotate }
   - { _target_: sparse_nonlocal.data.transforms.Mirror }

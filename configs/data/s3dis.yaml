@@ -22,6 +22,7 @@ classes:
   clutter: [12]
 ignore: [-1]
 features: [offset, height, red, green, blue]
+height_version: 1 # these scenes have no wide roofs, and this version is quicker
 augment:
   - { _target_: sparse_nonlocal.data.transforms.Rotate }
   - { _target_: sparse_nonlocal.data.transforms.Mirror }

@@ -30,6 +30,7 @@ classes:
 ignore: [0, 13, 15, 17, 18, 19, 20, 21, 22, 23, 25, 26, 27, 29, 30, 31, 32, 35, 37, 38, 40]
 other_codes: ignore
 features: [offset, height, red, green, blue]
+height_version: 1 # these scenes have no wide roofs, and this version is quicker
 augment:
   - { _target_: sparse_nonlocal.data.transforms.Rotate }
   - { _target_: sparse_nonlocal.data.transforms.Mirror }

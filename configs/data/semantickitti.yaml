@@ -28,6 +28,7 @@ classes:
   traffic-sign: [81]
 ignore: [0, 1, 52, 99]
 features: [offset, height, intensity]
+height_version: 1 # these scenes have no wide roofs, and this version is quicker
 augment:
   - { _target_: sparse_nonlocal.data.transforms.Rotate }
   - { _target_: sparse_nonlocal.data.transforms.Mirror }

@@ -14,7 +14,7 @@ from sparse_nonlocal.data.traits import BANDS, FIELD_FACTOR, INTENSITIES, Extrem
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 
-COLOUR_DEPTHS = (1, 255, 65_535)
+COLOUR_DEPTHS = (1, 255, 65_535)  # the brightest value of each
 # How far beyond every training file an input may be.
 FIELD_DEVIATIONS = 3
 SPARSER, DENSER = 2.5, 5
@@ -108,9 +108,8 @@ class DriftCheck:
             return None
         factor = math.hypot(target_mean, target_deviation) / size
         if field in BANDS:  # a dark or a red scene is no fault, so only the bit depth is corrected
-            factors = [new / old for new in COLOUR_DEPTHS for old in COLOUR_DEPTHS]
-            factor = min(factors, key=lambda exact: abs(math.log(exact / factor)))
-            return Rescaling(factor) if factor != 1 else None
+            new, old = map(_colour_depth, (self._known(field, "high")[1], traits[f"{field}.high"]))
+            return Rescaling(new / old) if new != old else None
         if min(traits[f"{field}.low"], self._known(field, "low")[0]) >= 0 and (
             not deviation or 1 / 2 < factor * deviation / target_deviation < 2
         ):
@@ -225,6 +224,10 @@ class DriftCheck:
 def with_rescaled_fields(cloud: Cloud, rescalings: dict[str, Rescaling]) -> Cloud:
     fields = {name: cloud.fields[name] * np.float32(a) + np.float32(b) for name, (a, b) in rescalings.items()}
     return Cloud(cloud.points, cloud.fields | fields)
+
+
+def _colour_depth(brightest: float) -> int:
+    return min(COLOUR_DEPTHS, key=lambda depth: abs(math.log(depth / max(brightest, 1))))
 
 
 def _contradicts(traits: Traits, settings: SceneSettings, key: str) -> bool:

@@ -138,9 +138,8 @@ class ScenePreparation:
         while True:
             points = _mapped(Cloud(cloud.points), matrix).points
             require_span(np.ptp(bounds_of(points), axis=0).max(), settings.voxel_size)
-            traits = (
-                shape_traits(points, settings.voxel_size) | top_trait(points, self.terrain_cell) | unit_traits(stated)
-            )
+            traits = shape_traits(points, settings.voxel_size) | unit_traits(stated)
+            traits |= top_trait(points, self.terrain_cell) if settings.layout == "folders" else {}
             found = self.drift and self.drift.geometry(traits, settings, self.model_unit)
             if not found or found[1].cause in (finding.cause for finding in findings):
                 break

@@ -11,7 +11,6 @@ from sparse_nonlocal.data.sources.label_files import LabelFiles, label_folders
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.sources.manifest import Entry
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.input_table import INPUT_TABLE
 from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.tasks.outputs import TABLE
 
@@ -40,9 +39,7 @@ def find_inputs(source: Path, output: Path, list_inputs: Callable[[Path], Listin
     if not source.is_dir():
         raise UserError(f"input: there is no file or folder {source}.")
     listing = list_inputs(source)
-    listing.used_otherwise(
-        [output / TABLE, output / INPUT_TABLE, *(output.rglob("*") if source in output.parents else ())]
-    )
+    listing.used_otherwise([output / TABLE, *(output.rglob("*") if source in output.parents else ())])
     listing.tell()
     if not listing.files:
         raise UserError(f"input: {source} holds no point cloud files.")

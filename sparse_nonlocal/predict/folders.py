@@ -11,12 +11,13 @@ from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
 from sparse_nonlocal.data.formats.las import laz_on_threads
+from sparse_nonlocal.data.sources.listing import INPUT_TABLE
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.interrupts import interruptible
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
 from sparse_nonlocal.predict.digest import settings_digest
-from sparse_nonlocal.predict.input_table import INPUT_TABLE, write_input_table
+from sparse_nonlocal.predict.input_table import write_input_table
 from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.progress import Progress
@@ -139,7 +140,7 @@ class Folder:
             shared = " in this process" if self.ledger.has_launcher else ""
             log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}: see {place}")
             if lines := "".join(f"\n  {line}" for line in self.notes.summary()):
-                log.info(f"{INPUT_TABLE} there has, for each file:{lines}")
+                log.info(f"{INPUT_TABLE} there says what was found and done in each file. In all:{lines}")
             if self.config.attention_point is not None:
                 log.info(f"Their attention is in the files *.attention_*.ply in {self.config.output}")
 

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.sources.listing import INPUT_TABLE
 from sparse_nonlocal.data.sources.manifest import all_entries
 from sparse_nonlocal.spreadsheet import write_csv
-
-INPUT_TABLE = "snl-predict.csv"
 
 
 def write_input_table(output: Path) -> None:

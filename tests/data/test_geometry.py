@@ -1,5 +1,6 @@
 """Downsampling, voxels, tiles, heights and transforms, against answers worked out another way."""
 
+import sys
 from collections import defaultdict
 
 import numpy as np
@@ -9,11 +10,13 @@ from hypothesis import strategies as st
 
 from sparse_nonlocal.data import Cloud, transforms
 from sparse_nonlocal.data.formats.columns import NORMALS
+from sparse_nonlocal.data.geometry import cells
 from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.height import heights_v1
 from sparse_nonlocal.data.geometry.tiles import tiles
 from sparse_nonlocal.data.open3d_import import import_open3d
 from sparse_nonlocal.data.voxelizer import Voxelizer, field_moments, pooled_statistics
+from tests.toy_data import task, toy_scene, write_las
 
 
 def random_cloud(seed, rows=300):
@@ -47,6 +50,34 @@ def test_downsampling_gives_open3ds_points():
     theirs = open3d.geometry.PointCloud(open3d.utility.Vector3dVector([*points, anchor])).voxel_down_sample(0.5)
     ours = [*downsample(Cloud(points), 1.0)[0].points.tolist(), anchor]
     np.testing.assert_allclose(sorted(ours), sorted(np.asarray(theirs.points).tolist()))
+
+
+@pytest.mark.parametrize("rows_at_once", [700, 10**6])
+def test_open3d_and_the_sort_give_identical_arrays(monkeypatch, rows_at_once):
+    monkeypatch.setattr("sparse_nonlocal.data.geometry.downsample._ROWS_AT_ONCE", rows_at_once)
+    cloud = random_cloud(0, rows=50_000)
+    (first, rows), (second, same) = (
+        downsample(cloud, 0.2, way) for way in (cells.group_with_open3d, cells.group_by_sorting)
+    )
+    assert 1000 < len(first.points) < 40_000
+    for ours, theirs in ((rows, same), (first.points, second.points), (first.fields["heat"], second.fields["heat"])):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize("loads", [True, False])
+def test_data_sets_go_through_open3d_where_it_loads_and_predictions_never(loads, monkeypatch, tmp_path):
+    path, calls = write_las(tmp_path / "train/a.laz", *toy_scene(np.random.default_rng(0))), []
+    with_open3d = cells.group_with_open3d
+    monkeypatch.setattr(cells, "group_with_open3d", lambda keys: calls.append(len(keys)) or with_open3d(keys))
+    monkeypatch.setattr(cells, "_open3d_loads", cells._open3d_loads.__wrapped__)
+    if not loads:
+        monkeypatch.setitem(sys.modules, "open3d", None)
+    scenes = task("scenes", tmp_path, label_field="classification", ignore=[7])
+    predicted = scenes.prepare_file(path).cloud
+    assert calls == []
+    cached = scenes.prepare(["train"]).split("train")[0].open().cloud
+    assert calls == [3000] * loads
+    np.testing.assert_array_equal(cached.points, predicted.points)
 
 
 def test_a_large_cloud_is_downsampled_in_parts(monkeypatch):

@@ -25,7 +25,7 @@ def test_of_an_object(object_run, objects):
 
 
 def test_of_each_row_of_a_tiled_scene(scene_run, scenes):
-    predictor = Predictor(scene_run / "best.pt", data={"max_voxels": 100})
+    predictor = Predictor(scene_run / "best.pt", data={"max_voxels": 100, "keep_codes": []})
     cloud = read_cloud(next((scenes / "val").iterdir()))
     cloud.points[5] = np.nan
     embedding = predictor.embed(cloud)

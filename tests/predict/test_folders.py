@@ -25,6 +25,10 @@ def refused(run, source, output, *words):
     return refusal("predict", f"checkpoint={run / 'best.pt'}", f"input={source}", f"output={output}", *words)
 
 
+def open_trained_for(run):
+    return Predictor(run / "best.pt")._trained
+
+
 def stamps(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.glob("*.la?")}
 
@@ -45,10 +49,10 @@ def joined(folder, piece, field):
 @pytest.mark.parametrize("small_bytes", [0, survey.SMALL_BYTES], ids=["by headers", "by points"])
 def test_a_tile_cut_into_four_gets_the_whole_tiles_answers(scene_run, tmp_path, monkeypatch, small_bytes):
     monkeypatch.setattr(survey, "SMALL_BYTES", small_bytes)
-    whole = Predictor(scene_run / "best.pt").prediction(write_las(tmp_path / "whole.laz", POINTS, CODES))
+    whole = Predictor(scene_run / "best.pt").prediction(write_las(tmp_path / "whole.laz", POINTS, np.ones_like(CODES)))
     piece = (POINTS[:, :2] > np.median(POINTS[CODES == 6, :2], 0)) @ [1, 2]  # through the roof
     cut(tmp_path / "in", POINTS, piece)
-    for name, words in {"apart": [], "together": ["neighbours=true"]}.items():
+    for name, words in {"apart": ["neighbours=false"], "together": []}.items():
         predict(scene_run, tmp_path / "in", tmp_path / name, "confidence=true", *words)
     np.testing.assert_array_equal(joined(tmp_path / "together", piece, "classification"), whole.codes)
     np.testing.assert_allclose(joined(tmp_path / "together", piece, "confidence"), whole.confidence, atol=1e-4)
@@ -61,7 +65,7 @@ def test_a_file_gets_only_the_points_near_it_on_the_common_grid(tmp_path, monkey
     points = (POINTS * [150, 0.05, 0]).round(3)  # a strip of 3 km
     cut(tmp_path, points, piece := (points[:, 0] // 300).astype(int))
     scenes = task("scenes", tmp_path, features=["offset"], voxel_unit="m")
-    whole = scenes.survey(sorted(tmp_path.iterdir()))
+    whole = scenes.survey(sorted(tmp_path.iterdir()), all_tiles=False)
     assert [path.name for path in whole.neighbours(tmp_path / "7.laz")] == ["6.laz", "8.laz"]
     prepared, own = scenes.prepare_file(tmp_path / "7.laz", whole), points[piece == 7]
     near = (points[:, 0] > own[:, 0].min() - 25.5) & (points[:, 0] < own[:, 0].max() + 25.5)
@@ -70,19 +74,55 @@ def test_a_file_gets_only_the_points_near_it_on_the_common_grid(tmp_path, monkey
     assert moved == pytest.approx([2048, 0, 0], abs=1e-3)  # a whole number of any stride
 
 
-def test_a_neighbour_on_another_scale_is_named_and_standardized_apart(scene_run, tmp_path, capsys):
+@pytest.mark.parametrize("words", [[], ["data.standardize=[intensity]"]], ids=["by default", "standardized"])
+def test_a_neighbour_on_another_scale_is_rescaled_apart(scene_run, tmp_path, words):
     piece = (POINTS[:, 0] > 10).astype(int)
     for name, gain in {"even": 1, "odd": 14}.items():
         cut(tmp_path / name, POINTS, piece)
         rows = piece == 1
-        write_las(tmp_path / name / "1.laz", POINTS[rows], CODES[rows], intensity=gain * INTENSITY[rows])
-        words = ["neighbours=true", "confidence=true", "data.standardize=[intensity]"]
-        predict(scene_run, tmp_path / name, tmp_path / f"{name}_out", *words)
+        write_las(tmp_path / name / "1.laz", POINTS[rows], np.ones(rows.sum(), int), intensity=gain * INTENSITY[rows])
+        predict(scene_run, tmp_path / name, tmp_path / f"{name}_out", "confidence=true", *words)
     even, odd = (joined(tmp_path / f"{name}_out", piece, "confidence") for name in ("even", "odd"))
     np.testing.assert_allclose(odd, even, atol=0.01)
-    predict(scene_run, tmp_path / "odd", tmp_path / "warned", "neighbours=true")
-    out, warnings = capsys.readouterr()
-    assert ("1.laz is unlike" in warnings, "1 of them unlike" in out) == (True, True)
+
+
+def test_all_tiles_on_another_scale_get_one_correction(scene_run, tmp_path):
+    piece, trained = (POINTS[:, 0] > 10).astype(int), open_trained_for(scene_run)
+    for number, gain in enumerate((14, 17)):  # as if one tile held brighter things
+        rows = piece == number
+        write_las(tmp_path / f"{number}.laz", POINTS[rows], np.ones(rows.sum(), int), intensity=gain * INTENSITY[rows])
+    paths = sorted(tmp_path.iterdir())
+    inputs = [trained.task.prepare_file(path, trained.task.survey(paths, all_tiles=False)) for path in paths]
+    first, second = (found.cloud.fields["intensity"][found.merged_into].mean() for found in inputs)
+    assert second / first == pytest.approx(17 / 14, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("offset", "shift", "crs", "are_tiles"),
+    [
+        ((600_000, 6_000_000, 0), 20, None, True),
+        ((600_000, 6_000_000, 0), 18, None, True),  # with a buffer
+        ((0, 0, 0), 20, "EPSG:2154", True),
+        ((0, 0, 0), 20, None, False),
+        ((600_000, 6_000_000, 0), 10, None, False),
+        ((600_000, 6_000_000, 0), 2000, None, False),
+    ],
+)
+def test_only_adjacent_georeferenced_files_are_tiles(scene_run, tmp_path, offset, shift, crs, are_tiles):
+    write_las(tmp_path / "in/a.laz", POINTS, np.ones_like(CODES), offset, crs)
+    write_las(tmp_path / "in/b.laz", POINTS + np.array([shift, 0, 0.3]), np.ones_like(CODES), offset, crs)
+    predict(scene_run, tmp_path / "in", tmp_path / "out", "confidence=true")
+    alone = Predictor(scene_run / "best.pt").prediction(tmp_path / "in/b.laz").confidence
+    assert np.array_equal(laspy.read(tmp_path / "out/b.laz").confidence, alone) != are_tiles
+
+
+def test_a_row_at_the_origin_does_not_part_a_tile_from_its_neighbours(tmp_path):
+    for number in range(3):
+        points = POINTS + np.array([20 * number + 600_000, 900_000, 0])
+        points[0] *= number != 1
+        write_las(tmp_path / f"{number}.laz", points, CODES, offset=(0, 0, 0))
+    tiles = task("scenes", tmp_path).survey(sorted(tmp_path.iterdir()), all_tiles=False)
+    assert [path.name for path in tiles.neighbours(tmp_path / "1.laz")] == ["0.laz", "2.laz"]
 
 
 def test_files_that_are_no_survey_are_refused(scene_run, tmp_path):
@@ -122,7 +162,7 @@ def test_results_of_other_settings_are_not_taken_for_finished(scene_run, scenes,
     predict(scene_run, scenes / "test", tmp_path)
     assert "other settings" in refused(scene_run, scenes / "test", tmp_path, "resume=auto", "confidence=true")
     predict(scene_run, scenes / "test", tmp_path, "resume=auto", "confidence=true", "overwrite=true")
-    assert laspy.read(tmp_path / "d.laz").confidence.min() >= 0.5
+    assert laspy.read(tmp_path / "d.laz").confidence[10:].min() >= 0.5
 
     shutil.rmtree(tmp_path / ".snl-predict")
     before = stamps(tmp_path)

@@ -13,7 +13,7 @@ ALL = ["confidence=true", "entropy=true", "probabilities=true"]
 
 
 def test_confidence_entropy_and_probabilities_agree(scene_run, scenes, tmp_path):
-    predict(scene_run, scenes / "test", tmp_path, "field=predicted", *ALL)
+    predict(scene_run, scenes / "test", tmp_path, "field=predicted", "data.keep_codes=[]", *ALL)
     source, written = laspy.read(scenes / "test/d.laz"), laspy.read(tmp_path / "d.laz")
     np.testing.assert_array_equal(written.classification, source.classification)
     probabilities = np.column_stack([written.probability_2, written.probability_6])
@@ -22,7 +22,7 @@ def test_confidence_entropy_and_probabilities_agree(scene_run, scenes, tmp_path)
     np.testing.assert_array_equal(written.confidence, probabilities.max(1))
     np.testing.assert_allclose(written.entropy, stats.entropy(probabilities, axis=1), atol=1e-5)
 
-    found = Predictor(scene_run / "best.pt").prediction(scenes / "test/d.laz")
+    found = Predictor(scene_run / "best.pt", data={"keep_codes": []}).prediction(scenes / "test/d.laz")
     np.testing.assert_array_equal(found.codes, written.predicted)
     np.testing.assert_array_equal(found.probabilities, probabilities)
     np.testing.assert_array_equal([found.confidence, found.entropy], [written.confidence, written.entropy])

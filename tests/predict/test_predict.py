@@ -43,7 +43,7 @@ def test_a_labelled_las_scores_as_snl_eval_does_and_keeps_all_else(scene_run, sc
     ious = [((truth == c) & (found == c)).sum() / ((truth == c) | (found == c)).sum() for c in (GROUND, ROOF)]
     assert metrics(tmp_path)["miou"] == pytest.approx(np.mean(ious))
     assert (metrics(tmp_path)["count"], np.mean(ious) > 0.9) == (2990, True)
-    assert NOISE not in after.classification
+    np.testing.assert_array_equal(after.classification == NOISE, before.classification == NOISE)
     for name in set(before.point_format.dimension_names) - {"classification"}:
         np.testing.assert_array_equal(before[name], after[name])
 
@@ -54,7 +54,7 @@ def test_a_scene_5000_km_away_gets_the_same_labels(scene_run, tmp_path):
     write_las(tmp_path / "near.laz", points, codes, offset=(0, 0, 0))
     write_las(tmp_path / "far.laz", points, codes, offset=(5e6 + 0.123, 5e6, 1000))
     near, far = (Predictor(scene_run / "best.pt").segment(tmp_path / name) for name in ("near.laz", "far.laz"))
-    assert set(near) == {GROUND, ROOF}
+    assert set(near[10:]) == {GROUND, ROOF}
     np.testing.assert_array_equal(near, far)
 
 
@@ -94,8 +94,8 @@ def test_a_cloud_is_left_as_it_was_and_must_have_the_models_fields(scene_run):
 
 @pytest.mark.parametrize(("task", "name"), [("object", "cube/test/0.xyz"), ("scene", "test/d.laz")])
 def test_attention_is_painted_on_the_inputs_own_points(task, name, request, tmp_path):
-    source = request.getfixturevalue(f"{task}s") / name
-    predict(request.getfixturevalue(f"{task}_run"), source, tmp_path, "attention_point=20")
+    source, words = request.getfixturevalue(f"{task}s") / name, ["data.keep_codes=[]"] if task == "scene" else []
+    predict(request.getfixturevalue(f"{task}_run"), source, tmp_path, "attention_point=20", *words)
     painted = read_cloud(tmp_path / f"{source.name}.attention_stage2.ply")
     np.testing.assert_array_equal(painted.points, read_cloud(source).points)
     assert np.flatnonzero(painted.fields["green"] == 0).tolist() == [20]

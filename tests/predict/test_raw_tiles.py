@@ -1,7 +1,6 @@
-"""Tiles as surveys deliver them give the clean tile's labels, or a warning whose remedy does."""
+"""Tiles as surveys deliver them give the clean tile's labels, or a refusal that names the key to set."""
 
 import re
-import shlex
 from pathlib import Path
 
 import laspy
@@ -14,12 +13,13 @@ from sparse_nonlocal.data.transforms import Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.tasks.task import Sampling
-from tests.commands import TINY, metrics, on_objects, predict, refusal, snl, stored
+from tests.commands import TINY, metrics, predict, refusal, snl, stored
 from tests.toy_data import GROUND, load, task, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_f74782a/scenes"
 METRES, FEET, HEIGHTS_IN_FEET, FOOT = "EPSG:2154", "EPSG:2992", "EPSG:26910+8228", 0.3048
 POINTS, CODES = toy_scene(np.random.default_rng(1))
+RAW = np.ones_like(CODES)
 INTENSITY = np.arange(len(CODES)) % 100
 
 
@@ -48,6 +48,7 @@ def with_noise(rows=40):
 def test_low_noise_changes_no_label(labelled, clean_labels, tmp_path):
     found, _ = labelled(write_las(tmp_path / "a.laz", with_noise(20), np.ones(len(CODES) + 20, int)))
     np.testing.assert_array_equal(found[: len(CODES)], clean_labels)
+    assert set(found[len(CODES) :]) == {7}
 
 
 def test_withheld_points_and_listed_codes_are_left_out_and_come_back(labelled, clean_labels, tmp_path):
@@ -102,7 +103,7 @@ def test_a_declared_no_data_value_is_missing(tmp_path):
     ],
 )
 def test_units_come_from_the_crs_or_a_setting(labelled, clean_labels, tmp_path, crs, factors, words):
-    found, warnings = labelled(write_las(tmp_path / "a.laz", POINTS * factors, CODES, crs=crs), *words)
+    found, warnings = labelled(write_las(tmp_path / "a.laz", POINTS * factors, RAW, crs=crs), *words)
     assert (found == clean_labels).mean() > 0.999
     assert warnings == ""
     prepared = task("scenes", tmp_path, **dict(word[5:].split("=") for word in words), voxel_unit="m")
@@ -124,11 +125,10 @@ def test_a_setting_that_contradicts_the_crs_is_named(labelled, tmp_path):
 
 @pytest.mark.slow
 def test_a_released_checkpoint_converts_once_its_unit_is_known(labelled, tmp_path):
-    expected, _ = labelled(write_las(tmp_path / "data/train/m.laz", POINTS, CODES, crs=METRES), checkpoint=RELEASED)
-    source = write_las(tmp_path / "a.laz", POINTS / FOOT, CODES, crs=FEET)
-    found, warnings = labelled(source, checkpoint=RELEASED)
-    assert "data.voxel_unit=m" in warnings
-    assert (found == expected).mean() < 0.99
+    expected, _ = labelled(write_las(tmp_path / "data/train/m.laz", POINTS, RAW, crs=METRES), checkpoint=RELEASED)
+    source = write_las(tmp_path / "a.laz", POINTS / FOOT, RAW, crs=FEET)
+    with pytest.raises(SystemExit, match=r"data\.voxel_unit=m"):
+        labelled(source, checkpoint=RELEASED)
 
     content = stored(RELEASED / "best.pt")
     content["config"]["data"]["root"] = str(tmp_path / "data")
@@ -140,40 +140,6 @@ def test_a_released_checkpoint_converts_once_its_unit_is_known(labelled, tmp_pat
         assert ((found == expected).mean() > 0.999, warnings) == (True, "")
 
 
-@pytest.mark.parametrize(
-    ("points", "intensity", "cause", "remedy"),
-    [
-        (POINTS, 14 * INTENSITY, r"intensity runs from 1\d.* to 1,37\d.*, and ran from \d.* to 9\d", "field_scale"),
-        (POINTS, 600 * INTENSITY, "intensity runs from", "standardize"),
-        (POINTS[:, [0, 2, 1]] * [1, 1, -1], INTENSITY, "up axis seems to be -?y", "up_axis"),
-    ],
-    ids=["scale", "standardize", "up"],
-)
-def test_the_remedy_in_a_warning_works(labelled, clean_labels, tmp_path, points, intensity, cause, remedy):
-    source = write_las(tmp_path / "a.laz", points, CODES, intensity=intensity)
-    _, warnings = labelled(source)
-    assert re.search(cause, warnings)
-    (word,) = [word.rstrip(".,") for word in shlex.split(warnings) if word.startswith(f"data.{remedy}=")]
-    found, warnings = labelled(source, word)
-    assert ((found == clean_labels).mean() > 0.995, warnings) == (True, "")
-
-
-@pytest.mark.parametrize("checkpoint", [None, RELEASED], ids=["new", "released"])
-def test_a_folder_is_warned_of_once_for_each_cause(scene_run, scenes, tmp_path, capsys, checkpoint):
-    run = checkpoint or scene_run
-    predict(run, scenes, tmp_path / "own")
-    assert capsys.readouterr().err == ""
-    for name in "ab":
-        write_las(tmp_path / f"in/{name}.laz", POINTS, CODES, intensity=14 * INTENSITY)
-        write_las(tmp_path / f"in/{name}0.laz", POINTS, CODES, intensity=0 * INTENSITY)
-    words = [f"checkpoint={run / 'best.pt'}", f"data.root={tmp_path / 'in'}", "split=all", f"output={tmp_path}"]
-    for command in (lambda: predict(run, tmp_path / "in", tmp_path / "out"), lambda: snl("eval", *words)):
-        command()
-        first, second = capsys.readouterr().err.splitlines()
-        assert ("a.laz is unlike" in first, "intensity runs from" in first) == (True, True)
-        assert "intensity is the same everywhere (0)" in second
-
-
 def test_the_predictor_warns_and_takes_the_remedies(scene_run, clean_labels):
     predictor = Predictor(scene_run / "best.pt")
     with pytest.warns(UserWarning, match=r"density is 0\.\d+ points to a square metre, and was 7") as caught:
@@ -182,16 +148,6 @@ def test_the_predictor_warns_and_takes_the_remedies(scene_run, clean_labels):
     predictor = Predictor(scene_run / "best.pt", data={"unit": "mm", "up_axis": "-z", "field_scale": {"intensity": 2}})
     found = predictor.segment(Cloud(POINTS * [1000, -1000, -1000], {"intensity": INTENSITY / 2}))
     np.testing.assert_array_equal(found, clean_labels)
-
-
-def test_an_objects_colour_depth_is_noticed(tmp_path):
-    random = np.random.default_rng(0)
-    for name in ("a/0", "a/1", "b/0", "b/1"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        np.savez(tmp_path / name, points=random.normal(size=(50, 3)), red=random.integers(0, 256, 50))
-    snl("train", *on_objects(tmp_path), "data.features=[red]", "train.epochs=1", f"output={tmp_path / 'run'}")
-    with pytest.warns(UserWarning, match="its red runs from"):
-        Predictor(tmp_path / "run/best.pt").classify(Cloud(POINTS, {"red": 600 * INTENSITY}))
 
 
 def test_codes_to_leave_out_need_a_field(scene_run, clean_labels):
@@ -216,8 +172,8 @@ def test_the_recipes_train_on_all_of_igns_codes(recipe, tmp_path, capsys):
     assert re.search(r"Ignored the codes \[9, 17, (64, )?65, 66, 67\]", capsys.readouterr().err)
 
 
-def test_the_ground_is_estimated_anew_on_a_tilted_crop(scenes):
-    scenes_task = task("scenes", scenes, label_field="classification", features=["height"])
+def test_version_1_estimates_the_ground_anew_on_a_tilted_crop(scenes):
+    scenes_task = task("scenes", scenes, label_field="classification", features=["height"], height_version=1)
     (example, _), voxelizer = scenes_task.prepare(["train"]).split("train"), Voxelizer(0.25, ["height"], {})
 
     def heights(*augment):

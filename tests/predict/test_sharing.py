@@ -128,7 +128,7 @@ def test_a_killed_command_does_not_hold_the_folder(scene_run, scenes, tmp_path):
 
 
 def as_released(output, name, digest=None):
-    settings, stamp, done, source, _, row, _ = json.loads(entry_path(output, name).read_text())
+    settings, stamp, done, source, _, row, *_ = json.loads(entry_path(output, name).read_text())
     entry_path(output, name).write_text(json.dumps([digest or settings, stamp, done, source, "None None", row]))
 
 

@@ -27,6 +27,7 @@ SURFACES = {release: json.loads((HERE / f"{release}.json").read_text()) for rele
 # Each default that was changed on purpose, as (key, released value, present value). CHANGELOG.md explains them.
 CHANGED_DEFAULTS = [
     ("data.split_by", "name", "auto"),
+    ("neighbours", False, "auto"),
 ]
 
 each_release = pytest.mark.parametrize("release", CHECKPOINTS)

@@ -84,7 +84,8 @@ def test_another_sites_codes_meet_the_checkpoints_classes(scene_run, other_site,
     assert "no class '5'" in refusal("eval", *words, "merge={soil:[2,5],roof:6}")
     snl("eval", *words, "merge={soil:[2],roof:6}", "errors=true")
 
-    found = np.where(Predictor(scene_run / "best.pt").segment(tmp_path / "site/b.laz") == ROOF, 20, 7)
+    predictor = Predictor(scene_run / "best.pt", data={"keep_codes": []})
+    found = np.where(predictor.segment(tmp_path / "site/b.laz") == ROOF, 20, 7)
     truths = {"b.laz": np.where(codes == 20, 20, 7), "a.laz": np.where(codes > 7, 20, 7)}
     rows = table(tmp_path / "files.csv")
     assert [(row["file"], float(row["accuracy"])) for row in rows] == [

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import ndimage
 
-from sparse_nonlocal.data.geometry.terrain import WALL_HEIGHT, nearest_values
+from sparse_nonlocal.data.geometry.terrain import MIN_STEP, nearest_values
 from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
 
 HEIGHT_FIELDS = ("_height_narrow", "_height_medium", "_height_wide", "_height_terrain")
@@ -39,7 +39,7 @@ def heights_v2(points: np.ndarray, voxel_size: float, outliers: np.ndarray, coar
     def in_tile(rows: np.ndarray) -> list[np.ndarray]:
         plain, levelled = (_Raster(points, z, rows, voxel_size, outliers) for z in (points[:, 2], coarse))
         # The filter keeps ridges on levelled heights, and the edges of terraces on plain ones.
-        bare = (plain.bare() | levelled.bare()) & (levelled.lowest < 0.75 * WALL_HEIGHT * cell / voxel_size)
+        bare = (plain.bare() | levelled.bare()) & (levelled.lowest < MIN_STEP * cell / voxel_size)
         return [levelled.above_terrain(bare, smoothing=0.75)]
 
     (terrain,) = _by_tiles(in_tile, points, voxel_size, max(FILTER_WINDOWS), 1)

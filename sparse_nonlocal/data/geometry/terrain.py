@@ -6,7 +6,6 @@ A progressive morphological filter (Zhang et al., 2003) then picks the bare grou
 ridges, so it is repeated on the heights above its own estimate, which climbs a slope each time but never a wall.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +20,7 @@ MIN_RADIUS = 3  # an opening of this radius first takes away trees, whose rims w
 MAX_RADIUS = 50  # of the widest opening
 REACH = 2 * MAX_RADIUS  # how far away a point can bear on the terrain
 WALL_HEIGHT = 1.6  # a lower step is a terrace
+MIN_STEP = 0.75 * WALL_HEIGHT  # where a wall stands on a slope
 WALL_SHARE = 0.45  # of a roof's rim, at least; the edge of the data may cut off the rest
 MAX_GAP = 3  # a wider one, such as water, is no part of any wall
 TOLERANCES = {3: 0.3, 5: 0.4, 9: 0.5, 13: 0.6}  # how far an opening of each width may cut into bare ground
@@ -30,8 +30,8 @@ _ROWS_AT_ONCE = 1_000_000
 
 
 def cell_size(voxel_size: float, metre: float = 1.0) -> float:
-    """About `CELL_METRES`, as a power of two voxels, so that all files of a survey share the grid."""
-    return voxel_size * 2 ** max(2, math.ceil(math.log2(CELL_METRES * metre / voxel_size) - 0.25))
+    """In the unit of `voxel_size`, in which `metre` is a metre's length."""
+    return max(CELL_METRES * metre, 4 * voxel_size)
 
 
 def lowest_points(
@@ -103,8 +103,11 @@ def _terrain(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
 def _roofs(lowest: np.ndarray) -> np.ndarray:
     """A mask of the cells that stand on walls. Empty cells are infinite in `lowest`."""
     has_data = ndimage.distance_transform_edt(np.isinf(lowest)) <= MAX_GAP
-    eroded = np.where(has_data, nearest_values(lowest, np.isfinite(lowest)), np.inf)
-    eroded = ndimage.minimum_filter(eroded, 2 * MIN_RADIUS + 1, mode="nearest")
+    nearest = nearest_values(lowest, np.isfinite(lowest))
+    # A cell whose lowest point is halfway up a wall would make two low steps of one high one.
+    foot, top = (extreme(nearest, 3, mode="nearest") for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
+    sharpened = np.where((top - foot > WALL_HEIGHT) & (top - nearest > TOLERANCES[3]), foot, nearest)
+    eroded = ndimage.minimum_filter(np.where(has_data, sharpened, np.inf), 2 * MIN_RADIUS + 1, mode="nearest")
     opened = ndimage.maximum_filter(eroded, 2 * MIN_RADIUS + 1, mode="nearest")
     surface, dropped, roofs = np.where(has_data, opened, np.nan), np.zeros_like(has_data), np.zeros_like(has_data)
     radii = range(MIN_RADIUS + 1, min(MAX_RADIUS, max(lowest.shape)) + 1)
@@ -115,7 +118,10 @@ def _roofs(lowest: np.ndarray) -> np.ndarray:
         # Not only at the end: by then a single pit may have dropped all the ground, with the roofs on it.
         if radius % 10 == 0 or radius == radii[-1]:
             roofs |= _walled(dropped, surface)
-    return roofs
+    # The first opening also took the roofs' corners and ragged edges, from which the terrain would climb onto them.
+    window = 4 * MIN_RADIUS + 1
+    is_raised = nearest > ndimage.minimum_filter(nearest, window, mode="nearest") + MIN_STEP / 2
+    return roofs | (ndimage.maximum_filter(roofs, window) & is_raised)
 
 
 def _walled(mask: np.ndarray, surface: np.ndarray) -> np.ndarray:
@@ -127,7 +133,7 @@ def _walled(mask: np.ndarray, surface: np.ndarray) -> np.ndarray:
         beside = slice(x, x + mask.shape[0]), slice(y, y + mask.shape[1])
         edge = mask & outside[beside]
         rim += np.bincount(parts[edge], minlength=count + 1)
-        walls += np.bincount(parts[edge], surface[edge] - around[beside][edge] > 0.75 * WALL_HEIGHT, count + 1)
+        walls += np.bincount(parts[edge], surface[edge] - around[beside][edge] > MIN_STEP, count + 1)
     return (walls > WALL_SHARE * rim)[parts]
 
 

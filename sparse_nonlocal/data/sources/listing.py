@@ -18,9 +18,10 @@ SPLIT_NAMES = {
 }
 HDF5_SUFFIXES = (".h5", ".hdf5")
 PREDICTIONS_MARK = ".snl-predict"  # a folder that snl-predict keeps in its output
+INPUT_TABLE = "snl-predict.csv"  # and its list of what it found in each input
 _RESULTS_MARKS = ({"last.pt"}, {"metrics.json", "confusion.csv"}, {"report.md", "report.csv"}, {PREDICTIONS_MARK})
 _NOTES = re.compile(r"(read_?me|licen[cs]e|copying|notes?|changelog)\b.*\.txt", re.IGNORECASE)
-_LITTER = r"\..*|__MACOSX"
+_LITTER = rf"\..*|__MACOSX|{re.escape(INPUT_TABLE)}"
 _NAMES_SHOWN = 3
 
 
