@@ -27,7 +27,7 @@ from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.noise import low_outliers
 from sparse_nonlocal.data.placeholders import filled_rows, zero_rows
 from sparse_nonlocal.data.sources.benchmarks import Layout
-from sparse_nonlocal.data.traits import Traits, field_traits, sample_rows, shape_traits, top_trait, unit_traits
+from sparse_nonlocal.data.traits import Traits, field_traits, height_traits, sample_rows, shape_traits, unit_traits
 from sparse_nonlocal.data.transforms import map_linearly
 from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import UnknownCodesError, UserError
@@ -139,7 +139,7 @@ class ScenePreparation:
             points = _mapped(Cloud(cloud.points), matrix).points
             require_span(np.ptp(bounds_of(points), axis=0).max(), settings.voxel_size)
             traits = shape_traits(points, settings.voxel_size) | unit_traits(stated)
-            traits |= top_trait(points, self.terrain_cell) if settings.layout == "folders" else {}
+            traits |= height_traits(points, self.terrain_cell) if settings.layout == "folders" else {}
             found = self.drift and self.drift.geometry(traits, settings, self.model_unit)
             if not found or found[1].cause in (finding.cause for finding in findings):
                 break

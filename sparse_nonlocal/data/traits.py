@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import COLOURS, NORMALS
@@ -16,6 +17,7 @@ Extremes = dict[str, list[float]]  # each trait's lowest and highest value among
 SAMPLE_ROWS = 200_000
 COLUMN_VOXELS = 8
 FIELD_FACTOR = 1.7  # values that differ by more are on another scale
+PATCHES, PATCH_POINTS = 2000, 10
 MIN_COLUMNS = 20  # fewer tell nothing
 # Each sensor measures these on a scale of its own. Other fields, such as a count of returns, differ with the scene.
 INTENSITIES = ("intensity", "reflectance", "reflectivity", "amplitude", "remission")
@@ -55,13 +57,23 @@ def shape_traits(points: np.ndarray, voxel_size: float) -> Traits:
     return traits
 
 
-def top_trait(points: np.ndarray, cell: float) -> Traits:
-    """The height above the terrain that a hundredth of the points in the scene's middle exceed, but for strays."""
+def height_traits(points: np.ndarray, cell: float) -> Traits:
+    """Two lengths along z: the `top` that a hundredth of the points exceed, and the `roughness` of hard surfaces."""
     sample = points[sample_rows(len(points))]
     distances = np.abs(sample - np.median(sample, 0))[:, :2].max(1)
     sample = sample[distances <= distances.min() + REACH * cell]
     heights = heights_above_terrain(sample, lowest_points(sample, cell), cell)
-    return {"top": float(np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99))}
+    top = np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99)  # without clouds and birds
+    return {"top": float(top), "roughness": _roughness(_middle(points))}
+
+
+def _roughness(points: np.ndarray) -> float:
+    """How far the smoothest fifth of small patches deviate from their planes, which is about the scanner's noise."""
+    centres = points[:: 1 + len(points) // PATCHES, :2]
+    rows = KDTree(points[:, :2], balanced_tree=False).query(centres, range(1, 1 + min(PATCH_POINTS, len(points))))[1]
+    patches = points[rows] - points[rows].mean(1, keepdims=True)
+    places, z = patches[..., :2], patches[..., 2:]
+    return float(np.percentile((z - places @ (np.linalg.pinv(places) @ z)).std((1, 2)), 20))
 
 
 def unit_traits(stated: Units) -> Traits:

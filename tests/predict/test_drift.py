@@ -69,6 +69,8 @@ def test_feet_are_corrected_on_clear_evidence_and_otherwise_refused(prepared):
         prepared(town(tallest=10) / FOOT)
     with pytest.raises(UserError, match=r"data\.z_unit=ft or data\.z_unit=m"):
         prepared(town() / [1, 1, FOOT], crs="EPSG:2154")
+    with pytest.raises(UserError, match=r"data\.z_unit=ft or data\.z_unit=m"):  # low, but as rough as feet make it
+        prepared(town(tallest=10) / [1, 1, FOOT])
     assert prepared(town() / [1, 1, FOOT], z_unit="ft") == ([60, 60, 18], [])
     assert prepared(town(tallest=60), z_unit="m") == prepared(town(tallest=60), crs="EPSG:2154+5720") == ([60] * 3, [])
 

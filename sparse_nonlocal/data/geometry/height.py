@@ -17,6 +17,8 @@ FILTER_WINDOWS = (3, 5, 11, 21, 51)
 WINDOWS_V1 = (3, 11, 51)
 # All narrower than most roofs, so that a network tells roofs from ground by the terrain, which is right under any roof.
 WINDOWS_V2 = (3, 5, 11)
+BARE_REACH = 6  # so far a bare cell corrects the coarse terrain in full
+MAX_SMOOTHING = 0.75  # voxels
 REACH = 2 * max(FILTER_WINDOWS)  # voxels: how far away a point can bear on these heights, given the coarse terrain
 Heights = dict[str, np.ndarray]
 
@@ -40,7 +42,7 @@ def heights_v2(points: np.ndarray, voxel_size: float, outliers: np.ndarray, coar
         plain, levelled = (_Raster(points, z, rows, voxel_size, outliers) for z in (points[:, 2], coarse))
         # The filter keeps ridges on levelled heights, and the edges of terraces on plain ones.
         bare = (plain.bare() | levelled.bare()) & (levelled.lowest < MIN_STEP * cell / voxel_size)
-        return [levelled.above_terrain(bare, smoothing=0.75)]
+        return [levelled.above_refined_terrain(bare)]
 
     (terrain,) = _by_tiles(in_tile, points, voxel_size, max(FILTER_WINDOWS), 1)
     terrain[outliers] = terrain[outliers].clip(min=0)  # a network has seen no point far below the ground
@@ -79,16 +81,20 @@ class _Raster:
     def above_openings(self, windows: Sequence[int]) -> list[np.ndarray]:
         return [self._z - self._opening(window).ravel()[self._cell_of_row] for window in windows]
 
-    def above_terrain(self, bare: np.ndarray, smoothing: float = np.inf) -> np.ndarray:
-        """Smoothing moves the terrain by at most `smoothing`, so that a step stays a step."""
-        if not bare.any():  # within a wide roof
+    def above_terrain(self, bare: np.ndarray) -> np.ndarray:
+        return self._z - self._smoothed(nearest_values(self.lowest, bare))
+
+    def above_refined_terrain(self, bare: np.ndarray) -> np.ndarray:
+        """For heights above a coarse terrain, which holds away from bare ground. A step stays a step."""
+        if not bare.any():
             return self._z
-        terrain = nearest_values(self.lowest, bare)
-        smooth = ndimage.map_coordinates(
-            ndimage.uniform_filter(terrain, 3), self._places - 0.5, order=1, mode="nearest"
-        )
+        distances, nearest = ndimage.distance_transform_edt(~bare, return_indices=True)
+        terrain = self.lowest[tuple(nearest)] * (2 - distances / BARE_REACH).clip(0, 1)
         stepped = terrain.ravel()[self._cell_of_row]
-        return self._z - smooth.clip(stepped - smoothing, stepped + smoothing)
+        return self._z - self._smoothed(terrain).clip(stepped - MAX_SMOOTHING, stepped + MAX_SMOOTHING)
+
+    def _smoothed(self, raster: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(ndimage.uniform_filter(raster, 3), self._places - 0.5, order=1, mode="nearest")
 
     def _opening(self, window: int) -> np.ndarray:
         return ndimage.grey_opening(self.lowest, size=window, mode="nearest")

@@ -121,7 +121,7 @@ def _roofs(lowest: np.ndarray) -> np.ndarray:
     # The first opening also took the roofs' corners and ragged edges, from which the terrain would climb onto them.
     window = 4 * MIN_RADIUS + 1
     is_raised = nearest > ndimage.minimum_filter(nearest, window, mode="nearest") + MIN_STEP / 2
-    return roofs | (ndimage.maximum_filter(roofs, window) & is_raised)
+    return ndimage.maximum_filter(roofs, 3) | (ndimage.maximum_filter(roofs, window) & is_raised)
 
 
 def _walled(mask: np.ndarray, surface: np.ndarray) -> np.ndarray:
