@@ -18,7 +18,7 @@ COLOUR_DEPTHS = (1, 255, 65_535)  # the brightest value of each
 # How far beyond every training file an input may be.
 FIELD_DEVIATIONS = 3
 SPARSER, DENSER = 2.5, 5
-USUAL_FACTOR = 1.6
+USUAL_FACTOR = 2
 UNRECORDED = 1.5  # a further allowance for a checkpoint without traits
 # How many times as much smooth floor another axis must give to be up, and then one of its two directions.
 AXIS_FACTOR, UPWARD_FACTOR, DOWNWARD_FACTOR = 3, 1.2, 2
@@ -203,17 +203,17 @@ class DriftCheck:
             return None
         top, trained = traits.get("top", 0), self.traits.get("top", [0])[-1]
         is_sparse = "unit" not in traits and self._differs_by(traits, "density", FOOT**2)
-        is_rough = self._differs_by(traits, "roughness", 1 / FOOT) and self._is_usual(traits, "density")
+        is_rough = self._differs_by(traits, "roughness", 1 / FOOT)
         is_tall, is_too_tall = top > max(TALL, 1.2 * trained), top > max(TOO_TALL, 2 * trained)
         seen = f"it rises {top:.0f} units above its terrain"
-        if is_sparse and is_too_tall:
-            return {"unit": "ft"}, f"{seen} and has the training data's density in feet"
+        if is_sparse and is_rough and is_too_tall:
+            return {"unit": "ft"}, f"{seen}, and has the training data's density and roughness in feet"
         if is_sparse and is_tall:
             raise UserError(
                 f"may be in feet: it states no CRS, {seen}, and has the training data's density in feet. "
                 "Say which, with data.unit=ft or data.unit=m"
             )
-        if is_too_tall or (is_tall and is_rough):
+        if is_too_tall or (is_tall and is_rough and self._is_usual(traits, "density")):
             both = "" if "unit" in traits else ", or data.unit=ft if x and y are in feet too"
             raise UserError(
                 f"its heights may be in feet: it states no unit for them, and {seen}. "

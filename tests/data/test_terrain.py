@@ -54,7 +54,8 @@ def test_points_on_the_walls_do_not_lead_the_terrain_onto_a_roof():
     x, y = places(100)
     inside = 40 - np.maximum(abs(x), abs(y))
     z = 5 * np.where(inside > 0.7, 1, (inside > 0) * np.random.default_rng(1).random(len(x)))
-    assert np.mean(abs(heights([x, y, z]) - z)[inside > 0.7] < 1) > 0.98
+    found = heights([x, y, z])
+    assert (found[inside > 0.7].min() > 2, np.median(found[inside > 0.7])) == (True, pytest.approx(5, abs=0.1))
 
 
 @pytest.mark.parametrize(
