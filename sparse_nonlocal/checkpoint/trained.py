@@ -13,7 +13,7 @@ from sparse_nonlocal.config.data import DATA_KEYS, OwnData
 from sparse_nonlocal.config.request import Request, as_literal
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values, as_list
-from sparse_nonlocal.data.drift import INSISTING_KEYS, DriftCheck
+from sparse_nonlocal.data.drift.reference import INSISTING_KEYS, Reference
 from sparse_nonlocal.data.transforms import changes_terrain
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_network, choose_device, place_attention
@@ -73,7 +73,7 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1, loc
 def _training(checkpoint: Checkpoint, data: Values) -> Training:
     first_codes = {name: [code] for name, code in zip(checkpoint.classes, checkpoint.codes, strict=True)}
     given = tuple(key for key in INSISTING_KEYS if data.get(key) not in (None, "auto"))
-    drift = DriftCheck(checkpoint.traits, checkpoint.field_statistics, given)
+    drift = Reference(checkpoint.traits, checkpoint.field_statistics, given)
     return Training(getattr(checkpoint.config.data, "classes", None) or first_codes, drift)
 
 

@@ -12,7 +12,8 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.crs import stated_units
 from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
-from sparse_nonlocal.data.scenes import Scene, ScenePreparation, Surroundings
+from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
+from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key:
     return around
 
 
-def prepare_among(steps: ScenePreparation, *sources: Path, context: Sources = ()) -> Scene:
+def prepare_among(steps: LabelledScenePreparation, *sources: Path, context: Sources = ()) -> Scene:
     """`steps.prepare_file`, with the terrain of the footprints in `context`."""
     seeds = [open_entry(entry, Footprint).cloud.points for entry in context]
     return steps.prepare_file(*sources, surroundings=Surroundings(np.vstack(seeds)) if seeds else None)

@@ -9,7 +9,8 @@ from sparse_nonlocal.config.data import ObjectSettings
 from sparse_nonlocal.data.cache import Summary
 from sparse_nonlocal.data.cleaning import WITHHELD, rescaled
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.drift import DriftCheck, with_rescaled_fields
+from sparse_nonlocal.data.drift.fields import field_corrections, with_rescaled_fields
+from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
 from sparse_nonlocal.data.formats import read_cloud, read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
@@ -39,7 +40,7 @@ class ObjectPreparation:
 
     settings: ObjectSettings
     sample_size: int | None = None
-    drift: DriftCheck | None = None  # of a trained model
+    drift: Reference | None = None  # of a trained model
 
     def read(self, path: Path) -> Cloud:
         if path.suffix.lower() in LAS_SUFFIXES:
@@ -86,7 +87,7 @@ class ObjectPreparation:
         cloud, treated = self.prepare(cloud, grouping), {PLACEHOLDERS: int(placeholders)} if placeholders else {}
         if not self.drift:
             return cloud, Notes([], treated)
-        rescalings, findings = self.drift.fields(field_traits(cloud, self.settings.fields), self.settings)
+        rescalings, findings = field_corrections(self.drift, field_traits(cloud, self.settings.fields), self.settings)
         return with_rescaled_fields(cloud, rescalings), Notes(findings, treated)
 
     def prepare_file(self, path: Path) -> Object:

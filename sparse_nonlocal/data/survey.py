@@ -14,7 +14,7 @@ from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.geometry.height import REACH
 from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
-from sparse_nonlocal.data.scenes import ScenePreparation, Surroundings
+from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.progress import tracked

@@ -14,7 +14,7 @@ from sparse_nonlocal.data.findings import PLACEHOLDERS, Finding, Notes
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.crs import Units, stated_units
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
-from sparse_nonlocal.data.scenes import ScenePreparation, Surroundings
+from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.errors import UserError

@@ -17,11 +17,12 @@ from sparse_nonlocal.data.cleaning import UNSTATED, units_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.crops import CODE_FIELD, mixed, random_crop, with_new_heights
+from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
 from sparse_nonlocal.data.formats.crs import Units, stated_units
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
-from sparse_nonlocal.data.scenes import Scene, ScenePreparation
+from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
@@ -111,9 +112,9 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         return METRES.get(self.settings.voxel_unit, self.preparation.get("unit"))
 
     @cached_property
-    def _steps(self) -> ScenePreparation:
+    def _steps(self) -> LabelledScenePreparation:
         classes, drift = self.training or (None, None)
-        return ScenePreparation(self.layout, self.model_unit, drift, classes)
+        return LabelledScenePreparation(self.layout, self.model_unit, drift, classes)
 
     def _training_units(self) -> Units:
         if self.catalog.own:
@@ -157,8 +158,10 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         contexts = [around.get(item, ()) for item in items]
         return prepare_all(files, partial(prepare_among, self._steps), key, self.settings.jobs, contexts)
 
-    def check_training_split(self, examples: list[LabelledScene]) -> None:
+    def check_training_split(self, examples: list[LabelledScene], given: Collection[str] = ()) -> None:
         typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
+        if "data.up_axis" not in given and self.settings.layout == "folders":
+            require_upright([example.traits for example in examples], self.settings)
         points = len(typical.open().row_codes) if typical.voxels < FEW_VOXELS else 0
         if points > POINTS_PER_VOXEL * typical.voxels:
             fitting = np.ptp(typical.open().cloud.points, axis=0).max() / 100

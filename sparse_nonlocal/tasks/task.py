@@ -17,10 +17,10 @@ from sparse_nonlocal.data.asprs import ClassCodes
 from sparse_nonlocal.data.cache import Entry, prepare_made
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.crops import within_budget
-from sparse_nonlocal.data.drift import DriftCheck
+from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.objects import ObjectPreparation
-from sparse_nonlocal.data.scenes import ScenePreparation
+from sparse_nonlocal.data.scenes import LabelledScenePreparation
 from sparse_nonlocal.data.sources.catalog import Catalog
 from sparse_nonlocal.data.sources.layouts import Item, set_labels_aside
 from sparse_nonlocal.data.sources.listing import Listing
@@ -42,7 +42,7 @@ FILES_ADVICE = "Mend them, or set data.skip_bad_files=true."
 CODES_ADVICE = "Add unknown codes to data.classes or data.ignore, or set data.other_codes=ignore."
 S = TypeVar("S", bound=DataSettings)
 Preparation = dict[str, Any]  # what the training data decided about preparing clouds
-Steps = ObjectPreparation | ScenePreparation
+Steps = ObjectPreparation | LabelledScenePreparation
 Answer = tuple[np.ndarray, np.ndarray]  # the true and the predicted label of each row that a score counts
 
 
@@ -86,7 +86,7 @@ class Training(NamedTuple):
     """What a trained model learned from."""
 
     classes: ClassCodes
-    drift: DriftCheck
+    drift: Reference
 
 
 class Preview(NamedTuple):
@@ -134,8 +134,8 @@ class Task(ABC, Generic[S, E]):
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> Dataset[E]:
         """`classes` are a trained network's. Without them, they are found in the data."""
 
-    def check_training_split(self, examples: list[E]) -> None:
-        """Refuse what shows only in the split as a whole."""
+    def check_training_split(self, examples: list[E], given: Collection[str] = ()) -> None:
+        """Refuse what shows only in the split as a whole. `given` has the dotted keys that the user has set."""
 
     @abstractmethod
     def samples_in(self, example: E, sampling: Sampling) -> int:

@@ -16,9 +16,11 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import OwnModel
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.targets import resolve
+from sparse_nonlocal.data.drift.fields import fits
+from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import log_notes
 from sparse_nonlocal.data.sources.splits import fingerprint
-from sparse_nonlocal.data.traits import extremes
+from sparse_nonlocal.data.traits import BANDS, INTENSITIES, extremes
 from sparse_nonlocal.data.voxelizer import Statistics, collate, pooled_statistics
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.interrupts import Interrupted
@@ -68,7 +70,7 @@ def train(request: Request) -> tuple[Path, float | None]:
         task = task_for(config.data, start.resumed.preparation if start.resumed else None)
         dataset = _trainable_dataset(task)
         if not start.resumed:
-            task.check_training_split(dataset.split("train"))
+            task.check_training_split(dataset.split("train"), request.given)
         sampling = sampling_of(config, _field_statistics(config, dataset, start))
         sharing = config.seed, config.train.accumulate, world, config.train.voxelize_on_device
         batches = TrainingBatches(task, dataset.split("train"), sampling, *sharing)
@@ -140,9 +142,15 @@ def _trainable_dataset(task: Task[Any, Any]) -> Dataset[Any]:
 def _field_statistics(config: TrainConfig, dataset: Dataset[Any], start: Start) -> Statistics:
     source = start.resumed or start.pretrained
     before, now = source.config.data if source else None, config.data
-    if source and before and (before.features, before.standardize) == (now.features, now.standardize):
-        return source.field_statistics  # trained weights expect their inputs scaled as before
-    return pooled_statistics((example.field_moments for example in dataset.split("train")), config.data.fields)
+    found = pooled_statistics((example.field_moments for example in dataset.split("train")), now.fields)
+    if not (source and before and (before.features, before.standardize) == (now.features, now.standardize)):
+        return found
+    statistics = dict(source.field_statistics)  # trained weights expect their inputs scaled as before
+    for field in () if start.resumed else found.keys() & {*INTENSITIES, *BANDS}:
+        if not fits(Reference(source.traits, source.field_statistics), field, *found[field]):
+            log.info(f"The data's {field} is on another scale than init_from's, so it is standardized anew.")
+            statistics[field] = found[field]
+    return statistics
 
 
 def _checkpoint_template(

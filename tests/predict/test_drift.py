@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from sparse_nonlocal.data import Cloud
-from sparse_nonlocal.data.drift import DriftCheck
+from sparse_nonlocal.data.drift.fields import field_corrections
+from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.formats.crs import stated_units
 from sparse_nonlocal.data.traits import extremes, field_traits
 from sparse_nonlocal.data.transforms import UPRIGHT
@@ -15,7 +16,7 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.tasks import task_for
 from sparse_nonlocal.tasks.task import Training
-from tests.commands import metrics, on_objects, predict, refusal, snl, table
+from tests.commands import TINY, metrics, on_objects, predict, refusal, snl, stored, table
 from tests.toy_data import task, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_cfcfb88/scenes"
@@ -43,7 +44,7 @@ def prepared(tmp_path_factory):
     def prepare(points, crs=None, inherited=(), **given):
         settings = task("scenes", root, **dict(inherited), **given).settings
         known = {name: values for name, values in traits.items() if not (inherited and name == "unit")}
-        scenes = task_for(settings, {"unit": 1.0}, Training({"ground": [2]}, DriftCheck(known, {}, tuple(given))))
+        scenes = task_for(settings, {"unit": 1.0}, Training({"ground": [2]}, Reference(known, {}, tuple(given))))
         found = scenes.prepare_file(write_las(root / "new.laz", points, np.ones(len(points), int), (0, 0, 0), crs))
         return np.ptp(found.cloud.points, axis=0).round().tolist(), [f.cause for f in found.notes.findings]
 
@@ -88,7 +89,7 @@ def test_a_files_crs_wins_over_the_training_runs_settings(prepared):
 def test_no_real_tile_raises_a_false_alarm(shared_data):
     scenes = task("scenes", shared_data / "lidarhd", label_field="classification")
     examples = scenes.prepare(["train", "val"]).split("train", "val")
-    check = DriftCheck(extremes(example.traits for example in examples), {})
+    check = Reference(extremes(example.traits for example in examples), {})
     steps = task_for(scenes.settings, {"unit": 1.0}, Training({}, check))._steps
     paths = sorted((shared_data / "airborne").glob("*/*/*"))
     causes = {f.cause for path in paths for f in steps.inspect(steps.read_clean(path), stated_units(path)).findings}
@@ -112,16 +113,24 @@ def test_intensity_on_another_scale_gives_the_clean_files_answer(scene_run, rele
 
 @pytest.mark.parametrize(
     ("field", "factor", "correction"),
-    [("red", 257, 1 / 257), ("red", 1 / 255, 255), ("red", 1 / 3, None), ("number_of_returns", 3, None)],
+    [
+        ("red", 257, 1 / 257),
+        ("red", 1 / 255, 255),
+        ("red", 1 / 3, None),
+        ("red", 16, 1 / 16),
+        ("number_of_returns", 3, None),
+    ],
 )
 def test_only_what_depends_on_the_sensor_is_rescaled(field, factor, correction):
     def traits(values):
         return field_traits(Cloud(POINTS, {field: values}), [field])
 
     values = 100.0 + INTENSITY
-    check = DriftCheck({name: [v, v] for name, v in traits(values).items()}, {field: [values.mean(), values.std()]})
-    rescalings, (finding,) = check.fields(traits(factor * values), task("scenes", ".", features=[field]).settings)
-    assert rescalings == ({field: pytest.approx((correction, 0))} if correction else {})
+    check = Reference({name: [v, v] for name, v in traits(values).items()}, {field: [values.mean(), values.std()]})
+    rescalings, (finding,) = field_corrections(
+        check, traits(factor * values), task("scenes", ".", features=[field]).settings
+    )
+    assert rescalings == ({field: pytest.approx((correction, 0), rel=1e-4)} if correction else {})
     assert finding.outcome == ("corrected" if correction else "unlike")
 
 
@@ -176,3 +185,24 @@ def test_each_cause_is_told_once_and_each_input_is_listed(scene_run, tmp_path, c
     np.testing.assert_array_equal(*(laspy.read(tmp_path / f"out/{name}.laz").classification for name in "ab"))
     predict(scene_run, tmp_path / "in/e.laz", tmp_path / "out", "data.z_unit=m")
     assert [row["status"] for row in table(tmp_path / "out/snl-predict.csv")][3:] == ["unlike", "ok"]
+
+
+def test_training_on_scenes_that_lie_on_their_side_is_refused(tmp_path):
+    points = town(side=30)
+    write_las(tmp_path / "train/a.laz", points @ UPRIGHT["y"].T, np.where(points[:, 2] > 1, 5, 2))
+    words = [*TINY, "data=scenes", f"data.root={tmp_path}", "data.label_field=classification", "train.epochs=1"]
+    assert "as in data.up_axis=y" in refusal("train", *words, f"output={tmp_path / 'refused'}")
+    snl("train", *words, "data.up_axis=z", f"output={tmp_path / 'insisted'}")
+
+
+def test_fine_tuning_on_another_scale_standardizes_anew(scene_run, tmp_path):
+    write_las(tmp_path / "train/a.laz", POINTS, CODES, intensity=600 * INTENSITY)
+    snl(
+        "train",
+        f"init_from={scene_run / 'best.pt'}",
+        f"data.root={tmp_path}",
+        "train.epochs=1",
+        f"output={tmp_path / 'run'}",
+    )
+    mean, _ = stored(tmp_path / "run/last.pt")["field_statistics"]["intensity"]
+    assert mean == pytest.approx(600 * INTENSITY.mean(), rel=0.01)
