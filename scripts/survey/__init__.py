@@ -1,1 +1,1 @@
-"""Measurements on airborne LiDAR: speed, and how scores hold up on other data."""
+"""Measurements on airborne LiDAR: speed, the terrain, and how scores hold up on other data."""

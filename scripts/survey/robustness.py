@@ -70,7 +70,9 @@ CHANGES: dict[str, Change] = {
 def scores(predictor: Predictor, cloud: Cloud) -> str:
     classes = Classes(list(predictor.classes.values()), list(predictor.classes))
     tally = Tally(len(classes.names))
-    tally.count(classes.labels(cloud.fields["classification"]), classes.labels(predictor.segment(cloud)))
+    raw = Cloud(cloud.points, {name: values for name, values in cloud.fields.items() if name != "classification"})
+    truth, found = classes.labels(cloud.fields["classification"]), classes.labels(predictor.segment(raw))
+    tally.count(truth, np.where(found < 0, (truth + 1) % len(classes.names), found))  # taken for noise is wrong
     metrics = score(tally.confusion, classes.names)
     return f"{100 * metrics['accuracy']:.1f} / {100 * metrics['miou']:.1f}"
 
@@ -83,7 +85,7 @@ def main() -> None:
     arguments = parser.parse_args()
     tile, predictors = read_cloud(arguments.tile), [Predictor(path) for path in arguments.checkpoints]
     tile.points -= tile.points.min(0)
-    warnings.filterwarnings("ignore", ".* is unlike the training data")
+    warnings.filterwarnings("ignore", ".* is (corrected|unlike the training data)")
     print(f"| Accuracy / mIoU, % | {' | '.join(path.parent.name for path in arguments.checkpoints)} |")
     print("|---" * (1 + len(predictors)) + "|")
     for name, change in CHANGES.items():

@@ -21,6 +21,7 @@ from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.traits import Extremes
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.storage import is_intact, save_tensors
+from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.task import Preparation
 
 FORMAT = "sparse_nonlocal"
@@ -113,7 +114,7 @@ def _migrated(checkpoint: Checkpoint, version: object) -> Checkpoint:
         changes["splits"] = {}
     reserved = {*asprs.NOISE, *asprs.UNLABELLED}.intersection(checkpoint.codes)
     if isinstance(data, SceneSettings) and asprs.applies(data) and reserved and not data.classes:  # it learned any code
-        changes["classes"] = {name: [code] for name, code in zip(checkpoint.classes, checkpoint.codes, strict=True)}
+        changes["classes"] = Classes(checkpoint.classes, checkpoint.codes).by_name
     config = checkpoint.config.model_copy(update={"data": data.model_copy(update=changes)})
     return checkpoint.model_copy(update={"config": config})
 

@@ -71,7 +71,7 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1, loc
 
 
 def _training(checkpoint: Checkpoint, data: Values) -> Training:
-    first_codes = {name: [code] for name, code in zip(checkpoint.classes, checkpoint.codes, strict=True)}
+    first_codes = Classes(checkpoint.classes, checkpoint.codes).by_name
     given = tuple(key for key in INSISTING_KEYS if data.get(key) not in (None, "auto"))
     drift = Reference(checkpoint.traits, checkpoint.field_statistics, given)
     return Training(getattr(checkpoint.config.data, "classes", None) or first_codes, drift)

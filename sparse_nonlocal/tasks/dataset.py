@@ -39,6 +39,11 @@ class Classes(NamedTuple):
     names: list[str]
     codes: list[int]  # what each is called in the user's files
 
+    @property
+    def by_name(self) -> dict[str, list[int]]:
+        """As `data.classes` would give them."""
+        return {name: [code] for name, code in zip(self.names, self.codes, strict=True)}
+
     def labels(self, codes: np.ndarray) -> np.ndarray:
         """Any code that is no class's gives `IGNORED`."""
         order = np.argsort(self.codes)

@@ -44,10 +44,7 @@ def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field
 def _clean(steps: ScenePreparation, cloud: Cloud, stated: Units, field: str | None) -> Input:
     """The rows that the network gets, and the code of each row whose code it does not decide."""
     settings, codes, kept_codes = steps.settings, present_codes(cloud.fields, steps.settings), steps.kept_codes(cloud)
-    left, before = (
-        left_out(cloud, codes, settings, asprs.NOISE.intersection(kept_codes)),
-        cloud.fields.get(field or "", codes),
-    )
+    left = left_out(cloud, codes, settings, asprs.NOISE.intersection(kept_codes))
     clean, seen = steps.clean(cloud, left, stated)
     is_kept = np.isin(codes, list(kept_codes)) if codes is not None and kept_codes else np.zeros_like(seen)
     rows = np.flatnonzero(~seen | is_kept)
@@ -56,7 +53,7 @@ def _clean(steps: ScenePreparation, cloud: Cloud, stated: Units, field: str | No
 
     # A row that is left out keeps its code. One that has none, or is not finite, gets the first ignored one or -1.
     fixed_codes = np.full(len(rows), next(iter(settings.ignore), -1), np.int32)
-    if before is not None:
+    if (before := cloud.fields.get(field or "", codes)) is not None:
         np.copyto(fixed_codes, before[rows], "unsafe", where=(left[rows] | is_finite) & np.isfinite(before[rows]))
     if _marks_noise(steps) and seen.any():
         is_high = cloud.points[rows[is_placeholder], 2] > cloud.points[seen.argmax(), 2]

@@ -130,10 +130,8 @@ class Scenes(Task[SceneSettings, LabelledScene]):
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> Dataset[LabelledScene]:
         settings = self.settings
         if classes and not settings.classes:  # as training found them, so that any other code is refused
-            found = {name: [code] for name, code in zip(*classes, strict=True)}
-            return Scenes(settings.model_copy(update={"classes": found}), self.preparation, self.training).prepare(
-                splits
-            )
+            named = settings.model_copy(update={"classes": classes.by_name})
+            return Scenes(named, self.preparation, self.training).prepare(splits)
         items = [item for item in self.catalog.items if item.split in splits]
         entries = self._cached(items, self._steps)
         summaries = [entry.summary for entry in entries.values()]
@@ -265,8 +263,7 @@ class Scenes(Task[SceneSettings, LabelledScene]):
 
     def _possible(self, cloud: Cloud, rows: np.ndarray, classes: Classes, possible_codes: Sequence[int]) -> np.ndarray:
         """Which of the network's classes each of the `rows` may get. An outlier is never ground."""
-        found = {name: [code] for name, code in zip(*classes, strict=True)}
-        named = self.training.classes if self.training else self.settings.classes or found
+        named = self.training.classes if self.training else self.settings.classes or classes.by_name
         codes = np.array([group[0] for group in named.values()])
         possible = np.tile(among if (among := np.isin(codes, possible_codes)).any() else ~among, (len(rows), 1))
         if OUTLIER_FIELD in cloud.fields:
