@@ -39,7 +39,9 @@ class Notes(NamedTuple):
 class NoteLog:
     """Tells each cause once, at the first input that shows it, and adds up the rest."""
 
-    def __init__(self, tell: Callable[[str], None], warn: Callable[[str], None]) -> None:
+    def __init__(self, tell: Callable[[str], None], warn: Callable[[str], None], tells_all: bool = False) -> None:
+        """With `tells_all`, every correction is told, for callers that have no other record of them."""
+        self._tells_all = tells_all
         self._tell, self._warn, self._told = tell, warn, set[tuple[str, str]]()
         self._inputs, self._treated = Counter[str](), Counter[str]()
 
@@ -47,7 +49,7 @@ class NoteLog:
         self._inputs.update({finding.outcome for finding in notes.findings})
         self._treated.update(notes.treated)
         for cause, outcome, message in notes.findings:
-            if (cause, outcome) in self._told:
+            if (cause, outcome) in self._told and not (self._tells_all and outcome == "corrected"):
                 continue
             self._told.add((cause, outcome))
             if outcome == "corrected":

@@ -9,6 +9,7 @@ MIN_ROWS = 20  # fewer real rows than this do not show where a cloud lies
 MANY = 10  # rows with the very same value are no coincidence
 # In voxels. Real ground may be exactly level, so a fill value must also be this far from all other heights.
 FAR_GAP, NEAR_GAP = 800, 12
+MAX_FILL_VALUES = 4  # as in a file that was merged from several sources
 MINGLED_SHARE = 0.9
 
 
@@ -26,21 +27,29 @@ def zero_rows(points: np.ndarray) -> np.ndarray:
 
 def filled_rows(points: np.ndarray, voxel_size: float) -> np.ndarray:
     """A mask of the rows whose height is a fill value. `points` are finite, and z is up."""
-    z, filled = points[:, 2], np.zeros(len(points), bool)
-    if len(points) <= MIN_ROWS:
-        return filled
-    values, counts = np.unique(z[sample_rows(len(z))], return_counts=True)
-    for value in {z.min(), z.max(), values[counts.argmax()]}:
-        rows = z == value
-        others = z[~rows]
-        if len(others) < MIN_ROWS:
-            continue
-        with np.errstate(over="ignore"):
-            gap = np.quantile(np.abs(others[sample_rows(len(others))] - value), 0.002, method="lower") / voxel_size
-        is_repeated = np.count_nonzero(rows) >= MANY
-        if gap > FAR_GAP or (gap > NEAR_GAP and is_repeated and _are_mingled(points, rows, voxel_size)):
-            filled |= rows
+    filled = np.zeros(len(points), bool)
+    for _ in range(MAX_FILL_VALUES):
+        if (rows := _rows_of_a_fill_value(points[~filled] if filled.any() else points, voxel_size)) is None:
+            break
+        filled[~filled] = rows
     return filled
+
+
+def _rows_of_a_fill_value(points: np.ndarray, voxel_size: float) -> np.ndarray | None:
+    if len(z := points[:, 2]) <= MIN_ROWS:
+        return None
+    values, counts = np.unique(z[sample_rows(len(z))], return_counts=True)
+    for value in (z.min(), z.max(), values[counts.argmax()]):
+        rows = z == value
+        if len(others := z[~rows]) < MIN_ROWS:
+            continue
+        gap = np.quantile(np.abs(others[sample_rows(len(others))] - value), 0.002, method="lower")
+        is_repeated = np.count_nonzero(rows) >= MANY
+        if gap > FAR_GAP * voxel_size or (
+            gap > NEAR_GAP * voxel_size and is_repeated and _are_mingled(points, rows, voxel_size)
+        ):
+            return rows
+    return None
 
 
 def _are_mingled(points: np.ndarray, rows: np.ndarray, voxel_size: float) -> bool:

@@ -23,6 +23,7 @@ from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.grid import bounds_of, require_span, unit_mistake
 from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.noise import low_outliers
+from sparse_nonlocal.data.neighbours import is_georeferenced
 from sparse_nonlocal.data.placeholders import filled_rows, zero_rows
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.data.traits import Traits, field_traits, height_traits, sample_rows, shape_traits, unit_traits
@@ -119,8 +120,9 @@ class ScenePreparation:
         settings, matrix, findings = self.settings, _IDENTITY, list[Finding]()
         while True:
             points = _mapped(Cloud(cloud.points), matrix).points
-            require_span(np.ptp(bounds_of(points), axis=0).max(), settings.voxel_size)
+            require_span(np.ptp(bounds := bounds_of(points), axis=0).max(), settings.voxel_size)
             traits = shape_traits(points, settings.voxel_size) | unit_traits(stated)
+            traits["georeferenced"] = float(is_georeferenced(bounds, stated))
             traits |= height_traits(points, self.terrain_cell) if settings.layout == "folders" else {}
             found = self.drift and geometry_correction(self.drift, traits, settings, self.model_unit)
             if not found or found[1].cause in (finding.cause for finding in findings):

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import COLOURS, NORMALS
 from sparse_nonlocal.data.formats.crs import Units
+from sparse_nonlocal.data.geometry.grid import cell_populations
 from sparse_nonlocal.data.geometry.terrain import REACH, heights_above_terrain, lowest_points
 from sparse_nonlocal.data.transforms import UPRIGHT
 
@@ -49,7 +50,8 @@ def typical_values(values: np.ndarray) -> np.ndarray:
 def shape_traits(points: np.ndarray, voxel_size: float) -> Traits:
     """Points to a square unit, and how much more smooth floor the scene would have with each other axis up."""
     points = _middle(points) / (COLUMN_VOXELS * voxel_size)
-    floors = {axis: _smooth_floor(2 * points @ turn) for axis, turn in UPRIGHT.items()}
+    solid = _without_strays(points, 1)
+    floors = {axis: _smooth_floor(2 * solid @ turn) for axis, turn in UPRIGHT.items()}
     traits = {f"floor.{axis}": area / max(floors["z"], MIN_COLUMNS) for axis, area in floors.items() if axis != "z"}
     counts = np.unique(_columns(points), return_counts=True)[1]
     if len(counts) >= MIN_COLUMNS:
@@ -61,7 +63,7 @@ def height_traits(points: np.ndarray, cell: float) -> Traits:
     """Two lengths along z: the `top` that a hundredth of the points exceed, and the `roughness` of hard surfaces."""
     sample = points[sample_rows(len(points))]
     distances = np.abs(sample - np.median(sample, 0))[:, :2].max(1)
-    sample = sample[distances <= distances.min() + REACH * cell]
+    sample = _without_strays(sample[distances <= distances.min() + REACH * cell], cell)
     heights = heights_above_terrain(sample, lowest_points(sample, cell), cell)
     top = np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99)  # without clouds and birds
     return {"top": float(top), "roughness": _roughness(_middle(points))}
@@ -87,6 +89,12 @@ def extremes(all_traits: Iterable[Traits]) -> Extremes:
             low, high = found.get(name, (value, value))
             found[name] = [min(low, value), max(high, value)]
     return found
+
+
+def _without_strays(points: np.ndarray, size: float) -> np.ndarray:
+    """Without the points that are nearly alone in their cube, where a typical point is among many."""
+    populations = cell_populations(points, size)
+    return points[populations >= min(8, np.median(populations) / 8)]
 
 
 def _middle(points: np.ndarray) -> np.ndarray:

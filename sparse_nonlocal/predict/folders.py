@@ -17,7 +17,7 @@ from sparse_nonlocal.interrupts import interruptible
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
 from sparse_nonlocal.predict.digest import settings_digest
-from sparse_nonlocal.predict.input_table import write_input_table
+from sparse_nonlocal.predict.input_table import require_own_input_table, write_input_table
 from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.progress import Progress
@@ -65,6 +65,7 @@ class Folder:
             for path, name in names.items()
         }
         require_harmless(list(self.jobs.values()), config, self.ledger)
+        require_own_input_table(Path(config.output))
         if tiles := sum(len(job.stamp) > 1 for job in self.jobs.values()):
             log.info(f"{tiles:,} files are adjacent tiles, and take their context from one another.")
         self._labelled, self._errors = 0, list[BadFileError]()
@@ -130,14 +131,14 @@ class Folder:
 
     def _finish(self) -> None:
         with self.ledger.alone():
-            self.output.finish(
-                {name: self.ledger.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
-            )
+            rows = {name: self.ledger.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
+            self.output.finish(rows)
             write_input_table(Path(self.config.output))
         if labelled := self._labelled:
             written = {job.result for job in self.jobs.values()}
             place = written.pop() if len(written) == 1 else self.config.output
             shared = " in this process" if self.ledger.has_launcher else ""
+            shared += f", and {len(rows):,} are done in all" if len(rows) > labelled else ""
             log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}: see {place}")
             if lines := "".join(f"\n  {line}" for line in self.notes.summary()):
                 log.info(f"{INPUT_TABLE} there says what was found and done in each file. In all:{lines}")

@@ -47,7 +47,7 @@ class Predictor:
     """Labels files, or `Cloud`s, as snl-predict does. The arguments are snl-predict's keys of the same names.
     `model` may be a live module, which is given the checkpoint's weights.
 
-    An input that is corrected, or stays unlike the training data, gives a `UserWarning`, once for each cause.
+    Each correction of an input gives a `UserWarning`. So does one that stays unlike the training data, once a cause.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Predictor:
         )
         with live.supplied():
             self._trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
-        self._notes = NoteLog(_warn_the_caller, _warn_the_caller)
+        self._notes = NoteLog(_warn_the_caller, _warn_the_caller, tells_all=True)
 
     @property
     def classes(self) -> dict[int, str]:

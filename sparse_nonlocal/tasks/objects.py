@@ -124,7 +124,8 @@ class Objects(Task[ObjectSettings, LabelledObject]):
         except UserError as error:
             raise UserError(f"{item.name}: {error}") from error
 
-    def check_training_split(self, examples: list[LabelledObject], given: Collection[str] = ()) -> None:
+    def check_training_split(self, dataset: Dataset[LabelledObject], given: Collection[str] = ()) -> None:
+        examples = dataset.split("train")
         mistakes = [unit_mistake(examples[i].cloud.points, self.settings.voxel_size) for i in probes(len(examples))]
         if all(mistakes):
             raise UserError(f"Each object tried {mistakes[0]}")

@@ -1,6 +1,7 @@
 """A class for each point."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -96,10 +97,16 @@ class Scenes(Task[SceneSettings, LabelledScene]):
 
     @cached_property
     def preparation(self) -> Preparation:
-        """`unit` is the model's, in metres: that of the training files, which is the metre if they state none."""
+        """`unit` is the model's, in metres: that of most training files, which is the metre if they state none."""
         if self._stored_preparation is not None:
             return self._stored_preparation
-        return {"unit": METRES.get(self.settings.voxel_unit) or self._training_units().horizontal or 1.0}
+        unit = METRES.get(self.settings.voxel_unit) or self._training_units().horizontal or 1.0
+        if unit != 1 and self.settings.voxel_unit == "auto":
+            size = self.settings.voxel_size
+            log.info(
+                f"data.voxel_size={size:g} is in the files' unit, so it is {size * unit:.3g} m. See data.voxel_unit."
+            )
+        return {"unit": unit}
 
     def recovered_preparation(self) -> Preparation:
         with suppress(UserError):
@@ -120,12 +127,12 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         if self.catalog.own:
             return units_of(UNSTATED, self.settings)
         names = [item.name for item in self.catalog.items if item.split == "train"]
+        found = Counter[Units]()
         for index in probes(len(names)):
             with suppress(BadFileError):
                 units = units_of(stated_units(Path(str(self.settings.root), names[index])), self.settings)
-                if units.horizontal:
-                    return units
-        return Units(None, None)
+                found[units] += bool(units.horizontal)
+        return max(+found, key=lambda units: (found[units], units.horizontal == 1), default=Units(None, None))
 
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> Dataset[LabelledScene]:
         settings = self.settings
@@ -156,10 +163,11 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         contexts = [around.get(item, ()) for item in items]
         return prepare_all(files, partial(prepare_among, self._steps), key, self.settings.jobs, contexts)
 
-    def check_training_split(self, examples: list[LabelledScene], given: Collection[str] = ()) -> None:
+    def check_training_split(self, dataset: Dataset[LabelledScene], given: Collection[str] = ()) -> None:
+        examples = dataset.split("train")
         typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
         if "data.up_axis" not in given and self.settings.layout == "folders":
-            require_upright([example.traits for example in examples], self.settings)
+            require_upright({item.name: example.traits for item, example in dataset.examples.items()}, self.settings)
         points = len(typical.open().row_codes) if typical.voxels < FEW_VOXELS else 0
         if points > POINTS_PER_VOXEL * typical.voxels:
             fitting = np.ptp(typical.open().cloud.points, axis=0).max() / 100

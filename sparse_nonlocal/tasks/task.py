@@ -134,7 +134,7 @@ class Task(ABC, Generic[S, E]):
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> Dataset[E]:
         """`classes` are a trained network's. Without them, they are found in the data."""
 
-    def check_training_split(self, examples: list[E], given: Collection[str] = ()) -> None:
+    def check_training_split(self, dataset: Dataset[E], given: Collection[str] = ()) -> None:
         """Refuse what shows only in the split as a whole. `given` has the dotted keys that the user has set."""
 
     @abstractmethod

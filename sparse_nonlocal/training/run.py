@@ -70,7 +70,7 @@ def train(request: Request) -> tuple[Path, float | None]:
         task = task_for(config.data, start.resumed.preparation if start.resumed else None)
         dataset = _trainable_dataset(task)
         if not start.resumed:
-            task.check_training_split(dataset.split("train"), request.given)
+            task.check_training_split(dataset, request.given)
         sampling = sampling_of(config, _field_statistics(config, dataset, start))
         sharing = config.seed, config.train.accumulate, world, config.train.voxelize_on_device
         batches = TrainingBatches(task, dataset.split("train"), sampling, *sharing)

@@ -31,6 +31,16 @@ def test_outliers_are_found_and_leave_the_ground_as_it_was(density, slope, clump
     np.testing.assert_allclose(heights(points)[:, : len(ground)], heights(points[: len(ground)]), atol=1e-5)
 
 
+@pytest.mark.parametrize("rows", [500, 2000])
+def test_outliers_that_hide_one_another_are_found(rows):
+    random = np.random.default_rng(0)
+    points = terrain(random)
+    in_crown = (points[:, 0] < 20) & (random.random(len(points)) < 0.7)
+    points[in_crown, 2] = random.uniform(0.5, 12, in_crown.sum())
+    found = low_outliers(np.vstack([points, random.uniform((0, 0, -10), (40, 40, -2), (rows, 3))]), VOXEL)
+    assert (found[: len(points)].sum(), found[len(points) :].sum()) == (0, rows)
+
+
 @pytest.mark.parametrize(
     "depth",
     [

@@ -126,11 +126,11 @@ def test_a_tile_is_prepared_again_when_its_neighbour_changes(tmp_path):
 
 def test_birds_are_strays_and_wires_and_treetops_are_not():
     random, (x, y) = np.random.default_rng(1), places(100)
-    wire = np.column_stack([np.arange(-50, 50, 0.7), np.zeros(143), np.full(143, 30)])
+    wire = np.column_stack([np.arange(-25, 25), np.zeros(50), np.full(50, 30)])
     tree = random.normal((30, 30, 14), (1, 1, 4), (40, 3))
     birds = np.vstack(
-        [random.uniform((-50, -50, 60), (50, 50, 400), (30, 3)), random.normal((-40, 40, 25), 0.5, (12, 3))]
+        [random.uniform((-50, -50, 60), (50, 50, 200), (2000, 3)), random.normal((-40, 40, 25), 0.5, (12, 3))]
     )
     points = np.vstack([np.column_stack([x, y, 0 * x]), wire, tree, birds])
-    found = high_outliers(points, points[:, 2], terrain.cell_size(VOXEL))
+    found = high_outliers(points, points[:, 2], terrain.cell_size(VOXEL), per_cell=8)
     assert np.flatnonzero(found).tolist() == list(range(len(points) - len(birds), len(points)))

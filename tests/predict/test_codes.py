@@ -93,6 +93,11 @@ def test_rows_with_a_fill_value_for_their_height_change_no_other(run, tmp_path, 
     np.testing.assert_array_equal(found, [*clean, *[code] * 1200])
 
 
+def test_several_fill_values_are_all_found():
+    fills = [POINTS[:300] * [1, 1, 0] + [0, 0, fill] for fill in (-9999, -32768, 9999)]
+    assert np.flatnonzero(~filled_rows(np.vstack([POINTS, *fills]), 0.25)).tolist() == list(range(ROWS))
+
+
 def test_a_fill_value_at_the_limit_of_floats(scene_run):
     points, fields = np.vstack([POINTS, [5, 5, -3.4e38]]), {"intensity": np.arange(ROWS + 1) % 100}
     found = Predictor(scene_run / "best.pt").segment(Cloud(points, fields))

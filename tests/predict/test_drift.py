@@ -51,11 +51,36 @@ def prepared(tmp_path_factory):
     return prepare
 
 
-@pytest.mark.parametrize("axis", ["x", "y", "-x", "-y"])
+@pytest.mark.parametrize("axis", ["x", "y"])
 def test_another_up_axis_is_corrected_unless_the_user_insists(prepared, axis):
     points = town() @ UPRIGHT[axis].T
     assert prepared(points) == ([60, 60, 18], ["up_axis"])
     assert prepared(points, crs="EPSG:2154+5720")[0][2] == prepared(points, up_axis="z", unit="m")[0][2] == 60
+
+
+@pytest.mark.parametrize("axis", ["-y", "-z"])
+def test_an_axis_is_never_reversed_unasked(prepared, axis):
+    points = town(side=30)
+    points[:, 2] = np.where(np.arange(len(points)) % 3, points[:, 2], points[:, 1] % 7 * np.arange(len(points)) % 9)
+    with pytest.raises(UserError, match=f"as in data.up_axis={axis}"):
+        prepared(points @ UPRIGHT[axis].T)
+
+
+def test_georeferenced_crowns_without_their_ground_stay_upright(prepared):
+    points = town(side=30) * [1, 1, 0] + [150_000, 490_000, 20]
+    points[::2, 2] -= np.random.default_rng(1).uniform(0, 15, len(points[::2]))
+    assert prepared(points)[1] == []
+
+
+def test_heavy_noise_is_not_taken_for_feet_or_another_axis(prepared):
+    noise = np.random.default_rng(1).uniform((0, 0, -60), (60, 60, 200), (3000, 3))
+    assert prepared(np.vstack([town(), noise]))[1] == []
+
+
+def test_heights_in_metres_under_a_crs_in_feet_are_refused(prepared):
+    with pytest.raises(UserError, match="heights may be in metres"):
+        prepared(town() / [FOOT, FOOT, 1], crs="EPSG:2263")
+    assert prepared(town() / FOOT, crs="EPSG:2263") == ([60, 60, 18], [])
 
 
 def test_a_surface_that_could_face_either_way_is_refused(prepared):
@@ -193,6 +218,31 @@ def test_training_on_scenes_that_lie_on_their_side_is_refused(tmp_path):
     words = [*TINY, "data=scenes", f"data.root={tmp_path}", "data.label_field=classification", "train.epochs=1"]
     assert "as in data.up_axis=y" in refusal("train", *words, f"output={tmp_path / 'refused'}")
     snl("train", *words, "data.up_axis=z", f"output={tmp_path / 'insisted'}")
+    for name in "bcd":
+        write_las(tmp_path / f"train/{name}.laz", points, np.where(points[:, 2] > 1, 5, 2))
+    assert "train/a.laz seems to have y up" in refusal(
+        "train", *words, "data.test_fraction=0", f"output={tmp_path / 'one'}"
+    )
+
+
+def test_the_models_unit_is_that_of_most_training_files(tmp_path):
+    for name, crs in {"a": "EPSG:2263", "b": "EPSG:2154", "c": "EPSG:2154"}.items():
+        write_las(tmp_path / f"train/{name}.laz", POINTS, CODES, crs=crs)
+    assert task("scenes", tmp_path, val_fraction=0, test_fraction=0).preparation == {"unit": 1}
+
+
+def test_the_predictor_tells_every_correction(scene_run):
+    predictor = Predictor(scene_run / "best.pt")
+    with pytest.warns(UserWarning, match="is corrected") as caught:
+        [predictor.segment(Cloud(POINTS, {"intensity": gain * INTENSITY})) for gain in (14, 600)]
+    assert len(caught) == 2
+
+
+def test_a_users_own_table_is_not_replaced(scene_run, scenes, tmp_path):
+    (tmp_path / "snl-predict.csv").write_text("precious")
+    assert "would be lost" in refusal(
+        "predict", f"checkpoint={scene_run / 'best.pt'}", f"input={scenes}", f"output={tmp_path}"
+    )
 
 
 def test_fine_tuning_on_another_scale_standardizes_anew(scene_run, tmp_path):

@@ -1,7 +1,7 @@
 """Scenes with another axis up than in training, in another unit, or of another density."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from sparse_nonlocal.errors import UserError
 
 SPARSER, DENSER = 2.5, 5  # how far beyond every training file's density an input's may be
 USUAL_FACTOR = 2
-# How many times as much smooth floor another axis must give to be up, and then one of its two directions.
+# How many times as much smooth floor another axis must give to be up, then its upper side, and z reversed.
 AXIS_FACTOR, UPWARD_FACTOR, DOWNWARD_FACTOR = 3, 1.2, 2
 # In metres above the terrain. A hundredth of a scene's points may well be `TALL`, and are seldom `TOO_TALL`.
 TALL, TOO_TALL = 25, 45
@@ -61,15 +61,22 @@ def doubts(reference: Reference, traits: Traits, settings: SceneSettings, unit: 
             yield Finding("density", "unlike", message)
 
 
-def require_upright(all_traits: list[Traits], settings: SceneSettings) -> None:
-    """Refuse training scenes of which most evidently lie on their side."""
+def require_upright(traits: Mapping[str, Traits], settings: SceneSettings) -> None:
+    """Refuse training scenes of which most lie on their side, or any if the rest clearly stand upright."""
     for axis in "xy":
-        floors = [0 if "unit" in of else max(of[f"floor.{axis}"], of[f"floor.-{axis}"]) for of in all_traits]
-        if np.median(floors) > AXIS_FACTOR**2:
-            up = _in_the_file(axis, settings).lstrip("-")
+        floors = {
+            name: 0 if "unit" in of else max(of[f"floor.{axis}"], of[f"floor.-{axis}"]) for name, of in traits.items()
+        }
+        typical, worst = np.median(list(floors.values())), max(floors, key=floors.__getitem__)
+        up = _in_the_file(axis, settings).lstrip("-")
+        insist = f"or insist with data.up_axis={settings.up_axis}."
+        if typical > AXIS_FACTOR**2:
             raise UserError(
-                f"The training scenes' up axis seems to be {up} or -{up}. Say which, as in data.up_axis={up}, "
-                f"or insist with data.up_axis={settings.up_axis}."
+                f"The training scenes' up axis seems to be {up} or -{up}. Say which, as in data.up_axis={up}, {insist}"
+            )
+        if floors[worst] > AXIS_FACTOR**2 and typical < 1 / 2:
+            raise UserError(
+                f"{worst} seems to have {up} up, unlike the other scenes. Turn it, or take it out, {insist}"
             )
 
 
@@ -90,16 +97,15 @@ def _up_axis(reference: Reference, traits: Traits, settings: SceneSettings) -> C
     usual = {axis: reference.traits.get(f"floor.{axis}", [UNRECORDED])[-1] for axis in UPRIGHT if axis != "z"}
     best, sideways = max(floors, key=floors.__getitem__), max(usual[axis] for axis in ("x", "y", "-x", "-y"))
     factor, limit = (DOWNWARD_FACTOR, usual["-z"]) if best == "-z" else (AXIS_FACTOR, sideways)
-    if floors[best] <= factor * max(1, limit):
+    if floors[best] <= factor * max(1, limit) or (best == "-z" and traits.get("georeferenced")):
         return None
     opposite, up = best[1:] if best.startswith("-") else f"-{best}", _in_the_file(best, settings)
-    margin = DOWNWARD_FACTOR if up.startswith("-") else UPWARD_FACTOR
-    # Where walls were as large as floors in training, as in rooms, a large smooth side is weak evidence.
-    if sideways < 1 / 2 and floors[best] > margin * floors[opposite]:
+    # Crowns without their ground are smoothest from above, so an axis is never reversed unasked. And where walls were
+    # as large as floors in training, as in rooms, a large smooth side is weak evidence.
+    if not up.startswith("-") and sideways < 1 / 2 and floors[best] > UPWARD_FACTOR * floors[opposite]:
         return {"up_axis": up}, f"its ground faces along {up}"
-    up = up.lstrip("-")
     raise UserError(
-        f"its up axis seems to be {up} or -{up}. Say which, as in data.up_axis={up}, "
+        f"its up axis seems to be {up} or {_in_the_file(opposite, settings)}. Say which, as in data.up_axis={up}, "
         f"or insist with data.up_axis={settings.up_axis}"
     )
 
@@ -126,11 +132,19 @@ def _stated_units(
 def _feet(reference: Reference, traits: Traits, settings: SceneSettings, unit: float | None) -> Correction | None:
     """Feet taken for metres make a scene 3.3 times as tall and, if x and y are in feet too, 11 times as sparse."""
     is_known = "z_unit" in traits or "z_unit" in reference.given or settings.z_unit != "auto"
-    is_known |= "unit" in reference.given or settings.unit != "auto" or traits.get("unit", 1) != 1
+    is_known |= "unit" in reference.given or settings.unit != "auto"
     # Without either trait, the training files may themselves have been in feet.
     if is_known or unit != 1 or not reference.traits.keys() & {"top", "unit"}:
         return None
-    top, trained = traits.get("top", 0), reference.traits.get("top", [0])[-1]
+    top, (lowest, trained) = traits.get("top", 0), reference.traits.get("top", (0, 0))
+    if traits.get("unit", 1) != 1:  # so its heights have been taken for feet too
+        is_flat = top < lowest / 2 and _differs_by(reference, traits, "roughness", FOOT)
+        if is_flat and _is_usual(reference, traits, "density"):
+            raise UserError(
+                "its heights may be in metres: its CRS has no unit for them, and as feet they are very low and smooth. "
+                "Say which, with data.z_unit=m or data.z_unit=ft"
+            )
+        return None
     is_sparse = "unit" not in traits and _differs_by(reference, traits, "density", FOOT**2)
     is_rough = _differs_by(reference, traits, "roughness", 1 / FOOT)
     is_tall, is_too_tall = top > max(TALL, 1.2 * trained), top > max(TOO_TALL, 2 * trained)

@@ -35,6 +35,12 @@ def count_cells(points: np.ndarray, size: float) -> int:
     return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
 
+def cell_populations(points: np.ndarray, size: float) -> np.ndarray:
+    """How many points lie in each point's cell."""
+    _, cell_of_row, counts = np.unique(cell_keys(np.floor(points / size)), return_inverse=True, return_counts=True)
+    return counts[cell_of_row]
+
+
 def cell_means(values: np.ndarray, cell_of_row: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (np.bincount(cell_of_row, values, len(counts)) / counts).astype(np.float32)
 

@@ -35,12 +35,11 @@ def ground_fields(
         voxel_size: The network's.
         cell: The terrain's `cell_size`.
     """
-    heights = heights_above_terrain(
-        points, lowest_points(np.vstack([lowest_points(points, cell, low), around]), cell), cell
-    )
+    seeds = lowest_points(points, cell, low)
+    heights = heights_above_terrain(points, lowest_points(np.vstack([seeds, around]), cell), cell)
     outliers = low * np.int8(Outlier.COVERED)
     outliers[low & (heights < -NOISE_DEPTH * cell)] = Outlier.LOW
-    outliers[high_outliers(points, heights, cell)] = Outlier.HIGH
+    outliers[high_outliers(points, heights, cell, len(points) / (len(seeds) or 1))] = Outlier.HIGH
     fields = {OUTLIER_FIELD: outliers}
     if version == 1:
         return fields | heights_v1(points, voxel_size, low)

@@ -3,6 +3,7 @@
 The test is the "low points" routine of TerraScan's user guide: a small group that lies clearly lower than all else
 around it. Three things are added to it. Heights are taken above the local slope. What lies over the group must be a
 surface, so that rare ground returns under a canopy stay. And that surface must cover the group, so that a pit stays.
+Very many outliers hide one another, so in a noisy tile all scattered points under the dense ones count too.
 """
 
 import math
@@ -12,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from sparse_nonlocal.data.geometry.grid import bounds_of
+from sparse_nonlocal.data.geometry.grid import bounds_of, cell_populations
 from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
 
 # Lengths are in voxels.
@@ -25,6 +26,8 @@ OPEN_SHARE = 0.2  # of a pit's points, at least, have nothing over them
 CLUMP_ROWS, SHAFT_DEPTH = 64, 15  # a hollow with so few points is no deeper than this
 MAX_ROUNDS = 6
 SETTLED_SHARE = 2e-4  # of the points: outliers this rare are far apart
+NOISY_SHARE, NOISY_ROWS = 1e-3, 30  # so many outliers make a tile noisy
+CUBE, DENSE_CUBE = 4, 5  # a cube of this width with so many points is part of a surface
 REACH = WINDOW * max(COLUMN_WIDTHS) // 2
 
 
@@ -72,10 +75,31 @@ def _outliers(places: np.ndarray, heights: np.ndarray) -> np.ndarray:
             z[low] = np.inf
             if len(low) <= len(z) * SETTLED_SHARE:
                 break
+    z[_heavy_noise(places, heights, np.isinf(z))] = np.inf
     if (found := np.isinf(z)).any():  # ground that reaches under an eave or a crown goes on at its own height beside it
         beside = ndimage.minimum_filter(rasters[0].lowest(z), WINDOW)
         found[found] = rasters[0].at(beside, found) > heights[found] + 1
     return found
+
+
+def _heavy_noise(places: np.ndarray, z: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """A mask of the rows that lie well below all dense cubes around them, in a tile that is dense and noisy.
+
+    The evidence for noise is the outliers `found`, and rows under level surfaces, where no canopy explains them.
+    """
+    columns, nothing = _Columns(places, 2 * CUBE), np.zeros(len(z), bool)
+    counts, least = columns.count(slice(None)), max(NOISY_ROWS, NOISY_SHARE * len(z))
+    if np.median(counts[counts > 0]) < 4 * DENSE_CUBE:
+        return nothing
+    # Nearly always, few columns have a lowest point that is alone, and that spares the search for dense cubes.
+    at_bottom = columns.count(z < columns.at(columns.lowest(z), slice(None)) + DEPTH)
+    if max(found.sum(), np.count_nonzero(at_bottom == 1)) <= min(least, np.count_nonzero(counts) / 4):
+        return nothing
+    floor = columns.lowest(np.where(cell_populations(np.column_stack([*places, z]), CUBE) >= DENSE_CUBE, z, np.inf))
+    low, high = (extreme(floor, 5) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
+    below = z < columns.at(np.where(np.isfinite(low), low - DEPTH, -np.inf), slice(None))
+    is_certain = found | (below & columns.at(high < low + DEPTH, slice(None)))
+    return below if is_certain.sum() > least else nothing
 
 
 def _low_rows(places: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarray:

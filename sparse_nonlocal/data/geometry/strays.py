@@ -11,21 +11,25 @@ from sparse_nonlocal.data.geometry.grid import cell_keys
 LINK = 2  # points in adjacent cubes of this size are one group
 CLEARANCE = 8
 COLUMN = 8  # a group must clear its own column, and those next to it
-MAX_POINTS = 64  # a larger group may be a wire, a crane or a roof
+MAX_POINTS, MAX_CUBES = 64, 8  # a larger group may be a wire, a crane or a roof
+DENSE_SCENE, SPARSE_CUBE = 8, 2.5  # with that many points to a cell, only noise has so few to a cube
 _ADJACENT = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])
 
 
-def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float) -> np.ndarray:
-    """A mask of the points, whose `heights` are above the terrain."""
+def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell: float) -> np.ndarray:
+    """A mask of the points, whose `heights` are above the terrain. An occupied cell holds `per_cell` of them."""
     strays, high = np.zeros(len(points), bool), np.flatnonzero(heights > CLEARANCE * cell)
     if not len(high):
         return strays
     cubes = np.floor(points[high] / (LINK * cell))
     _, first, cube_of_row = np.unique(cell_keys(cubes), return_index=True, return_inverse=True)
     pairs = KDTree(cubes[first]).query_pairs(1, p=np.inf, output_type="ndarray")
-    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(first), len(first)))
-    group = connected_components(links, directed=False)[1][cube_of_row]
-    suspects = high[np.bincount(group)[group] <= MAX_POINTS]
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(first), len(first)))
+    group, counts = connected_components(links, directed=False)[1], np.bincount(cube_of_row)
+    is_small = ((np.bincount(group, counts) <= MAX_POINTS) & (np.bincount(group) <= MAX_CUBES))[group]
+    surplus = counts - SPARSE_CUBE
+    is_diffuse = (surplus + (links + links.T) @ surplus < 0) & (per_cell >= DENSE_SCENE)
+    suspects = high[(is_small | is_diffuse)[cube_of_row]]
     if not len(suspects):
         return strays
 
