@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from sparse_nonlocal.data.geometry.grid import bounds_of
+from sparse_nonlocal.data.geometry.grid import block_keys, bounds_of
 from sparse_nonlocal.data.traits import sample_rows
 
 MIN_ROWS = 20  # fewer real rows than this do not show where a cloud lies
 MANY = 10  # rows with the very same value are no coincidence
 # In voxels. Real ground may be exactly level, so a fill value must also be this far from all other heights.
 FAR_GAP, NEAR_GAP = 800, 12
+NOISE_SHARE = 0.1  # of its rows, and of the others: so many may lie in that gap
 MAX_FILL_VALUES = 4  # as in a file that was merged from several sources
 MINGLED_SHARE = 0.9
 
@@ -36,17 +37,16 @@ def filled_rows(points: np.ndarray, voxel_size: float) -> np.ndarray:
 
 
 def _rows_of_a_fill_value(points: np.ndarray, voxel_size: float) -> np.ndarray | None:
-    if len(z := points[:, 2]) <= MIN_ROWS:
+    if len(z := np.ascontiguousarray(points[:, 2])) <= MIN_ROWS:
         return None
     values, counts = np.unique(z[sample_rows(len(z))], return_counts=True)
     for value in (z.min(), z.max(), values[counts.argmax()]):
-        rows = z == value
-        if len(others := z[~rows]) < MIN_ROWS:
-            continue
-        gap = np.quantile(np.abs(others[sample_rows(len(others))] - value), 0.002, method="lower")
-        is_repeated = np.count_nonzero(rows) >= MANY
-        if gap > FAR_GAP * voxel_size or (
-            gap > NEAR_GAP * voxel_size and is_repeated and _are_mingled(points, rows, voxel_size)
+        count = int(np.count_nonzero(rows := z == value))
+        gaps = (gap * voxel_size for gap in (NEAR_GAP, FAR_GAP))
+        near, far = (np.count_nonzero((z >= value - gap) & (z <= value + gap)) - count for gap in gaps)
+        few = NOISE_SHARE * min(count, len(z) - count)
+        if len(z) - count >= MIN_ROWS and (
+            far <= few or (near <= few and count >= MANY and _are_mingled(points, rows, voxel_size))
         ):
             return rows
     return None
@@ -54,6 +54,5 @@ def _rows_of_a_fill_value(points: np.ndarray, voxel_size: float) -> np.ndarray |
 
 def _are_mingled(points: np.ndarray, rows: np.ndarray, voxel_size: float) -> bool:
     """Whether `rows` lie among the others, seen from above, where real ground or a roof would have its own area."""
-    x, y = (np.floor(axis / (8 * voxel_size)) for axis in points.T[:2])
-    columns = x + 1j * y
+    columns = block_keys(points[:, 0], points[:, 1], voxel_size / 2)
     return bool(np.isin(columns[rows], columns[~rows]).mean() > MINGLED_SHARE)

@@ -104,9 +104,14 @@ def test_a_fill_value_at_the_limit_of_floats(scene_run):
     assert ((found[10:-1] == CODES[10:]).mean() > 0.99, found[-1]) == (True, 7)
 
 
+def test_treetops_of_equal_height_are_no_fill_value():
+    tree = np.column_stack([np.full(5, 3), np.full(5, 3), np.linspace(16, 20, 5)])
+    assert not filled_rows(np.tile(np.vstack([POINTS, tree]), (12, 1)), 0.25).any()
+
+
 def test_level_ground_and_a_real_point_at_the_origin_stay():
     x, y = np.mgrid[:40:0.5, :40:0.5].reshape(2, -1)
-    points = np.column_stack([x, y, 30.0 * (np.maximum(abs(x - 20), abs(y - 20)) < 10)])
+    points = np.column_stack([x, y, 30.0 * (np.maximum(abs(x - 20), abs(y - 20)) < 4)])
     assert (filled_rows(points, 0.25).any(), zero_rows(points).any()) == (False, False)
 
 
