@@ -21,6 +21,7 @@ data: # each is the checkpoint's unless it is set here
   z_unit: null # of their heights, if that differs
   voxel_unit: null # of the training files, if the checkpoint does not record it
   bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]
+  text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; [] takes x, y, z, column4, ...
   field_scale: null # as {field: factor}
   standardize: null # fields that are brought, file by file, to the training data's mean and deviation
   leave_out: null # codes whose points the network never sees, such as [7,18]
@@ -30,7 +31,7 @@ data: # each is the checkpoint's unless it is set here
   max_voxels: null # a tile of a scene holds 4 to 16 times this many points; lower it to save memory
   skip_bad_files: null # warn of files that cannot be read, and go on
   layout: null # folders, for files that do not lie as a benchmark's do
-  suffixes: null # read only files with these; [] reads all known ones
+  suffixes: null # read only files with these, and an unknown one as text; [] reads all known ones
   splits: null # as {test: [names, patterns or @list.txt]}
   root: null # the folder of the data
   classes: null # another site's codes, as {class: [codes]}

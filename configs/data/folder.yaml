@@ -7,6 +7,7 @@ normalize: true # false keeps the true size; voxel_size and Shift are then in th
 points: 2048 # an object keeps at most this many
 features: [xyz, offset] # the mean position, and that within the voxel; also moments, or any fields of the files
 bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]; by default KITTI's
+text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; by default x, y, z, column4, ...
 field_scale: null # as {field: factor}
 standardize: [] # fields that are brought to mean 0 and deviation 1 within each file
 up_axis: z # the axis that points up in the files: x, y, z, -x, -y or -z
@@ -15,7 +16,7 @@ augment: # applied in turn to each training sample
   - { _target_: sparse_nonlocal.data.transforms.Mirror }
   - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.85, high: 1.15, per_axis: true }
   - { _target_: sparse_nonlocal.data.transforms.Shift, distance: 0.1 }
-suffixes: [] # read only files with these, such as [.laz]; by default all known ones
+suffixes: [] # read only files with these, such as [.laz]; an unknown one is read as text; by default all known ones
 splits: null # as {val: [names, patterns or @list.txt]}; without train, that gets the rest; null takes folders, and lists such as test.txt
 split_by: auto # what a drawn split keeps together: name (with any suffix), folder, or what a regex matches; auto takes folder if there are enough
 val_fraction: 0.1 # of each class's training files, if there is no val split

@@ -22,6 +22,7 @@ colours: null # as {class: colour}; by default the conventional ones
 features: [offset, height] # the position within the voxel, height above the ground, and any fields of the files
 height_version: 2 # 2 estimates the terrain over 200 m, and 1 over 102 voxels
 bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]; by default KITTI's
+text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; by default x, y, z, column4, ...
 field_scale: null # as {field: factor}
 standardize: [] # fields that are brought to mean 0 and deviation 1 within each file
 up_axis: z # the axis that points up in the files: x, y, z, -x, -y or -z
@@ -31,7 +32,7 @@ augment: # applied in turn to each training sample
 mix: 0.0 # the chance that a crop is overlaid with one of another scene
 max_voxels: 40000 # in a training batch; a tile in prediction holds 4 to 16 times as many points
 tile_overlap: 32 # voxels of context around each tile
-suffixes: [] # read only files with these, such as [.laz]; by default all known ones
+suffixes: [] # read only files with these, such as [.laz]; an unknown one is read as text; by default all known ones
 splits: null # as {val: [names, patterns or @list.txt]}; without train, that gets the rest; null takes folders, and lists such as test.txt
 split_by: auto # what a drawn split keeps together: name (with any suffix), folder, or what a regex matches; auto takes folder if there are enough
 val_fraction: 0.1 # of the training files, if there is no val split

@@ -77,6 +77,7 @@ class DataSettings(Section):
     features: Annotated[list[str], Role.CACHE_KEY]
     up_axis: Annotated[UpAxis, BeforeValidator(lambda axis: str(axis).lower().removeprefix("+")), OF_THE_FILES]
     bin_fields: Annotated[list[str] | None, OF_THE_FILES] = None
+    text_fields: Annotated[list[str] | None, OF_THE_FILES] = None
     field_scale: Annotated[dict[str, PositiveFloat] | None, Role.WHOLE | OF_THE_FILES] = None
     standardize: Annotated[list[str], BeforeValidator(as_list), OF_THE_FILES] = Field(default_factory=list)
     augment: list[Target]
@@ -93,6 +94,11 @@ class DataSettings(Section):
     def fields(self) -> list[str]:
         """The features that are read from the files."""
         return [name for name in self.features if name not in GEOMETRIC_FEATURES]
+
+    @property
+    def read_options(self) -> Values:
+        """What a file does not say of itself, as keywords of `read_rows` and `read_bounds`."""
+        return self.model_dump(include={"bin_fields", "text_fields", "suffixes", "label_field"})
 
     @model_validator(mode="after")
     def _check_fields(self) -> "DataSettings":

@@ -29,7 +29,7 @@ from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.storage import is_intact, save_tensors, write_text
 
 log = logging.getLogger(__name__)
-VERSION = 6  # raise it whenever preparing a file gives another result
+VERSION = 7  # raise it whenever preparing a file gives another result
 INDEX = "index.json"  # of each entry: its size and times when it was last known to be whole, and its summary
 DIGEST_LENGTH = 16  # hexadecimal digits. Each checkpoint holds a digest for every file.
 _BYTES_PER_JOB = 8 * 10**6  # less than this is read before another process has started
