@@ -12,7 +12,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.fields import field_corrections, with_rescaled_fields
 from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
-from sparse_nonlocal.data.formats import read_cloud, read_rows
+from sparse_nonlocal.data.formats import read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting, group_for_data_sets
@@ -48,7 +48,7 @@ class ObjectPreparation:
             cloud.points[cloud.fields[WITHHELD] > 0] = np.nan
             return cloud
         settings, mesh_points = self.settings, self.sample_size or 4 * self.settings.points
-        return read_cloud(path, mesh_points=mesh_points, fields=settings.fields, bin_fields=settings.bin_fields)
+        return read_rows(path, settings.fields, mesh_points=mesh_points, **settings.read_options)
 
     def real_rows(self, points: np.ndarray) -> np.ndarray:
         """A mask of the rows that are finite, and no placeholders."""

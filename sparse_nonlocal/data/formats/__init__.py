@@ -1,9 +1,10 @@
 """Point clouds, meshes and label files, read into one form. Each format's library is imported on first use."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,7 @@ _READERS: dict[str, Callable[[Path], Cloud | Mesh]] = {
     ".xyzrgb": read_text,
 }
 SUFFIXES = tuple(_READERS)
+HDF5_SUFFIXES = (".h5", ".hdf5")  # These hold whole data sets, which `sources` reads.
 
 
 def read_cloud(
@@ -59,51 +61,59 @@ def read_cloud(
     seed: int = 0,
     fields: Sequence[str] | None = None,
     bin_fields: Sequence[str] | None = None,
+    text_fields: Sequence[str] | None = None,
+    suffixes: Collection[str] = (),
 ) -> Cloud:
     """Read every row of a file. Whatever is wrong with it raises a `UserError` that names it.
 
     Args:
-        path: A file with one of `SUFFIXES`, in any letter case.
+        path: A file with one of `SUFFIXES` or `suffixes`, in any letter case.
         mesh_points: How many points to draw from a mesh's surface. `None` takes its vertices instead.
         seed: Decides which points are drawn.
         fields: The only fields to return, under these names, which may be the file's own. `None` returns all.
         bin_fields: The names of a row's float32 columns in a `.bin`. `None` is KITTI's or nuScenes's layout.
+        text_fields: The names of the columns of a text without a header. `None` is x, y, z, column4 and so on.
+        suffixes: Further suffixes, such as `[".dat"]`, whose files are read as delimited text.
     """
-    return _read(Path(path), fields, (), bin_fields, mesh_points, seed)
+    return read_rows(
+        Path(path),
+        fields,
+        mesh_points=mesh_points,
+        seed=seed,
+        bin_fields=bin_fields,
+        text_fields=text_fields,
+        suffixes=suffixes,
+    )
 
 
 def read_rows(
-    path: Path, fields: Sequence[str], optional: Sequence[str] = (), *, bin_fields: Sequence[str] | None = None
-) -> Cloud:
-    """A file's own rows (a mesh's vertices), with `fields` and those of `optional` that it has as numbers."""
-    return _read(path, fields, optional, bin_fields)
-
-
-def read_bounds(path: Path, *, bin_fields: Sequence[str] | None = None) -> np.ndarray:
-    """The lowest and the highest corner of the finite points, float64 `[2, 3]`. LAS and LAZ state them."""
-    if path.suffix.lower() in LAS_SUFFIXES:
-        with naming_file(path):
-            if (bounds := header_bounds(path)) is not None:
-                return bounds
-    return finite_bounds(read_rows(path, (), bin_fields=bin_fields).points)
-
-
-def _read(
     path: Path,
     fields: Sequence[str] | None,
-    optional: Sequence[str],
-    bin_fields: Sequence[str] | None,
+    optional: Sequence[str] = (),
+    *,
     mesh_points: int | None = None,
     seed: int = 0,
+    bin_fields: Sequence[str] | None = None,
+    text_fields: Sequence[str] | None = None,
+    suffixes: Collection[str] = (),
+    label_field: str | None = None,
 ) -> Cloud:
+    """As `read_cloud`, with those of `optional` that the file has as numbers. A mesh gives its vertices by default.
+
+    A text without a header may lack the one of its `text_fields` that is `label_field`.
+    """
     with naming_file(path):
-        reader = _READERS.get(path.suffix.lower())
+        suffix = path.suffix.lower()
+        reader = read_text if suffix in custom_suffixes(suffixes) else _READERS.get(suffix)
         if reader is None:
-            raise UserError(f"unknown format; the known ones are {' '.join(SUFFIXES)}")
+            advice = f". If it is delimited text, set data.suffixes=[{suffix}]" if custom_suffixes([suffix]) else ""
+            raise UserError(f"unknown format; the known ones are {' '.join(SUFFIXES)}{advice}")
         if reader is read_las:
             reader = partial(read_las, fields=fields, optional=optional)
         elif reader is read_bin:
             reader = partial(read_bin, names=bin_fields)
+        elif reader is read_text:
+            reader = partial(read_text, names=text_fields, label_field=label_field)
         cloud = reader(path)
         if isinstance(cloud, Mesh):
             if mesh_points is None or len(cloud.triangles) == 0:
@@ -114,3 +124,25 @@ def _read(
             raise UserError("holds no points with finite coordinates" if len(cloud.points) else "holds no points")
         chosen = choose_fields(cloud, fields, optional)
         return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
+
+
+def read_bounds(path: Path, **options: Any) -> np.ndarray:
+    """The lowest and the highest corner of the finite points, float64 `[2, 3]`. LAS and LAZ state them.
+
+    `options` are keywords of `read_rows`.
+    """
+    if path.suffix.lower() in LAS_SUFFIXES:
+        with naming_file(path):
+            if (bounds := header_bounds(path)) is not None:
+                return bounds
+    return finite_bounds(read_rows(path, (), **options).points)
+
+
+def dotted(suffixes: Collection[str]) -> set[str]:
+    """As `Path.suffix` spells them, in lower case."""
+    return {f".{suffix.lower().lstrip('.')}" for suffix in suffixes}
+
+
+def custom_suffixes(suffixes: Collection[str]) -> set[str]:
+    """Those of no format of clouds or labels. A user who lists one says that it is delimited text."""
+    return dotted(suffixes) - {*SUFFIXES, *HDF5_SUFFIXES, *LABEL_SUFFIXES, "."}

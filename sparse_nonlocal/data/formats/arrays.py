@@ -1,5 +1,6 @@
 """NumPy's NPY and NPZ."""
 
+import math
 import zipfile
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,7 @@ from sparse_nonlocal.data.formats.columns import (
 from sparse_nonlocal.errors import UserError
 
 _MAX_COLUMNS = 256
+_FEW_COLUMNS = 12  # An axis up to this long is taken for columns sooner than for points.
 
 
 def load_array(file: IO[bytes]) -> np.ndarray:
@@ -34,7 +36,7 @@ def load_array(file: IO[bytes]) -> np.ndarray:
 
 def read_npy(path: Path) -> Cloud:
     with path.open("rb") as file:
-        return cloud_from_columns(_table_columns(load_array(file)))
+        return cloud_from_columns(_table(load_array(file))[1])
 
 
 def read_npz(path: Path) -> Cloud:
@@ -44,27 +46,59 @@ def read_npz(path: Path) -> Cloud:
             with archive.open(member) as file:
                 arrays[member.removesuffix(".npy")] = load_array(file)
 
-    tables = [name for name, array in arrays.items() if array.ndim == 2 or array.dtype.names]
+    tables = [name for name, array in arrays.items() if array.ndim >= 2 or array.dtype.names]
     named = [name for name in tables if standard_names([f"{name}_0"]) == ["x"]]
     named = named or [name for name in tables if "x" in standard_names(arrays[name].dtype.names or ())]
-    has_axes = set(AXES) <= {name.lower() for name in arrays}
-    if has_axes:
-        columns = {name: arrays.pop(name) for name in list(arrays) if name.lower() in AXES}
-    elif len(named or tables) == 1:
-        columns = _table_columns(arrays.pop((named or tables)[0]))
+    named = named or [name for name in tables if arrays[name].ndim <= 2] or tables
+    if set(AXES) <= {name.lower() for name in arrays}:
+        axes = {name: arrays.pop(name) for name in list(arrays) if name.lower() in AXES}
+        if len(grids := {_without_ones(array.shape) for array in axes.values()}) > 1:
+            raise UserError("its arrays x, y and z differ in shape")
+        grid, columns = grids.pop(), {name: array.reshape(-1) for name, array in axes.items()}
+        is_transposed = False
+    elif len(named) == 1:
+        grid, columns = _table(points := arrays.pop(named[0]))
+        is_transposed = _has_columns_first(points)
     else:
         raise UserError(f"needs one array named points, or three named x, y and z, but has: {', '.join(arrays)}")
 
-    rows = len(next(iter(columns.values())))
+    rows = math.prod(grid)
     for name, array in arrays.items():
-        if array.ndim in (1, 2) and len(array) == rows and not array.dtype.names:
-            columns[name] = array[:, 0] if array.shape[1:] == (1,) else array
+        if array.dtype.names or (rows == 1 and array.shape[:1] != (1,)):
+            continue
+        shape = _without_ones(array.shape)
+        if shape == grid:
+            columns[name] = array.reshape(rows)
+        elif shape[:-1] == grid:
+            columns[name] = array.reshape(rows, shape[-1])
+        elif is_transposed and shape[1:] == grid:
+            columns[name] = array.reshape(shape[0], rows).T
     return cloud_from_columns(columns)
 
 
-def _table_columns(array: np.ndarray) -> dict[str, np.ndarray]:
+def _table(array: np.ndarray) -> tuple[tuple[int, ...], dict[str, np.ndarray]]:
+    """The shape of the grid of points, such as an image's, and their columns, row by row of that grid."""
     if array.dtype.names:
-        return record_columns(array.reshape(-1))
-    if array.ndim != 2 or not 3 <= array.shape[1] <= _MAX_COLUMNS:
-        raise UserError(f"has shape {list(array.shape)}; it needs one row a point, of 3 to {_MAX_COLUMNS} columns")
-    return dict(zip(unnamed_columns(array.shape[1]), array.T, strict=True))
+        return _without_ones(array.shape), record_columns(array.reshape(-1))
+    shape = _without_ones(array.shape) if array.ndim > 2 else array.shape
+    table = np.moveaxis(array.reshape(shape), 0, -1) if _has_columns_first(array) else array.reshape(shape)
+    is_grid = table.ndim > 2
+    if array.ndim < 2 or not shape or not 3 <= table.shape[-1] <= (_FEW_COLUMNS if is_grid else _MAX_COLUMNS):
+        raise UserError(
+            f"has shape {list(array.shape)}; it needs one row a point, of 3 to {_MAX_COLUMNS} columns, "
+            f"or a first or last axis of 3 to {_FEW_COLUMNS} columns"
+        )
+    if is_grid and array.itemsize == 1:
+        raise UserError(f"holds {array.dtype} of shape {list(array.shape)}: a picture or a voxel grid, not coordinates")
+    width = table.shape[-1]
+    return _without_ones(table.shape[:-1]), dict(zip(unnamed_columns(width), table.reshape(-1, width).T, strict=True))
+
+
+def _has_columns_first(array: np.ndarray) -> bool:
+    """As in `[3, points]` and `[3, height, width]`."""
+    shape = _without_ones(array.shape)
+    return len(shape) > 1 and 3 <= shape[0] <= _FEW_COLUMNS < shape[-1]
+
+
+def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)

@@ -14,11 +14,15 @@ AXES = ("x", "y", "z")
 COLOURS = ("red", "green", "blue")
 NORMALS = ("nx", "ny", "nz")
 
+_UNIT = "(m|cm|mm|ft)?"
+_VECTOR = f"(points|xyz|coords?|pos|positions|vertices){_UNIT}(xyz)?"  # as in points_0 and Points_m_XYZ:0
+_COORDINATE = "(points?|coords?|coordinates?|pos|positions?)?"  # as in POINT_X and x_coord
+
 # Matched against a name's letters and digits alone, without a unit in brackets.
 _SPELLINGS = {
-    "x": "x|easting|(points|xyz|coords?|pos|positions|vertices)0",
-    "y": "y|northing|(points|xyz|coords?|pos|positions|vertices)1",
-    "z": "z|elevation|(points|xyz|coords?|pos|positions|vertices)2",
+    "x": f"({_COORDINATE}x{_COORDINATE}|easting){_UNIT}|{_VECTOR}0",
+    "y": f"({_COORDINATE}y{_COORDINATE}|northing){_UNIT}|{_VECTOR}1",
+    "z": f"({_COORDINATE}z{_COORDINATE}|elevation){_UNIT}|{_VECTOR}2",
     "red": "r|(diffuse)?red|(rgb|colou?rs?)0",
     "green": "g|(diffuse)?green|(rgb|colou?rs?)1",
     "blue": "b|(diffuse)?blue|(rgb|colou?rs?)2",
@@ -95,7 +99,8 @@ def find_field(cloud: Cloud, asked: str) -> str | None:
     """The field that is meant: the one of that name, else the one that the file spells so, else a variant."""
     spellings = cloud.spellings if isinstance(cloud, FileCloud) else {}
     spelled = [name for name, spelling in spellings.items() if spelling == asked]
-    names = [asked, *spelled, _own_name(asked), *standard_names([asked])]
+    standard = standard_names([asked])[0]
+    names = [asked, *spelled, _own_name(asked), standard, *(name for name in spellings if spellings[name] == standard)]
     return next((name for name in names if name in cloud.fields), None)
 
 
@@ -106,6 +111,8 @@ def choose_fields(cloud: Cloud, wanted: Sequence[str] | None, optional: Sequence
     found = {asked: name for asked in [*wanted, *optional] if (name := find_field(cloud, asked)) is not None}
     if missing := [asked for asked in wanted if asked not in found]:
         known = ", ".join(cloud.fields) or "none"
+        if "column4" in cloud.fields:
+            known += ". If it is a text, data.text_fields can name its columns"
         raise UserError(f"has no field {', '.join(map(repr, missing))}; its fields are: {known}")
     for asked in wanted:
         _check_numeric(asked, cloud.fields[found[asked]])

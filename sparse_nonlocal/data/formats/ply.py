@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
-from sparse_nonlocal.data.formats.columns import COLOURS, cloud_from_columns, record_columns
+from sparse_nonlocal.data.formats.columns import AXES, COLOURS, cloud_from_columns, record_columns, standard_names
 from sparse_nonlocal.data.formats.lines import filled_lines, load_rows, open_text
 from sparse_nonlocal.data.formats.surface import Mesh
 from sparse_nonlocal.errors import UserError
@@ -47,15 +47,24 @@ def read_ply(path: Path) -> Mesh:
                 shutil.copyfileobj(file, copy)
                 ply = _load(copy)
 
-    if "vertex" not in ply:
-        raise UserError("holds no points: it has no vertex element")
-    columns = {name: values for name, values in record_columns(ply["vertex"].data).items() if values.dtype != object}
-    vertices = cloud_from_columns(columns)
+    columns = record_columns(_vertex_element(ply).data)
+    vertices = cloud_from_columns({name: values for name, values in columns.items() if values.dtype != object})
     if set(_SPLAT_COLOURS) <= set(vertices.fields) and set(COLOURS).isdisjoint(vertices.fields):
         for name, coefficient in zip(COLOURS, _SPLAT_COLOURS, strict=True):
             vertices.fields[name] = 255 * (0.5 + _CONSTANT_HARMONIC * vertices.fields[coefficient]).clip(0, 1)
     faces = [_corner_lists(ply, "face"), *map(_strip_triangles, _corner_lists(ply, "tristrips"))]
     return Mesh(vertices, np.concatenate([Mesh.from_faces(vertices, part).triangles for part in faces]))
+
+
+def _vertex_element(ply: plyfile.PlyData) -> plyfile.PlyElement:
+    """The one named vertex, else the one with coordinates: DALES names it after the file's split."""
+    if "vertex" in ply:
+        return ply["vertex"]
+    found = [element for element in ply if set(AXES) <= set(standard_names(element.data.dtype.names or ()))]
+    if len(found) != 1:
+        names = ", ".join(element.name for element in ply) or "none"
+        raise UserError(f"needs an element named vertex, or just one with x, y and z, but has: {names}")
+    return found[0]
 
 
 def _corner_lists(ply: plyfile.PlyData, element: str) -> np.ndarray:
@@ -85,11 +94,12 @@ def _load_text(path: Path, rows: int) -> plyfile.PlyData:
         header = re.sub(r"(?m)^property\s+float(32)?\s", "property double ", header)
 
         ply = _load(_ascii(re.sub(r"(?m)^(element\s+\S+)\s+\d+", r"\1 0", header)))
-        is_cloud = re.search(rf"(?m)^element\s+vertex\s+{rows}$", header)
-        if is_cloud and not ply["vertex"].data.dtype.hasobject:
+        vertex = _vertex_element(ply)
+        is_cloud = re.search(rf"(?m)^element\s+{re.escape(vertex.name)}\s+{rows}$", header)
+        if is_cloud and not vertex.data.dtype.hasobject:
             # NumPy is several times faster than plyfile.
-            ply["vertex"].data = load_rows(lines, ply["vertex"].data.dtype)
-            check_complete(rows, len(ply["vertex"].data))
+            vertex.data = load_rows(lines, vertex.data.dtype)
+            check_complete(rows, len(vertex.data))
             return ply
         body = "".join(tidy_lines)
     check_complete(rows, body.count("\n"))

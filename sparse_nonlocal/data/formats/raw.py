@@ -1,5 +1,6 @@
 """Headerless rows of float32, as KITTI and nuScenes store their scans."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,11 +35,15 @@ def read_bin(path: Path, names: Sequence[str] | None = None) -> Cloud:
 
 def _check_layout(table: np.ndarray, names: Sequence[str]) -> None:
     values = table.reshape(-1)
+    if re.fullmatch(rb"[\s -~]+", values[:_SAMPLE_SIZE].tobytes()):
+        raise UserError("holds text, not float32 coordinates; if it is a table of points, name it .txt")
     places = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_SIZE), replace=False)
     sample = values[places]
-    sizes = np.abs(sample[places % len(names) == 0])
-    # Half a float64 is any number at all. Some sensors mark a missing point with the largest float32.
-    if np.count_nonzero((sizes > 1e12) & (sizes < 1e38)) > 0.05 * len(sizes):
+    sizes = np.abs(sample[places % len(names) < 3])
+    # Other bytes, such as half a float64, an integer or a file's signature, give numbers of any size at all.
+    # Some sensors mark a missing point with the largest float32.
+    is_odd = ((sizes > 1e9) & (sizes < 1e38)) | ((sizes > 0) & (sizes < 1e-25))
+    if np.count_nonzero(is_odd) > 0.01 * len(sizes):
         raise UserError(f"does not hold float32 coordinates; save it as .npy, or {_ADVICE}")
     widths = [width for width in _WIDTHS if len(values) % width == 0]
     if width := _evident_width(sample, places, len(names), widths):

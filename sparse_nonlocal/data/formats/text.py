@@ -3,64 +3,59 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
-from sparse_nonlocal.data.formats.columns import (
-    AXES,
-    COLOURS,
-    NORMALS,
-    cloud_from_columns,
-    record_columns,
-    standard_names,
-    unnamed_columns,
-)
+from sparse_nonlocal.data.formats.columns import AXES, cloud_from_columns, is_numeric, record_columns, standard_names
 from sparse_nonlocal.data.formats.lines import NumberedLine, filled_lines, is_comment, line_error, load_rows, open_text
+from sparse_nonlocal.data.formats.text_cells import MISSING, NUMBER, plain_rows
+from sparse_nonlocal.data.formats.text_columns import named_by_place, named_by_user
 from sparse_nonlocal.errors import UserError
 
 _MAX_TITLE_LINES = 1000
 _SEPARATORS = (";", "|", "\t", ",", None)  # None is any white space
-_NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-_IMPLIED_COLUMNS = {
-    (".pts", 4): [*AXES, "intensity"],
-    (".pts", 7): [*AXES, "intensity", *COLOURS],
-    (".xyzn", 6): [*AXES, *NORMALS],
-    (".xyzrgb", 6): [*AXES, *COLOURS],
-}
+_COUNT = re.compile(r'[\s"]*(\d+)[\s,;|"]*')  # A spreadsheet pads it with empty cells.
 _RASTER_KEYS = ({"ncols", "nrows"}, {"north", "south", "rows", "cols"})  # ESRI's and GRASS's
+# The first lines of formats whose headers would pass for titles, and whose counts, faces or pixels for points.
+_OTHER_FORMAT = re.compile(r"(ply|C?N?OFF[\d\s]*|P[1-3]|# vtk DataFile.*|%%MatrixMarket.*|~V.*)\s*")
 
 
-def read_text(path: Path) -> Cloud:
+def read_text(path: Path, names: Sequence[str] | None = None, label_field: str | None = None) -> Cloud:
+    """`names` are those of the columns, if the file has no header. It may lack the one that is `label_field`."""
     with open_text(path) as file:
         lines = filled_lines(file)
         above, first, separator = _find_first_row(lines)
-        _refuse_raster(above)
+        _refuse_other_formats(above)
         cells = _cells(first[1], separator)
-        names = _find_header(above, cells, separator)
-        counts = [int(line) for _, line in above if line.strip().isdecimal()]
+        header = _find_header(above, cells, separator)
+        counts = [int(count[1]) for _, line in above if (count := _COUNT.fullmatch(line))]
         check_limit(sum(counts))
 
-        rows = _plain_rows(itertools.chain([first], lines), separator, counts)
-        record = np.dtype([("", float if not cell or _NUMBER.fullmatch(cell) else object) for cell in cells])
-        table = load_rows(rows, record, separator)
+        rows = plain_rows(_without_counts(itertools.chain([first], lines), counts), separator)
+        table = load_rows(
+            rows, np.dtype([("", float if NUMBER.fullmatch(cell) else object) for cell in cells]), separator
+        )
     if counts:
         check_complete(sum(counts), len(table))
 
-    columns = [values.astype(str) if values.dtype == object else values for values in record_columns(table).values()]
-    if names is None:
-        # A margin of empty cells is no column.
-        filled = [
-            (cell, values) for cell, values in zip(cells, columns, strict=True) if cell or not np.isnan(values).all()
-        ]
-        if not filled[0][0]:
-            raise line_error(first, "starts with an empty cell; if it is a header, name its columns x, y and z")
-        columns = [values for _, values in filled]
-        names = _IMPLIED_COLUMNS.get((path.suffix.lower(), len(columns))) or unnamed_columns(len(columns))
-    return cloud_from_columns((name, values) for name, values in zip(names, columns, strict=False) if name)
+    columns = list(map(_typed, record_columns(table).values()))
+    if header:
+        return cloud_from_columns((name, values) for name, values in zip(header, columns, strict=False) if name)
+    # A margin of empty cells is no column.
+    filled = [i for i, values in enumerate(columns) if cells[i] or not (is_numeric(values) and np.isnan(values).all())]
+    if not cells[filled[0]]:
+        raise line_error(first, "starts with an empty cell; if it is a header, name its columns x, y and z")
+    columns = [columns[i] for i in filled]
+    if not counts and _numbers_the_columns([cells[i] for i in filled], columns):
+        raise line_error(first, "may number the columns or be a point; give the file a header such as x,y,z")
+    if names:
+        return named_by_user(columns, names, label_field)
+    return named_by_place(columns, path.suffix.lower(), is_counted=bool(counts))
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -73,11 +68,11 @@ def _width(cells: list[str]) -> int:
 
 
 def _find_first_row(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], NumberedLine, str | None]:
-    """Return the lines above the first with three numbers, that line, and the separator that finds most in it."""
+    """Return the lines above the first row, that row, and the separator that finds most numbers in it."""
     above: list[NumberedLine] = []
     for line in itertools.islice(lines, _MAX_TITLE_LINES):
-        numbers = {mark: sum(map(bool, map(_NUMBER.fullmatch, _cells(line[1], mark)))) for mark in _SEPARATORS}
-        if max(numbers.values()) >= 3 and not is_comment(line[1]):
+        numbers = {mark: _count_numbers(_cells(line[1], mark)) for mark in _SEPARATORS}
+        if max(numbers.values()) >= 3 and not is_comment(line[1]) and not _COUNT.fullmatch(line[1]):
             return above, line, max(numbers, key=numbers.__getitem__)
         above.append(line)
     raise UserError(
@@ -85,8 +80,16 @@ def _find_first_row(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], 
     )
 
 
-def _refuse_raster(above: list[NumberedLine]) -> None:
-    """Its header would pass for titles, and its first three cells of each row for a point."""
+def _count_numbers(cells: list[str]) -> int:
+    """Missing values count too. Empty cells do not in a line with text, which may be a padded title."""
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+    missing = [cell for cell in cells if cell.lower() in MISSING]
+    return len(cells) if numbers + len(missing) == len(cells) else numbers + sum(map(bool, missing))
+
+
+def _refuse_other_formats(above: list[NumberedLine]) -> None:
+    if above and _OTHER_FORMAT.fullmatch(above[0][1]):
+        raise line_error(above[0], "starts a file of another format, not a table of points; give it its own suffix")
     keys = {key[1].lower() for _, line in above if (key := re.match(r'[\s"]*([a-zA-Z]+)[\s:;,|"]+[-+.\d]', line))}
     if any(raster <= keys for raster in _RASTER_KEYS):
         raise UserError("is a raster grid, not a list of points; convert it with: gdal_translate -of XYZ IN OUT.xyz")
@@ -106,7 +109,7 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
         if is_comment(line[1]):
             continue
         cells = _cells(text, separator)
-        is_number = [bool(_NUMBER.match(cell)) for cell in cells if cell]
+        is_number = [bool(NUMBER.match(cell)) for cell in cells if cell]
         is_as_wide = _width(cells) == _width(first_row)
         if sum(is_number) >= 2 and (is_number[0] or is_as_wide):
             raise line_error(line, "is not a row of three numbers; if it is a title, start it with #")
@@ -117,22 +120,30 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
     return None
 
 
-def _plain_rows(lines: Iterable[NumberedLine], separator: str | None, counts: list[int]) -> Iterator[NumberedLine]:
-    """Spell decimal commas as points and empty cells as NaN. Add the count above each further PTS scan to `counts`."""
-    decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
-    has_points = has_commas = False
-    for number, line in lines:
-        if is_comment(line):
-            continue
-        if counts and line.strip().isdecimal():
-            counts.append(int(line))
-            continue
-        plain, commas = decimal_comma.subn(".", line.rstrip("\n"))
-        has_points, has_commas = has_points or "." in line, has_commas or commas > 0
-        if has_points and has_commas:
-            raise line_error(
-                (number, line), "the numbers mix points and commas; use one decimal mark and no thousands mark"
-            )
-        if separator:
-            plain = separator.join(["nan" if cell.strip() in ("", '""') else cell for cell in plain.split(separator)])
-        yield number, plain
+def _without_counts(lines: Iterable[NumberedLine], counts: list[int]) -> Iterator[NumberedLine]:
+    """Leave out comments, and move the count above each further PTS scan to `counts`."""
+    for line in lines:
+        if counts and (count := _COUNT.fullmatch(line[1])):
+            counts.append(int(count[1]))
+        elif not is_comment(line[1]):
+            yield line
+
+
+def _typed(values: np.ndarray) -> np.ndarray:
+    """A column that starts with a missing value may hold numbers or text."""
+    if values.dtype != object:
+        return values
+    with suppress(ValueError):
+        if values[0] == "nan":
+            return values.astype(float)
+    return values.astype(str)
+
+
+def _numbers_the_columns(cells: list[str], columns: list[np.ndarray]) -> bool:
+    """Whether the first row is 0, 1, 2 (as pandas names columns) or 1, 2, 3, and unlike the points below it."""
+    counting = [str(number) for number in range(len(cells) + 1)]
+    if cells not in (counting[:-1], counting[1:]) or len(columns[0]) < 2 or not all(map(is_numeric, columns[:3])):
+        return False
+    points = np.stack(columns[:3], axis=1)
+    is_outside = (points[0] < points[1:].min(axis=0)).any() or (points[0] > points[1:].max(axis=0)).any()
+    return bool(np.mean(points[1:] != points[1:].round()) > 0.5 or (cells[0] == "0" and is_outside))

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from sparse_nonlocal.config.data import DataSettings, ObjectSettings, OwnData
-from sparse_nonlocal.data.formats import SUFFIXES
+from sparse_nonlocal.data.formats import HDF5_SUFFIXES, SUFFIXES
 from sparse_nonlocal.data.sources import hdf5
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.data.sources.download import download_modelnet
 from sparse_nonlocal.data.sources.found_splits import take_split_lists, with_found_splits
 from sparse_nonlocal.data.sources.layouts import Item, list_objects
-from sparse_nonlocal.data.sources.listing import HDF5_SUFFIXES, Listing
+from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.sources.own import OwnSet
 from sparse_nonlocal.data.sources.splits import list_files, with_given_splits, with_missing_splits
 from sparse_nonlocal.data.sources.synthetic import generate_shapes

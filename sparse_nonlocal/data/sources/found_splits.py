@@ -4,14 +4,15 @@ import logging
 import os
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
-from sparse_nonlocal.data.formats import SUFFIXES
+from sparse_nonlocal.data.formats import HDF5_SUFFIXES
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.sources.label_files import holds_labels
 from sparse_nonlocal.data.sources.layouts import Item
-from sparse_nonlocal.data.sources.listing import HDF5_SUFFIXES, SPLIT_NAMES, Listing
+from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
 from sparse_nonlocal.data.sources.splits import LIST_MARK, indices_by_spelling, names_in
 from sparse_nonlocal.errors import UserError
 
@@ -29,7 +30,9 @@ def take_split_lists(listing: Listing, data_name: str) -> dict[str, Path]:
     """The list of each split that has one, such as `test.txt` or `modelnet40_test.txt`. They leave the listing."""
     found: dict[str, dict[Path, str | None]] = defaultdict(dict)
     for name in sorted(os.listdir(listing.root)):
-        if (match := _LIST_NAME.fullmatch(name.lower())) and _lists_clouds(path := listing.root / name):
+        if (match := _LIST_NAME.fullmatch(name.lower())) and _lists_clouds(
+            path := listing.root / name, listing.suffixes
+        ):
             found[SPLIT_NAMES[match["split"]]][path] = match["owner"]
     lists = {}
     for split, owners in found.items():  # ModelNet's resampled version has the lists of both its sets
@@ -93,9 +96,9 @@ def _named_by(line: str, by_spelling: dict[str, set[int]]) -> set[int]:
     return set()
 
 
-def _lists_clouds(path: Path) -> bool:
+def _lists_clouds(path: Path, suffixes: Collection[str]) -> bool:
     """Not so a cloud, with its rows of three numbers or more, nor a cloud's labels, nor a list of HDF5 files."""
-    namesakes = [path.with_suffix(suffix) for suffix in SUFFIXES if suffix != path.suffix.lower()]
+    namesakes = [path.with_suffix(suffix) for suffix in suffixes if suffix != path.suffix.lower()]
     if not path.is_file() or (holds_labels(path) and any(map(Path.exists, namesakes))):
         return False
     with naming_file(path), path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -5,9 +5,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from sparse_nonlocal.data.formats import HDF5_SUFFIXES
 from sparse_nonlocal.data.formats.checks import check_limit, naming_file
 from sparse_nonlocal.data.sources.layouts import Item
-from sparse_nonlocal.data.sources.listing import HDF5_SUFFIXES, SPLIT_NAMES, Listing
+from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
 from sparse_nonlocal.errors import BadFileError, UserError
 
 MAX_CLASSES = 10_000

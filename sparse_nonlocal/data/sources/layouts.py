@@ -33,7 +33,7 @@ def list_objects(listing: Listing, by_folders: bool = True) -> list[Item]:
             folders.remove(split)
         return folders, split and SPLIT_NAMES[split.lower()]
 
-    listing.pass_over(lambda path: path.suffix.lower() not in SUFFIXES, "in no known format")
+    listing.pass_over(lambda path: path.suffix.lower() not in listing.suffixes, "in no known format")
     listing.pass_over(lambda path: path.suffix.lower() in _LIST_SUFFIXES and not folders_of(path)[0], _LISTS)
     items, unsplit = [], []
     for path in listing.files:
@@ -76,10 +76,12 @@ def set_labels_aside(listing: Listing) -> None:
         return path.suffix.lower() in LABEL_SUFFIXES and (in_labels or path.with_suffix("") in owners)
 
     label_files, taken = LabelFiles(), set(filter(by_place, listing.files))
-    clouds = [path for path in listing.files if path.suffix.lower() in SUFFIXES and path not in taken]
+    clouds = [path for path in listing.files if path.suffix.lower() in listing.suffixes and path not in taken]
     listing.used_otherwise(path for cloud in clouds for path in label_files.all_of(cloud) if holds_labels(path))
     listing.pass_over(lambda path: path in taken and not holds_labels(path), "named like another cloud's labels")
-    listing.pass_over(lambda path: path in taken or path.suffix.lower() not in SUFFIXES, "with labels of no cloud")
+    listing.pass_over(
+        lambda path: path in taken or path.suffix.lower() not in listing.suffixes, "with labels of no cloud"
+    )
 
 
 def _holds_names(path: Path) -> bool:
@@ -95,7 +97,10 @@ def _holds_names(path: Path) -> bool:
 def _require_one_layout(listing: Listing, items: list[Item], unsplit: list[Path], layouts: str) -> None:
     if not items:
         listing.tell()
-        raise UserError(f"{listing.root} holds no clouds as {layouts}. The known suffixes are {' '.join(SUFFIXES)}.")
+        raise UserError(
+            f"{listing.root} holds no clouds as {layouts}. The known suffixes are {' '.join(SUFFIXES)}. "
+            "To read delimited text under another, list it in data.suffixes."
+        )
     require_all_in_splits(unsplit, len(items))
 
 

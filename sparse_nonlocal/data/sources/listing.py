@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from sparse_nonlocal.data.formats import LABEL_SUFFIXES, SUFFIXES
+from sparse_nonlocal.data.formats import HDF5_SUFFIXES, LABEL_SUFFIXES, SUFFIXES, custom_suffixes, dotted
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,6 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-HDF5_SUFFIXES = (".h5", ".hdf5")
 PREDICTIONS_MARK = ".snl-predict"  # a folder that snl-predict keeps in its output
 INPUT_TABLE = "snl-predict.csv"  # and its list of what it found in each input
 _RESULTS_MARKS = ({"last.pt"}, {"metrics.json", "confusion.csv"}, {"report.md", "report.csv"}, {PREDICTIONS_MARK})
@@ -30,12 +29,11 @@ class Listing:
 
     def __init__(self, root: Path, suffixes: Collection[str] = SUFFIXES, belongings: str | None = None) -> None:
         """`belongings` matches the names of what a benchmark's download holds beside its scenes. Nor do those count."""
-        self.root, self.files = root, list[Path]()
+        self.root, self.files, self.suffixes = root, list[Path](), set(suffixes)
         self._passed_over: dict[str, list[Path]] = defaultdict(list)
         self._walk(root, belongings)
         self.files.sort(key=lambda path: path.parts)
         self.pass_over(lambda path: bool(_NOTES.fullmatch(path.name)), "named like a README, a licence or notes")
-        self.pass_over(lambda path: path.suffix.lower() not in {*suffixes, *LABEL_SUFFIXES}, "in no known format")
         scenes = {path.parent for path in self.files if path.suffix.lower() == ".gltf"}
         if scenes:
             self.pass_over(
@@ -67,9 +65,12 @@ class Listing:
         self.files = kept
 
     def keep_only(self, suffixes: Collection[str]) -> None:
-        """`suffixes` is the setting, in which none stands for all."""
+        """Leave clouds and label files. `suffixes` is the setting, in which none stands for all known ones."""
+        self.suffixes |= custom_suffixes(suffixes)
+        known = {*self.suffixes, *LABEL_SUFFIXES}
+        self.pass_over(lambda path: path.suffix.lower() not in known, "in no known format")
         if suffixes:
-            unwanted = {*SUFFIXES, *HDF5_SUFFIXES} - {f".{suffix.lower().lstrip('.')}" for suffix in suffixes}
+            unwanted = {*SUFFIXES, *HDF5_SUFFIXES} - dotted(suffixes)
             self.pass_over(lambda path: path.suffix.lower() in unwanted, "not among data.suffixes")
 
     def used_otherwise(self, paths: Iterable[Path]) -> None:

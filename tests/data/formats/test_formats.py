@@ -257,9 +257,52 @@ def test_a_rust_panic_names_the_file_and_an_interrupt_passes(write):
         raise KeyboardInterrupt
 
 
+LAYOUTS = {
+    "image": lambda table: table.reshape(4, 25, -1),
+    "planes": lambda table: table.T.reshape(-1, 4, 25),
+    "transposed": lambda table: table.T,
+    "batch of one": lambda table: table[None],
+    "transposed batch of one": lambda table: table.T[None],
+    "OpenCV": lambda table: table[:, None],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_arrays_of_other_layouts_give_their_points_in_order(tmp_path, layout):
+    arranged, codes, colours = LAYOUTS[layout], np.arange(100), np.arange(300).reshape(100, 3)
+    np.save(tmp_path / "a.npy", arranged(np.column_stack([UTM, codes])))
+    cloud = read_cloud(tmp_path / "a.npy")
+    assert (cloud.points.tolist(), cloud.fields["column4"].tolist()) == (UTM.tolist(), codes.tolist())
+
+    fields = {"label": arranged(codes[:, None]).squeeze(), "rgb": arranged(colours)}
+    np.savez(tmp_path / "a.npz", points=arranged(UTM), pose=np.eye(4), **fields)
+    cloud = read_cloud(tmp_path / "a.npz")
+    assert (cloud.points.tolist(), list(cloud.fields)) == (UTM.tolist(), ["label", "red", "green", "blue"])
+    assert (cloud.fields["label"].tolist(), cloud.fields["green"].tolist()) == (codes.tolist(), colours[:, 1].tolist())
+
+
+def test_an_npz_may_hold_an_image_for_each_axis(tmp_path):
+    np.savez(tmp_path / "a.npz", **dict(zip("xyz", UTM.T.reshape(3, 4, 25), strict=True)))
+    assert read_cloud(tmp_path / "a.npz").points.tolist() == UTM.tolist()
+
+
+@pytest.mark.parametrize(
+    ("data", "body"), [("ascii", b"1 2 3\n"), ("binary_little_endian", np.float32([1, 2, 3]).tobytes())]
+)
+def test_the_ply_element_with_coordinates_holds_the_points(write, refusal, data, body):
+    content = ply(body, 1, data).replace(b"vertex", b"testing")
+    assert read_cloud(write("a.ply", content)).points.tolist() == [[1, 2, 3]]
+    second = b"element other 0\nproperty float x\nproperty float y\nproperty float z\nend_header"
+    assert "but has: testing, other" in refusal(write("a.ply", content.replace(b"end_header", second)))
+    assert "but has: testing" in refusal(write("a.ply", content.replace(b"float z", b"float w")))
+
+
 def test_arrays_of_unclear_layout_are_refused(write, refusal):
-    assert "one row a point" in refusal(write("a.npy", npy(np.zeros((3, 1024)))))
-    assert "one row a point" in refusal(write("a.npy", npy(np.zeros((2, 5, 3)))))
+    assert "one row a point" in refusal(write("a.npy", npy(np.zeros((480, 640)))))
+    assert "one row a point" in refusal(write("a.npy", npy(np.zeros((32, 32, 32)))))
+    assert "one row a point" in refusal(write("a.npy", npy(np.zeros(30))))
+    assert "a picture" in refusal(write("a.npy", npy(np.ones((20, 30, 3), np.uint8))))
+    assert "differ in shape" in refusal(write("a.npz", npz(x=npy(UTM[:, 0]), y=npy(UTM[:, 1]), z=npy(UTM))))
     assert "but has: a, b" in refusal(write("a.npz", npz(a=npy(UTM), b=npy(UTM))))
 
 

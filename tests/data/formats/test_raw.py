@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import numpy as np
@@ -34,6 +35,20 @@ def test_rows_of_another_width_are_refused(write, refusal, width):
 def test_float64_and_kitti_rows_under_a_nuscenes_name_are_refused(write, refusal):
     assert "float32 coordinates" in refusal(write("a.bin", street(4).astype("<f8").tobytes()))
     assert "4 numbers a row" in refusal(write("a.pcd.bin", street(4).tobytes()))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"-----BEGIN CERTI",
+        b"1.5 2.5 3.5 4.5\n" * 4,
+        np.arange(1, 17, dtype="<i4").tobytes(),
+        pickle.dumps({"weight": [0.5]}, protocol=2).ljust(48, b"."),
+        b"\x7fELF\2\1\1".ljust(32, b"\0"),
+    ],
+)
+def test_small_files_of_other_programs_are_refused(write, refusal, content):
+    assert "float32 coordinates" in refusal(write("a.bin", content))
 
 
 def test_the_buffer_of_a_gltf_is_no_scan(write, refusal):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sparse_nonlocal.data.formats import read_cloud
+from sparse_nonlocal.data.formats import read_cloud, read_rows
 
 CLEAN = "x,y,z,intensity\n1.5,5400000.05,-3,7\n4,5400000.1,0.25,8\n"
 POINTS = [[1.5, 5400000.05, -3], [4, 5400000.1, 0.25]]
@@ -29,6 +29,9 @@ AS_SAVED = {
     "savetxt": CLEAN.replace("x,y,z,intensity", "# x y z intensity"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "index column": ",x,y,z,intensity\n0,1.5,5400000.05,-3,7\n1,4,5400000.1,0.25,8\n",
+    "ParaView": CLEAN.replace("x,y,z", '"Points_m_XYZ:0","Points_m_XYZ:1","Points_m_XYZ:2"'),
+    "ArcGIS": CLEAN.replace("x,y,z", "POINT_X,POINT_Y,POINT_Z"),
+    "units after names": CLEAN.replace("x,y,z", "easting_m,y_coord,Z_m"),
     "other order": "intensity,z,x,y\n7,-3,1.5,5400000.05\n8,.25,4e0,+5400000.1",
 }
 
@@ -83,9 +86,23 @@ def test_a_text_column_is_kept_but_cannot_be_asked_for_as_numbers(write, refusal
         ("1,234.5;2,345.5;3\n", "thousands marks"),
         ("lat,lon,alt\n1,2,3\n", "names no columns x, y and z"),
         (",0,1,2\n0,1,2,3\n", "starts with an empty cell"),
-        ("P1,1,2,3\n", "x must hold numbers, but starts with ['P1']"),
+        ("x,y,z,a\nP1,1,2,3\n", "x must hold numbers, but starts with ['P1']"),
+        ("P1,1,2,3\n", "point numbers"),
+        ("1,5000.1,600.3,101.5,GND\n7,5001.1,601.3,101.7,TREE\n", "point numbers"),
+        ("0 50 60 7\n1 52 61 7\n2 51 63 8\n", "point numbers"),
+        ("0,1,2\n10.5,11.5,12.5\n13.5,14.5,15.5\n", "line 1 ('0,1,2'): may number the columns"),
+        ("0,1,2,3\n10,11,12,0\n13,14,15,0\n", "may number the columns"),
+        ('"1","2","3"\n0.5,0.5,0.5\n4.5,4.5,4.5\n', "may number the columns"),
+        ("x\ty\tz\n1,234\t2,345\t12\n987\t2,346\t13\n", "line 2 ('1,234\\t2,345\\t12'): its commas may mark thousands"),
+        ("1,234 2,345 12\n1,235 2,346 13\n", "commas may mark thousands"),
+        ('"1,234","2,345",12\n', "commas may mark thousands"),
+        ("1,234;2,345;12\n987;2,346;13\n", "commas may mark thousands"),
+        ("1.234;2.345;12\n987;2.346;13\n", "points may mark thousands"),
+        ("OFF\n2 0 0\n1 2 3\n4 5 6\n", "another format"),
+        ("P2\n3\n1\n255\n0 9 9\n", "another format"),
+        ("# vtk DataFile Version 3.0\nPOINTS 2 float\n1 2 3 4 5 6\n", "another format"),
         ("1 2\n1 2 3\n", "line 1 ('1 2'): is not a row of three numbers"),
-        ("x,y,z\n#N/A,2,3\n1,2,3\n", "line 2"),
+        ("x,y,z\n#VALUE!,2,3\n1,2,3\n", "line 2"),
         ("x,y,z\n1,2,3\n#DIV/0!,2,3\n", "line 3"),
         ("1 2 3\n\n4 five 6\n7 8 9\n", "line 3 ('4 five 6')"),
         ("1 2 3 4\n5 6 7\n", "line 2 ('5 6 7'): needs 4 columns"),
@@ -119,3 +136,67 @@ def test_a_suffix_may_name_the_columns(write, name, fields):
 )
 def test_a_raster_is_not_taken_for_points(write, refusal, name, header):
     assert "raster grid" in refusal(write(name, f"{header}\n1 2 3\n4 5 6\n"))
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+@pytest.mark.parametrize("word", ["NA", '"NA"', "n/a", "#N/A", "NULL", "None"])
+def test_a_word_for_a_missing_value_is_nan_even_in_the_first_row(write, word, separator):
+    text = "x,y,z,a,tree\n?,?,?,?,?\n1,2,3,7,oak\n4,5,?,?,ash\n".replace("?", word).replace(",", separator)
+    cloud = read_cloud(write("a.txt", text))
+    np.testing.assert_array_equal(cloud.points, [[np.nan] * 3, [1, 2, 3], [4, 5, np.nan]])
+    np.testing.assert_array_equal(cloud.fields["a"], [np.nan, 7, np.nan])
+    assert cloud.fields["tree"].tolist()[1:] == ["oak", "ash"]
+
+
+def test_a_first_row_of_mostly_empty_cells_keeps_its_place(write):
+    cloud = read_cloud(write("a.csv", "x,y,z,label\n,,,5\n1,2,3,6\n"))
+    assert cloud.fields["label"].tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("text", "points"),
+    [
+        ("1,234\t2,345\t12\n987\t0,346\t13\n", [[1.234, 2.345, 12], [987, 0.346, 13]]),
+        ("1,234\t2,345\t12\n987\t2,3\t13\n", [[1.234, 2.345, 12], [987, 2.3, 13]]),
+        ("1,234;2,345;3,000\n", [[1.234, 2.345, 3]]),
+        ("1.234\t2.345\t3.000\n", [[1.234, 2.345, 3]]),
+        ("1.234,2.345,3\n4,5,6\n", [[1.234, 2.345, 3], [4, 5, 6]]),
+        ("0 1 2\n0 0 0\n3 3 3\n", [[0, 1, 2], [0, 0, 0], [3, 3, 3]]),
+        ("x y z\n0 1 2\n7.5 8.5 9.5\n", [[0, 1, 2], [7.5, 8.5, 9.5]]),
+        ("1 5 0.5 9\n2 5 0.6 9\n1 6 0.7 9\n", [[1, 5, 0.5], [2, 5, 0.6], [1, 6, 0.7]]),
+        ("1 0.5 2 9\n1 0.6 2 9\n1 0.7 2 9\n", [[1, 0.5, 2], [1, 0.6, 2], [1, 0.7, 2]]),
+    ],
+)
+def test_text_that_only_resembles_an_ambiguous_one_is_read(write, text, points):
+    assert read_cloud(write("a.txt", text)).points.tolist() == points
+
+
+def test_a_pts_without_a_count_names_its_columns_by_place(write):
+    seven, six = write("a.pts", "1 2 3 4 5 6 7\n"), write("b.pts", "1 2 3 4 5 6\n")
+    assert list(read_cloud(seven).fields) == [*read_cloud(six).fields, "column7"]
+    released = read_cloud(seven, fields=["Intensity", "blue"]).fields  # as a checkpoint of 0.1.0 asks for them
+    assert {name: values.item() for name, values in released.items()} == {"Intensity": 4, "blue": 7}
+    assert read_cloud(write("c.pts", "1\n1 2 3 4 5 6 7\n"), fields=["column5"]).fields["column5"].item() == 5
+
+
+def test_text_fields_name_the_columns_unless_a_header_does(write, refusal):
+    names = ["point", "Northing", "x", "z", "code"]
+    path = write("a.csv", "1,50.1,60.3,10.5,GND\n2,51.1,61.3,10.7,TREE\n")
+    cloud = read_cloud(path, text_fields=names)
+    assert cloud.points.tolist() == [[60.3, 50.1, 10.5], [61.3, 51.1, 10.7]]
+    assert cloud.fields["code"].tolist() == ["GND", "TREE"]
+    assert "has 5 columns, but data.text_fields names 4" in refusal(path, text_fields=names[:4])
+    assert read_cloud(write("b.csv", CLEAN), text_fields=names).points.tolist() == POINTS
+
+
+def test_only_the_label_may_be_missing_from_the_named_columns(write, refusal):
+    path, names = write("a.txt", "1 2 3 4\n"), ["x", "y", "z", "Class", "intensity"]
+    assert read_rows(path, None, text_fields=names, label_field="class").fields == {"intensity": 4}
+    assert "has 4 columns" in refusal(path, text_fields=names)
+
+
+def test_a_custom_suffix_is_read_once_it_is_listed(write, refusal):
+    path = write("a.DAT", CLEAN)
+    assert "data.suffixes=[.dat]" in refusal(path)
+    assert read_cloud(path, suffixes=["dat"]).points.tolist() == POINTS
+    assert "unknown format" in refusal(write("a.labels", CLEAN), suffixes=[".labels"])

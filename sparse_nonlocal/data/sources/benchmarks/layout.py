@@ -9,7 +9,7 @@ import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats import read_cloud, read_labels, read_rows
+from sparse_nonlocal.data.formats import read_labels, read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import choose_fields
 from sparse_nonlocal.data.sources.label_files import LabelFiles
@@ -45,11 +45,11 @@ class Layout:
         return (labels,) if labels else ()
 
     def read(self, path: Path, fields: Sequence[str], optional: Sequence[str]) -> Cloud:
-        return read_rows(path, fields, optional, bin_fields=self.settings.bin_fields)
+        return read_rows(path, fields, optional, **self.settings.read_options)
 
     def read_whole(self, path: Path) -> Cloud:
         """With all its fields, to write a labelled copy of."""
-        return read_cloud(path, mesh_points=None, bin_fields=self.settings.bin_fields)
+        return read_rows(path, None, **self.settings.read_options)
 
     def read_labelled(
         self, path: Path, companions: Sequence[Path], optional: Sequence[str]

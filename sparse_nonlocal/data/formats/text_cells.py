@@ -1,0 +1,51 @@
+"""Numbers as spreadsheets and statistics programs spell them, in the spelling that NumPy reads."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from sparse_nonlocal.data.formats.lines import NumberedLine, line_error
+
+NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\deE])")  # as 1,234 and 1.234 may be
+
+
+def plain_rows(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
+    """Spell decimal commas as points, and missing values as NaN."""
+    for number, line in _with_decimal_points(lines, separator):
+        if separator or "n" in line.lower():  # Between spaces only a word can be missing, and each has an n.
+            cells = ["nan" if cell.strip(' \t"').lower() in MISSING else cell for cell in line.split(separator)]
+            line = (separator or " ").join(cells)
+        yield number, line
+
+
+def _with_decimal_points(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
+    """Refuse marks that may group thousands, if no number in the file shows that they are decimal."""
+    decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
+    decimal_point = re.compile(r"\.\d")
+    has_points = has_commas = is_decimal = False
+    doubtful, marks_in_a_row = None, set[int]()
+    for number, line in lines:
+        plain, commas = decimal_comma.subn(".", line.rstrip("\n"))
+        has_points, has_commas = has_points or bool(decimal_point.search(line)), has_commas or commas > 0
+        if has_points and has_commas:
+            cause = "the numbers mix points and commas; use one decimal mark and no thousands mark"
+            raise line_error((number, line), cause)
+        if not is_decimal:
+            marks = len(decimal_point.findall(plain))
+            is_decimal = marks > len(_GROUPED.findall(plain.replace(",", " ")))
+            doubtful = doubtful or ((number, line) if marks else None)
+            marks_in_a_row.add(marks)
+        yield number, plain
+
+    # Three fixed decimals give every row as many marks. Numbers below 1,000 have no thousands mark.
+    is_fixed = len(marks_in_a_row) == 1
+    # Where a comma is the decimal mark, spreadsheets separate with semicolons or tabs, and group with points.
+    is_usual = (is_fixed and separator == ";") if has_commas else (is_fixed or separator not in (";", "\t"))
+    if doubtful and not is_decimal and not is_usual:
+        mark = "commas" if has_commas else "points"
+        raise line_error(
+            doubtful,
+            f"its {mark} may mark thousands or decimals, and no number in the file shows which; "
+            "save it without thousands marks, or with a fourth decimal",
+        )
