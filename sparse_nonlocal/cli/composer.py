@@ -5,12 +5,14 @@ since they may name keys that only a checkpoint brings.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra  # what `hydra.main` drives, which itself takes only `sys.argv`
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
@@ -22,6 +24,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from sparse_nonlocal.cli.arguments import Arguments, unescaped
 from sparse_nonlocal.cli.config_file import as_stored_run, read_config_file, split_choices
+from sparse_nonlocal.cli.expansion import TOO_DEEP, FileConfigSource, check_interpolations
 from sparse_nonlocal.config.presets import DEFAULTS, GROUPS
 from sparse_nonlocal.config.request import Change, Request, as_literal
 from sparse_nonlocal.config.section import Values
@@ -68,7 +71,10 @@ class Composer:
     def compose(self, name: str | None = None, overrides: list[str] | None = None) -> DictConfig:
         """Whatever is swept keeps its default."""
         overrides = self.overrides if overrides is None else overrides
-        return self.hydra.compose_config(name or self.config_name, overrides, RunMode.MULTIRUN)
+        try:
+            return self.hydra.compose_config(name or self.config_name, overrides, RunMode.MULTIRUN)
+        except RecursionError as error:
+            raise UserError("A config includes itself, through its `defaults` or those of another.") from error
 
     def request(self, composed: DictConfig, words: list[str] | None = None) -> Request:
         """`composed` is the config that `words` give: by default, that of the job that Hydra is running."""
@@ -82,6 +88,7 @@ class Composer:
             named = self.compose("no_defaults", [str(o.input_line) for o in options if o.key_or_group not in choices])
         choices = {group: option for group, option in choices.items() if group not in self._assumed}
         typed = [*self._typed, *(_change(override) for override in overrides if self.is_plain(override))]
+        _check_expansion(composed, typed)
         is_baseline = "attention" in choices and OmegaConf.select(composed, "attention.name") == "none"
         given = self._given(_values(named), typed, is_baseline)
         return Request(_values(composed), _values(named), choices, [*self._whole, *typed], given, self._notes)
@@ -106,7 +113,19 @@ class Composer:
 
     @staticmethod
     def _parsed(overrides: list[str]) -> list[Override]:
-        return OverridesParser.create().parse_overrides(overrides)
+        try:
+            return OverridesParser.create().parse_overrides(overrides)
+        except RecursionError as error:
+            raise UserError(f"A setting {TOO_DEEP}.") from error
+
+
+def _check_expansion(composed: DictConfig, typed: list[Change]) -> None:
+    config = OmegaConf.create(_values(composed))
+    for change in typed:
+        check_interpolations({"": change.value})  # its depth, before OmegaConf copies it
+        with suppress(UserError):  # it may be meant for a key that a checkpoint brings
+            change.apply_to(config)
+    check_interpolations(_values(config))
 
 
 def _assumed_options(content: Values, typed: list[Change], overrides: list[Override]) -> dict[str, str]:
@@ -124,6 +143,7 @@ def _hydra_on(folders: list[Path], command: str) -> Hydra:
         if not folder.is_dir():
             raise UserError(f"There is no folder {folder} to take configs from.")
         search_path.prepend(str(folder), f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+    SourcesRegistry.instance().types["file"] = FileConfigSource
     return Hydra(f"snl-{command}", ConfigLoaderImpl(search_path))
 
 

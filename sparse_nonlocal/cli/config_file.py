@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from sparse_nonlocal.cli.arguments import Arguments
+from sparse_nonlocal.cli.expansion import load_yaml
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.presets import OWN, option_behind, shipped_options
@@ -34,11 +33,7 @@ def read_config_file(name: str, folders: Sequence[Path]) -> Values:
         raise UserError(
             f"config={name} is no file, and none of the shipped {', '.join(shipped_options('experiment'))}."
         )
-    try:
-        with path.open("rb") as file:
-            content = OmegaConf.to_container(OmegaConf.load(file))
-    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
-        raise UserError(f"{path} is not valid YAML. {error}") from error
+    content = OmegaConf.to_container(load_yaml(path))
     if not content:
         raise UserError(f"{path} holds no settings.")
     if not isinstance(content, dict):
