@@ -29,7 +29,9 @@ up_axis: z # the axis that points up in the files: x, y, z, -x, -y or -z
 augment: # applied in turn to each training sample
   - { _target_: sparse_nonlocal.data.transforms.Rotate }
   - { _target_: sparse_nonlocal.data.transforms.Mirror }
-mix: 0.0 # the chance that a crop is overlaid with one of another scene
+crops_per_scene: null # in each epoch; by default as many as cover the scene
+mix: 0.0 # the chance that a crop is mixed with another
+mix_mode: merge # two crops of a batch become one, as in Mix3D; overlay adds one of any scene, and cuts the pair to one crop's size
 max_voxels: 40000 # in a training batch; a tile in prediction holds 4 to 16 times as many points
 tile_overlap: 32 # voxels of context around each tile
 suffixes: [] # read only files with these, such as [.laz]; an unknown one is read as text; by default all known ones

@@ -4,16 +4,21 @@ model:
   network: minkunet
   depths: [2, 2, 2, 2]
   decoder_widths: [256, 256, 256, 256]
+  norm_momentum: 0.02
 data:
   name: s3dis
   voxel_size: 0.05
   features: [height, red, green, blue]
+  crops_per_scene: 1
   max_voxels: 1200000
 optim:
   name: sgd
   lr: 0.1
   warmup: 0.0
+  curve: poly
+  dampening: 0.1
   weight_decay: 1.0e-4
+  decay_all: true
 train:
   epochs: 1800 # about their 60,000 steps
   batch_size: 6

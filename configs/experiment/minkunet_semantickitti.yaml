@@ -7,12 +7,14 @@ data:
   name: semantickitti
   voxel_size: 0.05
   features: [height, intensity]
-  max_voxels: 1280000 # 80,000 a scan
+  crops_per_scene: 1
+  max_voxels: 2080000 # enough for whole scans
 optim:
   name: sgd
   lr: 0.24
   warmup: 0.007 # their 125 steps
   weight_decay: 1.0e-4
+  decay_all: true
 train:
   epochs: 15
   batch_size: 16

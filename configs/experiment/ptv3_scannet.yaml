@@ -1,5 +1,8 @@
 # After the config of Wu et al. (2024). Not run at full size; docs/models.md lists what differs.
-model: ptv3
+model:
+  name: ptv3
+  norm_momentum: 0.01
+  norm_eps: 1.0e-3
 data:
   name: scannet
   voxel_size: 0.02
@@ -12,7 +15,9 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Jitter, sigma: 0.005 }
     - { _target_: sparse_nonlocal.data.transforms.Elastic, spacing: 0.8, distance: 0.05 }
     - { _target_: sparse_nonlocal.data.transforms.Colour }
+  crops_per_scene: 1
   mix: 0.8
+  mix_mode: merge
   max_voxels: 1228800 # 102,400 a crop
 loss: [cross_entropy, lovasz]
 optim:
@@ -20,7 +25,9 @@ optim:
   lr: 6.0e-3
   rates: { "**.blocks": 6.0e-4 }
   warmup: 0.05
+  curve: one_cycle
   weight_decay: 0.05
+  decay_all: true
 train:
   epochs: 800
   batch_size: 12

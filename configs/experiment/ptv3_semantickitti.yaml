@@ -1,5 +1,8 @@
 # After the nuScenes config of Wu et al. (2024). Not run at full size; docs/models.md lists what differs.
-model: ptv3
+model:
+  name: ptv3
+  norm_momentum: 0.01
+  norm_eps: 1.0e-3
 data:
   name: semantickitti
   voxel_size: 0.05
@@ -9,7 +12,9 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.9, high: 1.1 }
     - { _target_: sparse_nonlocal.data.transforms.Mirror }
     - { _target_: sparse_nonlocal.data.transforms.Jitter, sigma: 0.005 }
+  crops_per_scene: 1
   mix: 0.8
+  mix_mode: merge
   max_voxels: 1560000 # enough for whole scans
 loss: [cross_entropy, lovasz]
 optim:
@@ -17,7 +22,9 @@ optim:
   lr: 2.0e-3
   rates: { "**.blocks": 2.0e-4 }
   warmup: 0.04
+  curve: one_cycle
   weight_decay: 0.005
+  decay_all: true
 train:
   epochs: 50
   batch_size: 12

@@ -13,6 +13,7 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Gain, field: sensor_z, factor: 1.1, shift: 0.2 }
     - { _target_: sparse_nonlocal.data.transforms.DropPoints, fraction: 0.5 }
   mix: 0.3
+  mix_mode: overlay
   max_voxels: 24000
 model:
   name: unet

@@ -12,4 +12,6 @@ depths: [2, 3, 4, 6] # residual blocks in each encoder stage
 decoder_widths: [256, 128, 96, 96] # of each decoder stage, which first doubles the resolution
 decoder_depths: [2, 2, 2, 2] # residual blocks in each decoder stage
 skip_first_channel: false # leave out the input's channel of ones, for weights that were trained without it
+norm_momentum: 0.1 # the share of a batch in each BatchNorm's running statistics
+norm_eps: 1.0e-5 # each BatchNorm adds this to the variance
 attention_stages: [3, 4] # a block follows each of these encoder stages, counted from 1

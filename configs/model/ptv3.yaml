@@ -16,4 +16,6 @@ channels_per_head: 16 # of the patch attention; it must divide every width
 patch_size: 1024 # voxels that attend to each other
 mlp_ratio: 4 # a block's hidden layer is this many times as wide
 drop_path: 0.3 # the chance that a voxel skips the attention or the hidden layer, in the deepest blocks
+norm_momentum: 0.1 # the share of a batch in each BatchNorm's running statistics
+norm_eps: 1.0e-5 # each BatchNorm adds this to the variance
 attention_stages: [3, 4] # a further block follows each of these encoder stages, counted from 1

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
 from torch.serialization import get_unsafe_globals_in_checkpoint
@@ -22,6 +23,8 @@ from sparse_nonlocal.data.traits import Extremes
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.storage import is_intact, save_tensors
 from sparse_nonlocal.tasks.dataset import Classes
+from sparse_nonlocal.tasks.scenes import counts_absent_classes
+from sparse_nonlocal.tasks.tally import mious_over_all_classes
 from sparse_nonlocal.tasks.task import Preparation
 
 FORMAT = "sparse_nonlocal"
@@ -116,7 +119,16 @@ def _migrated(checkpoint: Checkpoint, version: object) -> Checkpoint:
     if isinstance(data, SceneSettings) and asprs.applies(data) and reserved and not data.classes:  # it learned any code
         changes["classes"] = Classes(checkpoint.classes, checkpoint.codes).by_name
     config = checkpoint.config.model_copy(update={"data": data.model_copy(update=changes)})
-    return checkpoint.model_copy(update={"config": config})
+    return checkpoint.model_copy(update={"config": config, "validation": _rescored(checkpoint)})
+
+
+def _rescored(checkpoint: Checkpoint) -> dict[str, Any] | None:
+    """Release 0.1.0 left absent classes out of SemanticKITTI's mIoU, which a resumed run would then never beat."""
+    data, scores = checkpoint.config.data, checkpoint.validation
+    if not (scores and isinstance(data, SceneSettings) and counts_absent_classes(data, checkpoint.classes)):
+        return scores
+    ious, counts = np.array([(row["iou"] or 0, row["count"]) for row in scores["per_class"].values()]).T
+    return scores | mious_over_all_classes(ious, counts)
 
 
 def _way_out(damaged: Path) -> str:

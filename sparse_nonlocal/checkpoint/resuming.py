@@ -13,7 +13,10 @@ def require_resumable(config: TrainConfig, resumed: Checkpoint) -> None:
     resumable = keys_with(Role.RESUMABLE, TrainConfig)
     if changed := [key for key in now | before if now.get(key) != before.get(key) and key not in resumable]:
         listing = "".join(f"\n  {key}: was {before.get(key)}, is now {now.get(key)}" for key in changed)
-        raise UserError(f"These settings cannot change on resume. To start a new run, use init_from=FILE.{listing}")
+        raise UserError(
+            "These settings cannot change on resume. To go on with the run's own, leave them out, with any config= "
+            f"that names them. To start a new run, use init_from=FILE.{listing}"
+        )
     if not resumed.training:
         raise UserError("The checkpoint has no optimizer state to resume from. Start a new run with init_from=FILE.")
 

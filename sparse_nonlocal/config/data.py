@@ -147,7 +147,9 @@ class SceneSettings(DataSettings):
     voxel_unit: Annotated[Unit, OF_THE_FILES] = "auto"
     max_voxels: Annotated[int, Field(ge=100), Role.READING]
     tile_overlap: NonNegativeInt
+    crops_per_scene: PositiveInt | None = None
     mix: Annotated[float, Field(ge=0, le=1)] = 0
+    mix_mode: Literal["merge", "overlay"] = "overlay"
 
     @model_validator(mode="after")
     def _check(self) -> "SceneSettings":

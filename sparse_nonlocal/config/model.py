@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
+from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, model_validator
 
 from sparse_nonlocal.config.section import Fraction, Patterns, Section, Target, Values, WithTarget, names_a_class
 
@@ -50,6 +50,8 @@ class _WithDecoder(_Stages):
     stem_kernel: KernelSize
     decoder_widths: list[Width]
     decoder_depths: list[Depth]
+    norm_momentum: Annotated[float, Field(gt=0, le=1)] = 0.1
+    norm_eps: PositiveFloat = 1e-5
 
 
 class MinkUNetSettings(_WithDecoder):

@@ -47,11 +47,14 @@ class _Rates(Section):
     frozen: Patterns = Field(default_factory=list)
     schedule: Annotated[Target | None, Role.WHOLE] = None
     schedule_every: Literal["step", "epoch"] = "step"
+    curve: Literal["cosine", "poly", "one_cycle"] = "cosine"
+    decay_all: bool = False
 
 
 class OptimSettings(_Rates):
     name: Literal["adamw", "muon", "sgd"]
     momentum: Fraction
+    dampening: Fraction = 0
 
 
 class OwnOptim(_Rates, WithTarget):

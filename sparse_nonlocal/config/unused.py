@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.section import as_list, label_of
+from sparse_nonlocal.config.training import OptimSettings
 
 PLACEMENT_KEYS = {"attention.after", "model.attention_stages", "train.attention_point"}
 
@@ -16,10 +17,15 @@ def unused_settings(config: TrainConfig) -> dict[str, str]:
     values = config.flattened()
     return {
         key: f"{key}={values[key]} has no effect {reason}"
-        for rules in (_of_the_loss, _of_the_schedule, _of_attention, _of_the_run)
+        for rules in (_of_the_data, _of_the_loss, _of_the_optimizer, _of_the_schedule, _of_attention, _of_the_run)
         for key, reason in rules(config)
         if values.get(key)
     }
+
+
+def _of_the_data(config: TrainConfig) -> Iterator[tuple[str, str]]:
+    if config.batch_size == 1 and getattr(config.data, "mix_mode", None) == "merge":
+        yield "data.mix", "with train.batch_size=1, which leaves no two crops to merge. Set data.mix_mode=overlay."
 
 
 def _of_the_loss(config: TrainConfig) -> Iterator[tuple[str, str]]:
@@ -31,10 +37,18 @@ def _of_the_loss(config: TrainConfig) -> Iterator[tuple[str, str]]:
         yield "train.class_weights", f"{cause}. Set it to null, or add cross_entropy or focal to the list of losses."
 
 
+def _of_the_optimizer(config: TrainConfig) -> Iterator[tuple[str, str]]:
+    optim = config.optim
+    if isinstance(optim, OptimSettings) and not (optim.name == "sgd" and optim.momentum):
+        yield "optim.dampening", "without optim=sgd and its momentum. Set it to 0."
+
+
 def _of_the_schedule(config: TrainConfig) -> Iterator[tuple[str, str]]:
     schedule = config.optim.schedule
     if schedule:
         yield "optim.warmup", "with optim.schedule, which replaces the warm-up. Set it to 0."
+    if schedule and config.optim.curve != "cosine":
+        yield "optim.curve", "with optim.schedule, which replaces the curve. Set it to cosine."
     if schedule and "max_lr" in schedule:
         for key in ("optim.lr", "optim.rates"):
             yield key, "with optim.schedule.max_lr. Leave max_lr out: it is then taken from optim.lr and optim.rates."

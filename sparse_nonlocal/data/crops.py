@@ -41,11 +41,17 @@ def rows_around(scene: Scene, centre: np.ndarray, reach: float, voxel_size: floa
 
 
 def mixed(first: Cloud, second: Cloud) -> Cloud:
-    """Two crops in one place (Nekrasov et al., Mix3D, 2021), with their floors level. Nearest rows first."""
+    """Two crops in one place (Nekrasov et al., Mix3D, 2021), with their floors level. The rows keep their order."""
     step = np.percentile(first.points[:, 2], 5) - np.percentile(second.points[:, 2], 5)
     points = np.vstack([first.points, second.points + np.array([0, 0, step])])
-    fields = {name: np.concatenate([values, second.fields[name]]) for name, values in first.fields.items()}
-    return Cloud(points, fields).select(_distances(points).argsort(kind="stable"))
+    names = [name for name in first.fields if name in second.fields]
+    fields = {name: np.concatenate([first.fields[name], second.fields[name]]) for name in names}
+    return Cloud(points, fields)
+
+
+def nearest_first(crop: Cloud) -> Cloud:
+    """So that a budget cuts off its rim."""
+    return crop.select(_distances(crop.points).argsort(kind="stable"))
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

@@ -54,6 +54,13 @@ def conv_unit(
     return Unit(engine, convolution, out_channels, relu)
 
 
+def set_batch_norms(model: nn.Module, momentum: float, eps: float) -> None:
+    """Both engines' MinkowskiBatchNorm wraps one of torch's."""
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm1d):
+            module.momentum, module.eps = momentum, eps
+
+
 class Residual(nn.Module):
     """`relu(branch(x) + shortcut(x))` (He et al., 2016), on the coordinates of `x`.
 

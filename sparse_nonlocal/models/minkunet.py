@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse_nonlocal.batch import with_features
-from sparse_nonlocal.models.blocks import SparseTensor, Unit, convolve_and_normalize
+from sparse_nonlocal.models.blocks import SparseTensor, Unit, convolve_and_normalize, set_batch_norms
 from sparse_nonlocal.models.stages import (
     AttentionFactory,
     StageAttention,
@@ -45,6 +45,7 @@ class MinkUNet(nn.Module):
     Each stage of the encoder first halves the resolution, and each of the decoder first doubles it.
     `attention(channels)` makes the block that follows each of the encoder's `attention_stages`.
     `skip_first_channel` leaves out the first of several input channels, for weights trained without our ones.
+    `norm_momentum` and `norm_eps` are those of each BatchNorm outside the attention blocks.
     """
 
     _takes_padding = True
@@ -62,6 +63,8 @@ class MinkUNet(nn.Module):
         decoder_widths: Sequence[int] = (256, 128, 96, 96),
         decoder_depths: Sequence[int] = (2, 2, 2, 2),
         skip_first_channel: bool = False,
+        norm_momentum: float = 0.1,
+        norm_eps: float = 1e-5,
         attention: AttentionFactory | None = None,
         attention_stages: Sequence[int] = (3, 4),
     ) -> None:
@@ -87,6 +90,7 @@ class MinkUNet(nn.Module):
             self._add_stage(stage, doubling, engine.MinkowskiBatchNorm(width), blocks)
             channels = width
         self.final = _convolution(engine, channels, num_classes, 1, bias=True)
+        set_batch_norms(self, norm_momentum, norm_eps)
         self.attention = StageAttention(attention, attention_stages, widths)
 
     def forward(self, x: SparseTensor) -> Tensor:

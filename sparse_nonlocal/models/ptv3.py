@@ -13,7 +13,7 @@ from sparse_nonlocal.batch import with_features
 from sparse_nonlocal.batch.buckets import softmax_attention
 from sparse_nonlocal.batch.pairing import one_of
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.models.blocks import SparseTensor, conv_unit
+from sparse_nonlocal.models.blocks import SparseTensor, conv_unit, set_batch_norms
 from sparse_nonlocal.models.stages import (
     AttentionFactory,
     StageAttention,
@@ -142,11 +142,12 @@ class Stage(nn.Module):
 
 
 class PTv3(nn.Module):
-    """Maps a sparse tensor to logits `[rows, classes]` in the order of its rows. The defaults are the paper's.
+    """Maps a sparse tensor to logits `[rows, classes]` in the order of its rows. The default sizes are the paper's.
 
     The stem has `stem_depth` blocks at full resolution. Each further stage of the encoder first halves the resolution,
     and each of the decoder first doubles it. Stochastic depth rises to `drop_path` along the encoder, and falls from it
     along the decoder. `attention(channels)` makes a further block to follow each of the encoder's `attention_stages`.
+    `norm_momentum` and `norm_eps` are those of each BatchNorm outside such blocks; the authors use 0.01 and 0.001.
     """
 
     def __init__(
@@ -166,6 +167,8 @@ class PTv3(nn.Module):
         patch_size: int = 1024,
         mlp_ratio: int = 4,
         drop_path: float = 0.3,
+        norm_momentum: float = 0.1,
+        norm_eps: float = 1e-5,
         attention: AttentionFactory | None = None,
         attention_stages: Sequence[int] = (3, 4),
     ) -> None:
@@ -202,6 +205,7 @@ class PTv3(nn.Module):
             self.decoder.append(stage(GridUnpooling(engine, channels, skip_widths.pop(), width), width, depth))
             channels = width
         self.head = nn.Linear(channels, num_classes)
+        set_batch_norms(self, norm_momentum, norm_eps)
         self.attention = StageAttention(attention, attention_stages, widths)
 
     def forward(self, x: SparseTensor) -> Tensor:

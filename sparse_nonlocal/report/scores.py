@@ -47,8 +47,16 @@ def percent(fraction: float | None) -> str:
 def summary(metrics: Metrics) -> str:
     return (
         f"accuracy {percent(metrics['accuracy'])}, mean class accuracy {percent(metrics['mean_class_accuracy'])}, "
-        f"mIoU {percent(metrics['miou'])}, count {metrics['count']:,}"
+        f"mIoU {percent(metrics['miou'])}{_over_which_classes(metrics)}, count {metrics['count']:,}"
     ) + "".join(f", {kind} mIoU {percent(metrics[key])}" for kind in _OVER if (key := f"{kind}_miou") in metrics)
+
+
+def _over_which_classes(metrics: Metrics) -> str:
+    if "miou_present" not in metrics:
+        return ""
+    rows = metrics["per_class"].values()
+    present = sum(row["count"] > 0 for row in rows)
+    return f" over all {len(rows)} classes and {percent(metrics['miou_present'])} over the {present} present"
 
 
 def class_table(metrics: Metrics) -> str:

@@ -19,7 +19,9 @@ from sparse_nonlocal.data.voxelizer import Statistics, Voxelizer, collate
 from sparse_nonlocal.integers import ceil_div
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.dataset import IGNORED
-from sparse_nonlocal.tasks.task import Sample, Sampling, Task
+from sparse_nonlocal.tasks.task import Drawn, Sample, Sampling, Task
+
+Group = list[int]  # the places in an epoch of the one or two samples that the network gets as one
 
 
 class Batch(NamedTuple):
@@ -84,32 +86,46 @@ class TrainingBatches(torch.utils.data.Dataset):
     def __getitem__(self, step: int) -> list[Batch | Draft]:
         epoch, position = divmod(step, self.steps_per_epoch)
         indices = _shuffled_steps(self.seed, epoch, len(self.sources), self.steps_per_epoch)[position]
-        count = min(self.accumulate, ceil_div(len(indices), self.world.size))
-        shares = np.array_split(indices[self.world.rank :: self.world.size], count)
-        return [self._batch(epoch, share) if len(share) else self._filler(epoch, indices[:1]) for share in shares]
+        groups = self._groups(step, indices.tolist())  # before they are shared out, so any number of ranks mixes alike
+        count = min(self.accumulate, ceil_div(len(groups), self.world.size))
+        shares = _split_evenly(groups[self.world.rank :: self.world.size], count)
+        return [self._batch(epoch, share) if share else self._filler(epoch, groups[:1]) for share in shares]
 
     def sample(self, epoch: int, index: int) -> Sample:
-        return self.task.sample(*self._source(epoch, index, self.sampling.augment))
+        return self._sample(epoch, [index])
 
-    def _source(self, epoch: int, index: int, augment: Sequence[Transform]) -> tuple[Any, Sampling, Any]:
+    def _groups(self, step: int, indices: list[int]) -> list[Group]:
+        """The merged pairs come first, so that dealing the groups out gives each rank about as many samples."""
+        chances = np.random.default_rng([self.seed, 3, step]).random(len(indices) // 2)
+        paired = 2 * np.count_nonzero(chances < self.task.merge_chance)
+        return [indices[i : i + 2] for i in range(0, paired, 2)] + [[index] for index in indices[paired:]]
+
+    def _sample(self, epoch: int, group: Group) -> Sample:
+        return self.task.voxelized(self._drawn(epoch, group, self.sampling.augment), self.sampling)
+
+    def _drawn(self, epoch: int, group: Group, augment: Sequence[Transform]) -> Drawn:
         sampling = self.sampling._replace(augment=augment, others=self.examples)
-        return self.examples[self.sources[index]], sampling, np.random.default_rng([self.seed, 1, epoch, index])
+        first, *rest = (
+            self.task.draw(self.examples[self.sources[i]], sampling, np.random.default_rng([self.seed, 1, epoch, i]))
+            for i in group
+        )
+        return self.task.merged(first, rest[0], sampling) if rest else first
 
-    def _batch(self, epoch: int, indices: np.ndarray) -> Batch | Draft:
+    def _batch(self, epoch: int, groups: list[Group]) -> Batch | Draft:
         if self.as_drafts:
-            return self._draft(epoch, indices)
-        samples = [self.sample(epoch, index) for index in indices.tolist()]
+            return self._draft(epoch, groups)
+        samples = [self._sample(epoch, group) for group in groups]
         starts = np.cumsum([0, *(sample.outputs for sample in samples[:-1])])
         rows = np.concatenate([sample.rows + start for sample, start in zip(samples, starts, strict=True)])
         labels = np.concatenate([sample.labels for sample in samples])
         return Batch(*collate([sample.voxels for sample in samples]), torch.from_numpy(rows), torch.from_numpy(labels))
 
-    def _draft(self, epoch: int, indices: np.ndarray) -> Draft:
+    def _draft(self, epoch: int, groups: list[Group]) -> Draft:
         augment, at_once = self.sampling.augment, self.task.reads_moved_points(self.sampling)
-        moves: list[list[Move]] = [[] for _ in indices]
+        moves: list[list[Move]] = [[] for _ in groups]
         drawn = [
-            self.task.draw(*self._source(epoch, index, augment if at_once else deferred(augment, its_moves)))
-            for index, its_moves in zip(indices.tolist(), moves, strict=True)
+            self._drawn(epoch, group, augment if at_once else deferred(augment, its_moves))
+            for group, its_moves in zip(groups, moves, strict=True)
         ]
         clouds, labels, budgets = zip(*drawn, strict=True)
         names = set.intersection(*(set(cloud.fields) for cloud in clouds))
@@ -124,9 +140,9 @@ class TrainingBatches(torch.utils.data.Dataset):
             voxelizer=self.sampling.voxelizer,
         )
 
-    def _filler(self, epoch: int, indices: np.ndarray) -> Batch | Draft:
+    def _filler(self, epoch: int, groups: list[Group]) -> Batch | Draft:
         """Every rank must take part in every pass, if only with a sample that does not count."""
-        batch = self._batch(epoch, indices)
+        batch = self._batch(epoch, groups)
         return batch._replace(labels=torch.full_like(batch.labels, IGNORED))
 
 
@@ -134,6 +150,12 @@ def sampling_of(config: TrainConfig, statistics: Statistics) -> Sampling:
     statistics = statistics | {name: [0.0, 1.0] for name in config.data.standardize}  # each file has seen to that
     voxelizer = Voxelizer(config.data.voxel_size, config.data.features, statistics)
     return Sampling(voxelizer, [instantiate(target) for target in config.data.augment], config.batch_size)
+
+
+def _split_evenly(groups: list[Group], count: int) -> list[list[Group]]:
+    if any(len(group) > 1 for group in groups):  # dealt out, or the first part would get all the pairs
+        return [groups[part::count] for part in range(count)]
+    return [part.tolist() for part in np.array_split(np.array(groups), count)]
 
 
 def _joined(arrays: Sequence[np.ndarray], dtype: type = np.float64) -> Tensor:

@@ -17,7 +17,7 @@ from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
 from sparse_nonlocal.data.cleaning import UNSTATED, units_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
-from sparse_nonlocal.data.crops import CODE_FIELD, mixed, random_crop, with_new_heights
+from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_crop, with_new_heights, within_budget
 from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
@@ -31,6 +31,7 @@ from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.data.transforms import augmented, changes_terrain
+from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.integers import ceil_div
 from sparse_nonlocal.progress import tracked
@@ -46,6 +47,7 @@ from sparse_nonlocal.tasks.tiling import network_tiles, tile_probabilities
 log = logging.getLogger(__name__)
 FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
 GROUND_CROPS = 4  # a crop whose ground is estimated anew starts this many times as large, for the sake of its rim
+SEMANTICKITTI_CLASSES = 19
 
 
 @dataclass(slots=True)
@@ -178,17 +180,26 @@ class Scenes(Task[SceneSettings, LabelledScene]):
             )
 
     def samples_in(self, example: LabelledScene, sampling: Sampling) -> int:
-        """As many crops as would cover the scene."""
-        return ceil_div(example.voxels, self._crop_voxels(sampling))
+        """By default, as many crops as would cover the scene."""
+        return self.settings.crops_per_scene or ceil_div(example.voxels, self._crop_voxels(sampling))
 
     def draw(self, example: LabelledScene, sampling: Sampling, random: np.random.Generator) -> Drawn:
         budget, crop = self._crop_voxels(sampling), self._crop(example, sampling, random)
         is_whole = example.voxels <= budget  # and stays so, though turning it may fill a few more voxels
-        if self.settings.mix and random.random() < self.settings.mix:
+        if self.settings.mix_mode == "overlay" and self.settings.mix and random.random() < self.settings.mix:
             other = sampling.others[int(random.integers(len(sampling.others)))]
-            crop, is_whole = mixed(crop, self._crop(other, sampling, random)), example.voxels + other.voxels <= budget
+            crop = nearest_first(mixed(crop, self._crop(other, sampling, random)))
+            is_whole = example.voxels + other.voxels <= budget
         labels = example.classes.labels(crop.fields[CODE_FIELD])
         return Drawn(crop, labels) if is_whole else Drawn(crop, labels, budget)
+
+    @property
+    def merge_chance(self) -> float:
+        return self.settings.mix if self.settings.mix_mode == "merge" else 0
+
+    def merged(self, first: Drawn, second: Drawn, sampling: Sampling) -> Drawn:
+        first, second = (_cut_to_its_budget(drawn, sampling.voxelizer) for drawn in (first, second))
+        return Drawn(mixed(first.cloud, second.cloud), np.concatenate([first.labels, second.labels]))
 
     def reads_moved_points(self, sampling: Sampling) -> bool:
         return bool(self.settings.mix) or self._finds_new_ground(sampling)
@@ -208,7 +219,8 @@ class Scenes(Task[SceneSettings, LabelledScene]):
 
     def tally(self, classes: Classes, loss: Loss | None = None) -> Tally:
         parts = {name: classes.labels(np.array(codes)) for name, codes in self.layout.parts.items()}
-        return Tally(len(classes.names), loss, [labels[labels >= 0] for labels in parts.values()])
+        part_labels = [labels[labels >= 0] for labels in parts.values()]
+        return Tally(len(classes.names), loss, part_labels, counts_absent_classes(self.settings, classes.names))
 
     def answers(
         self, examples: list[LabelledScene], inference: Inference, batch_size: int, tally: Tally
@@ -301,6 +313,19 @@ class Scenes(Task[SceneSettings, LabelledScene]):
 
     def output(self, config: PredictConfig, classes: Classes) -> LabelledCopies:
         return LabelledCopies(config, classes, self.layout)
+
+
+def counts_absent_classes(settings: SceneSettings, classes: Sequence[str]) -> bool:
+    """SemanticKITTI's scorer always divides by its 19 classes. Merged classes are no longer that benchmark."""
+    return settings.layout == "semantickitti" and len(classes) == SEMANTICKITTI_CLASSES
+
+
+def _cut_to_its_budget(drawn: Drawn, voxelizer: Voxelizer) -> Drawn:
+    cloud, labels, budget = drawn
+    if len(labels) <= budget:
+        return drawn
+    _, rows = within_budget(replace(voxelizer, features=[])(cloud), np.arange(len(labels)), budget)
+    return Drawn(cloud.select(rows), labels[rows])
 
 
 def _among(possible: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -18,9 +18,20 @@ class Loss(Protocol):
     def weight(self, labels: Tensor) -> float: ...
 
 
+def mious_over_all_classes(ious: np.ndarray, counts: np.ndarray) -> dict[str, float]:
+    """The mean of all `ious`, and that of the classes that have true points."""
+    return {"miou": float(ious.mean()), "miou_present": float(ious[counts > 0].mean())} if counts.any() else {}
+
+
 class Tally:
-    def __init__(self, classes: int, loss: Loss | None = None, parts: Sequence[np.ndarray] = ()) -> None:
-        """If each example is a shape, `parts` has the labels of each category."""
+    def __init__(
+        self, classes: int, loss: Loss | None = None, parts: Sequence[np.ndarray] = (), counts_absent: bool = False
+    ) -> None:
+        """If each example is a shape, `parts` has the labels of each category.
+
+        With `counts_absent`, the mIoU is over all classes, and one that never occurs scores 0.
+        """
+        self._counts_absent = counts_absent
         self._parts, self._shape_ious = parts, np.zeros((len(parts), 2))  # their sum and their number
         self.confusion = np.zeros((classes, classes), np.int64)  # its rows are the truth
         self._loss, self._loss_and_weight = loss, np.zeros(2)
@@ -42,6 +53,13 @@ class Tally:
 
     @property
     def part_scores(self) -> dict[str, float]:
+        """The figures that a benchmark defines in its own way. They replace any others of the same name."""
+        if not self._counts_absent:
+            return self._shape_scores()
+        correct, counts = self.confusion.diagonal(), self.confusion.sum(1)
+        return mious_over_all_classes(correct / (counts + self.confusion.sum(0) - correct).clip(1), counts)
+
+    def _shape_scores(self) -> dict[str, float]:
         """A shape's mean IoU over its category's parts, averaged over shapes and over categories."""
         sums, counts = self._shape_ious[self._shape_ious[:, 1] > 0].T
         if not len(sums):

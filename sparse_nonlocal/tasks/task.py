@@ -149,8 +149,20 @@ class Task(ABC, Generic[S, E]):
         """Whether `draw` goes on to use the points that the augmentations have moved."""
         return False
 
+    @property
+    def merge_chance(self) -> float:
+        """That two samples of a batch become one."""
+        return 0
+
+    def merged(self, first: Drawn, second: Drawn, sampling: Sampling) -> Drawn:
+        """One cloud with all the points that the two would have had in a batch."""
+        raise NotImplementedError
+
     def sample(self, example: E, sampling: Sampling, random: np.random.Generator) -> Sample:
-        cloud, labels, budget = self.draw(example, sampling, random)
+        return self.voxelized(self.draw(example, sampling, random), sampling)
+
+    def voxelized(self, drawn: Drawn, sampling: Sampling) -> Sample:
+        cloud, labels, budget = drawn
         voxels = sampling.voxelizer(cloud)
         if not self.labels_points:
             return Sample(voxels, labels, rows=np.array([0]), outputs=1)

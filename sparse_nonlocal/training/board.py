@@ -50,7 +50,7 @@ class Board:
         self._scalars(result.step, figures)
 
     def validation(self, step: int, metrics: Metrics) -> None:
-        self._scalars(step, {f"val/{name}": metrics[name] for name in SCORES})
+        self._scalars(step, {f"val/{name}": metrics[name] for name in (*SCORES, "miou_present") if name in metrics})
         for name, scores in metrics["per_class"].items():
             if scores["iou"] is not None:
                 self._scalars(step, {f"val_iou/{name.encode(errors='backslashreplace').decode()}": scores["iou"]})

@@ -26,7 +26,9 @@ def build_optimizer(model: nn.Module, settings: AnyOptim, state: Any = None) -> 
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise UserError(f"optim: {settings.label} is no torch.optim.Optimizer.")
     elif settings.name == "sgd":
-        optimizer = torch.optim.SGD(groups, settings.lr, settings.momentum, nesterov=settings.momentum > 0, fused=True)
+        momentum, dampening = settings.momentum, settings.dampening
+        nesterov = momentum > 0 and not dampening  # torch has no dampened form of it
+        optimizer = torch.optim.SGD(groups, settings.lr, momentum, dampening, nesterov=nesterov, fused=True)
     elif settings.name == "muon":
         kernels = [p for name, p in model.named_parameters() if name.rpartition(".")[2] == "kernel" and p.ndim == 3]
         optimizer = Muon(groups, kernels, settings.lr, settings.momentum)
@@ -61,7 +63,7 @@ def _groups(model: nn.Module, settings: AnyOptim, state: Any) -> list[dict[str, 
         {
             "params": [p for n, p in parameters.items() if pattern_of.get(n) == pattern and (n in decayed) == decays],
             "lr": rate,
-            "weight_decay": settings.weight_decay if decays else 0.0,
+            "weight_decay": settings.weight_decay if decays or settings.decay_all else 0.0,
         }
         for pattern, rate in [(None, settings.lr), *rates.items()]
         for decays in (True, False)
@@ -86,7 +88,7 @@ def _is_in(pattern: str, name: str) -> bool:
 
 
 def _decays(model: nn.Module, name: str) -> bool:
-    """Only matrices do. Decay would pull a norm's scale or a block's gamma to zero, which switches it off."""
+    """By default only matrices do. Decay would pull a norm's scale or a block's gamma to zero, switching it off."""
     path, _, own_name = name.rpartition(".")
     owner, parameter = model.get_submodule(path), model.get_parameter(name)
     if own_name == "bias" or parameter.ndim < 2 or isinstance(owner, nn.LayerNorm | nn.RMSNorm):

@@ -14,6 +14,8 @@ from sparse_nonlocal.integers import ceil_div
 
 MIN_EPOCHS, MIN_STEPS = 12, 400
 LENGTHS = ("total_steps", "total_iters", "T_max")  # what torch's schedulers call the length of a run
+POLY_POWER = 0.9
+CYCLE_START, CYCLE_END = 0.1, 1e-4  # of the peak rate, as in Pointcept's configs for rooms
 
 
 class Schedule:
@@ -21,6 +23,7 @@ class Schedule:
         self, optimizer: torch.optim.Optimizer, settings: AnyOptim, total_steps: int, steps_per_epoch: int = 1
     ) -> None:
         self._optimizer, self._warmup, self._total_steps = optimizer, settings.warmup, total_steps
+        self._curve = settings.curve
         self._peaks = [group["lr"] for group in optimizer.param_groups]
         self._steps_per_tick, self._ticks = steps_per_epoch if settings.schedule_every == "epoch" else 1, 0
         self._own = None
@@ -39,16 +42,49 @@ class Schedule:
                 while self._ticks < step // self._steps_per_tick:
                     self._own.step()
                     self._ticks += 1
+        elif self._curve == "one_cycle":
+            self._cycle(step)
         else:
             for group, peak in zip(self._optimizer.param_groups, self._peaks, strict=True):
-                group["lr"] = self._rise_and_cosine(peak, step)
+                group["lr"] = self._rise_and_fall(peak, step)
         return float(self._optimizer.param_groups[0]["lr"])
 
-    def _rise_and_cosine(self, peak: float, step: int) -> float:
+    def _rise_and_fall(self, peak: float, step: int) -> float:
         rising_steps = round(self._warmup * self._total_steps)
         if step < rising_steps:
             return peak * (step + 1) / rising_steps
-        return peak * (1 + math.cos(math.pi * (step - rising_steps) / (self._total_steps - rising_steps))) / 2
+        done, falling_steps = step - rising_steps, self._total_steps - rising_steps
+        if self._curve == "poly":
+            return peak * (1 - done / falling_steps) ** POLY_POWER
+        return peak * _half_cosine(done, falling_steps)
+
+    def _cycle(self, step: int) -> None:
+        """The 1cycle policy (Smith and Topin, 2017): the momentum falls while the rate rises, and then returns.
+
+        It gives the values of torch's OneCycleLR, which divides by zero if the rise takes exactly one step.
+        """
+        top = max(self._warmup * self._total_steps - 1, 0)
+        if step < top:
+            low, height = CYCLE_START, 1 - _half_cosine(step, top)
+        else:
+            low, height = CYCLE_END, _half_cosine(step - top, self._total_steps - 1 - top or 1)
+        defaults = self._optimizer.defaults
+        for group, peak in zip(self._optimizer.param_groups, self._peaks, strict=True):
+            group["lr"] = peak * (low + (1 - low) * height)
+            if "betas" in defaults:
+                group["betas"] = _cycled_momentum(defaults["betas"][0], height), *defaults["betas"][1:]
+            elif "momentum" in defaults:
+                group["momentum"] = _cycled_momentum(defaults["momentum"], height)
+
+
+def _half_cosine(done: float, steps: float) -> float:
+    """Falls from 1 to 0."""
+    return (1 + math.cos(math.pi * done / steps)) / 2
+
+
+def _cycled_momentum(middle: float, height: float) -> float:
+    """From 0.95 at a `height` of 0 to 0.85 at 1, for a `middle` of 0.9. For any other it stays between 0 and 1."""
+    return middle + min(middle, 1 - middle) * (0.5 - height)
 
 
 def default_epochs(steps_per_epoch: int) -> int:

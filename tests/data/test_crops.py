@@ -36,9 +36,9 @@ def test_a_scene_that_just_fits_is_taken_whole(tmp_path):
     assert (len(sample.labels), sample.outputs > 1024) == (len(points), True)
 
 
-def test_mixed_crops_hold_both_scenes_within_the_budget(tmp_path):
+def test_overlaid_crops_hold_both_scenes_within_the_budget(tmp_path):
     clouds = np.random.default_rng(0).random((2, 5000, 3)) * (20, 20, 0)
-    scenes, (first, second) = scenes_of(tmp_path, clouds, max_voxels=500, mix=1)
+    scenes, (first, second) = scenes_of(tmp_path, clouds, max_voxels=500, mix=1, mix_mode="overlay")
     sample = scenes.sample(first, Sampling(Voxelizer(0.25, [], {}), [], 1, [second]), np.random.default_rng(0))
     assert (sample.outputs, sample.labels.mean()) == (500, pytest.approx(0.5, abs=0.2))
 

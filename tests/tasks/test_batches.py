@@ -81,9 +81,12 @@ def test_objects_voxelized_on_the_device_are_those_of_the_host(augment, deferred
     assert_drafts_give_the_same(batches, deferred_moves)
 
 
-@pytest.mark.parametrize(("transform", "mix", "deferred_moves"), [(Rotate(), 0, 1), (Rotate(), 1, 0), (Tilt(), 0, 0)])
+@pytest.mark.parametrize(
+    ("transform", "mix", "deferred_moves"),
+    [(Rotate(), {}, 1), (Rotate(), {"mix": 1}, 0), (Rotate(), {"mix": 1, "mix_mode": "overlay"}, 0), (Tilt(), {}, 0)],
+)
 def test_crops_voxelized_on_the_device_are_those_of_the_host(scenes, transform, mix, deferred_moves):
-    chosen = task("scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5, max_voxels=600, mix=mix)
+    chosen = task("scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5, max_voxels=600, **mix)
     sampling = Sampling(Voxelizer(0.5, ["offset", "height"], {}), [transform], batch_size=3)
     assert_drafts_give_the_same(
         TrainingBatches(chosen, chosen.prepare(["train"]).split("train"), sampling), deferred_moves

@@ -79,3 +79,23 @@ def test_a_scheduler_of_torchs_steps_by_step_or_by_epoch_and_catches_up(start):
 def test_a_scheduler_is_told_the_length_and_the_peaks():
     found = np.array(rates_over(10, schedule={"_target_": "torch.optim.lr_scheduler.OneCycleLR"}, rates={"1": 2}))
     np.testing.assert_allclose([found.max(0), found[-1]], [[0.1, 2], [0.1 / 25e4, 2 / 25e4]])
+
+
+def test_one_cycle_suits_a_run_of_any_length():
+    for steps in range(1, 45):  # at 20, the rise takes exactly one step
+        rates = np.array(rates_over(steps, curve="one_cycle", warmup=0.05))
+        assert (rates.max(), rates[-1, 0]) == pytest.approx((0.1, 1e-5 if steps > 1 else 0.1), rel=0.01)
+
+
+def test_one_cycle_also_cycles_sgds_momentum():
+    settings = OptimSettings(**dict(SETTINGS) | {"name": "sgd", "curve": "one_cycle", "warmup": 0.25})
+    ours, theirs = (build_optimizer(nn.Linear(2, 2), settings) for _ in range(2))
+    schedule, scheduler = (
+        Schedule(ours, settings, 20),
+        torch.optim.lr_scheduler.OneCycleLR(theirs, 0.1, 20, pct_start=0.25),
+    )
+    for step in range(20):
+        schedule.set_rates(step)
+        assert ours.param_groups[0]["momentum"] == pytest.approx(theirs.param_groups[0]["momentum"])
+        theirs.step()
+        scheduler.step()
