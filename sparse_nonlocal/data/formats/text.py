@@ -20,6 +20,7 @@ from sparse_nonlocal.errors import UserError
 _MAX_TITLE_LINES = 1000
 _SEPARATORS = (";", "|", "\t", ",", None)  # None is any white space
 _COUNT = re.compile(r'[\s"]*(\d+)[\s,;|"]*')  # A spreadsheet pads it with empty cells.
+_SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3}){1,2}([.,]\d+)?")
 _RASTER_KEYS = ({"ncols", "nrows"}, {"north", "south", "rows", "cols"})  # ESRI's and GRASS's
 # The first lines of formats whose headers would pass for titles, and whose counts, faces or pixels for points.
 _OTHER_FORMAT = re.compile(r"(ply|C?N?OFF[\d\s]*|P[1-3]|# vtk DataFile.*|%%MatrixMarket.*|~V.*)\s*")
@@ -31,6 +32,8 @@ def read_text(path: Path, names: Sequence[str] | None = None, label_field: str |
         lines = filled_lines(file)
         above, first, separator = _find_first_row(lines)
         _refuse_other_formats(above)
+        if separator is None and any(map(_SPACED_THOUSANDS.fullmatch, first[1].split("\t")[:-1][:3])):
+            raise line_error(first, "has both tabs and spaces between numbers; save it without thousands marks")
         cells = _cells(first[1], separator)
         header = _find_header(above, cells, separator)
         counts = [int(count[1]) for _, line in above if (count := _COUNT.fullmatch(line))]
@@ -136,7 +139,7 @@ def _typed(values: np.ndarray) -> np.ndarray:
     with suppress(ValueError):
         if values[0] == "nan":
             return values.astype(float)
-    return values.astype(str)
+    return np.char.strip(values.astype(str))
 
 
 def _numbers_the_columns(cells: list[str], columns: list[np.ndarray]) -> bool:

@@ -14,6 +14,7 @@ from sparse_nonlocal.data.formats.columns import (
     standard_names,
     unnamed_columns,
 )
+from sparse_nonlocal.data.formats.text_cells import NUMBER
 from sparse_nonlocal.errors import UserError
 
 _CONVENTIONS = {
@@ -56,7 +57,7 @@ def _starts_with_point_numbers(columns: Sequence[np.ndarray]) -> bool:
         return False
     first, second = columns[:2]
     if not is_numeric(first):
-        return True
+        return not NUMBER.fullmatch(first[-1])  # names such as P1, and not numbers under a damaged cell
     if len(first) < 2 or (first != first.round()).any():
         return False
     counts_rows = len(first) > 2 and (np.diff(first) == 1).all()

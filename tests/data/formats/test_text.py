@@ -73,7 +73,7 @@ def test_gaps_are_nan_and_rows_stay_aligned(write):
 
 
 def test_a_text_column_is_kept_but_cannot_be_asked_for_as_numbers(write, refusal):
-    path = write("a.csv", 'name,x,y,z\n"oak, old",1,2,3\nash,4,5,6\n')
+    path = write("a.csv", 'name,x,y,z\n"oak, old",1,2,3\n ash ,4,5,6\n')
     assert read_cloud(path).fields["name"].tolist() == ["oak, old", "ash"]
     assert "name must hold numbers" in refusal(path, fields=["name"])
 
@@ -98,6 +98,8 @@ def test_a_text_column_is_kept_but_cannot_be_asked_for_as_numbers(write, refusal
         ('"1,234","2,345",12\n', "commas may mark thousands"),
         ("1,234;2,345;12\n987;2,346;13\n", "commas may mark thousands"),
         ("1.234;2.345;12\n987;2.346;13\n", "points may mark thousands"),
+        ("497 002.3\t5 419 003.6\t267.1\n", "without thousands marks"),
+        ("#DIV/0!,2,3,4\n1,2,3,4\n", "x must hold numbers"),
         ("OFF\n2 0 0\n1 2 3\n4 5 6\n", "another format"),
         ("P2\n3\n1\n255\n0 9 9\n", "another format"),
         ("# vtk DataFile Version 3.0\nPOINTS 2 float\n1 2 3 4 5 6\n", "another format"),
