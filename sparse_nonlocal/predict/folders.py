@@ -10,9 +10,9 @@ import torch
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
-from sparse_nonlocal.data.formats.las import laz_on_threads
+from sparse_nonlocal.data.formats.las_compression import laz_on_threads
 from sparse_nonlocal.data.sources.listing import INPUT_TABLE
-from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError
 from sparse_nonlocal.interrupts import interruptible
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
@@ -28,6 +28,7 @@ from sparse_nonlocal.tasks.task import Input
 
 log = logging.getLogger(__name__)
 READ_AHEAD_BYTES = 60 * 10**6  # of two files together: at most about 15 million points
+_EMPTY = Notes(treated={"empty input given an empty output": 1})
 
 
 def predict(config: PredictConfig) -> None:
@@ -142,6 +143,8 @@ class Folder:
             log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}: see {place}")
             if lines := "".join(f"\n  {line}" for line in self.notes.summary()):
                 log.info(f"{INPUT_TABLE} there says what was found and done in each file. In all:{lines}")
+            for advice in sorted(self.output.advice):
+                log.info(advice)
             if self.config.attention_point is not None:
                 log.info(f"Their attention is in the files *.attention_*.ply in {self.config.output}")
 
@@ -153,7 +156,9 @@ class Folder:
         return self._is_recorded(job) and all(path.exists() for path in job.own_files) and not self._damaged(job)
 
     def _is_recorded(self, job: Job) -> bool:
-        return self.ledger.entry(job.name)[:3] == (self.ledger.settings, job.stamp, True)
+        entry = self.ledger.entry(job.name)
+        has_same_names = entry.sizes is None or all(path.name in entry.sizes for path in job.own_files)
+        return has_same_names and entry[:3] == (self.ledger.settings, job.stamp, True)
 
     def _damaged(self, job: Job) -> list[Path]:
         sizes = self.ledger.entry(job.name).sizes or {}
@@ -161,19 +166,29 @@ class Folder:
         self._inspected.update(p for p in unchecked if self.output.is_whole(job.source, p, sizes.get(p.name)))
         return [path for path in unchecked if path not in self._inspected]
 
-    def _read(self, job: Job) -> Input:
+    def _read(self, job: Job) -> Input | None:
+        """None for a file without points."""
         self.ledger.record(job.name, job.stamp)
-        return self.trained.task.prepare_file(job.source, self.survey, self.output.field)
+        try:
+            return self.trained.task.prepare_file(job.source, self.survey, self.output.field)
+        except NoPointsError as error:
+            if not str(error).startswith(f"{job.source}: "):  # but a neighbour
+                raise
+            return None
 
-    def _compute(self, job: Job, prepared: Input) -> tuple[Any, Notes]:
-        self.notes.add(job.source, prepared.notes)
+    def _compute(self, job: Job, prepared: Input | None) -> tuple[Any, Notes]:
+        notes = prepared.notes if prepared else _EMPTY
+        self.notes.add(job.source, notes)
         if self.config.attention_point is not None:
             write_attention_clouds(self.trained, job.source, self.config.attention_point, job.attention_clouds)
-        return self.trained.predict(prepared, self.output.measures), prepared.notes
+        return self.trained.predict(prepared, self.output.measures) if prepared else None, notes
 
     def _write(self, job: Job, outcome: tuple[Any, Notes]) -> None:
-        answer, notes = outcome
-        row = self.output.write(job.source, job.result, answer)
+        (answer, notes), row = outcome, None
+        if answer is None:
+            self.output.write_empty(job.source, job.result)
+        else:
+            row = self.output.write(job.source, job.result, answer)
         self.ledger.record(job.name, job.stamp, job.own_files, row, notes.as_data())
 
 

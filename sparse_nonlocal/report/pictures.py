@@ -1,7 +1,7 @@
 """Figures for TensorBoard and for files."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.image import imsave
 from matplotlib.patches import Patch
 
@@ -34,6 +35,19 @@ def drawing(width: float, height: float) -> Iterator[Figure]:
         figure.canvas.draw()
 
 
+def drawable(names: Sequence[str], substitutes: Iterable[str]) -> list[str]:
+    """The names, with a substitute for each that the fonts would show as boxes, such as one in Chinese."""
+    fonts = [get_font(findfont(FontProperties(family=[family]))) for family in FontProperties().get_family()]
+    known = {"\n"} | {chr(number) for font in fonts for number in font.get_charmap()}
+    return [name if known >= set(name) else other for name, other in zip(names, substitutes, strict=True)]
+
+
+def _class_labels(classes: Sequence[str], codes: Sequence[int] | None) -> list[str]:
+    """Without codes, a class is numbered by its place."""
+    places = [f"class {place}" for place in range(1, len(classes) + 1)]
+    return drawable(classes, places if codes is None else [f"code {code}" for code in codes])
+
+
 def pixels(figure: Any) -> np.ndarray:
     """RGB `[height, width, 3]`."""
     return np.array(figure.canvas.buffer_rgba())[..., :3]
@@ -44,7 +58,7 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
         imsave(file, picture, format="png")
 
 
-def confusion_picture(confusion: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+def confusion_picture(confusion: np.ndarray, classes: Sequence[str], codes: Sequence[int] | None = None) -> np.ndarray:
     """Each cell that is not empty shows its count, as long as the classes can be named."""
     shares, named = confusion / confusion.sum(1, keepdims=True).clip(min=1), len(classes) <= MAX_NAMED_CLASSES
     cell_inches = 0.06 + 0.065 * len(f"{confusion.max():,}")
@@ -53,8 +67,9 @@ def confusion_picture(confusion: np.ndarray, classes: Sequence[str]) -> np.ndarr
         axes = figure.add_subplot(xlabel="predicted", ylabel="truth")
         figure.colorbar(axes.imshow(shares, "Blues", vmin=0, vmax=1), label="share of the true class", shrink=0.7)
         if named:
-            axes.set_xticks(range(len(classes)), classes, rotation=90, fontsize=8)
-            axes.set_yticks(range(len(classes)), classes, fontsize=8)
+            labels = _class_labels(classes, codes)
+            axes.set_xticks(range(len(classes)), labels, rotation=90, fontsize=8)
+            axes.set_yticks(range(len(classes)), labels, fontsize=8)
             for row, column in np.argwhere(confusion):
                 style: dict[str, Any] = {"color": "white" if shares[row, column] > 0.5 else "black", "fontsize": 7}
                 axes.text(
@@ -68,7 +83,12 @@ def error_colours(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def segmentation_picture(
-    points: np.ndarray, truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str], colours: np.ndarray
+    points: np.ndarray,
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    classes: Sequence[str],
+    colours: np.ndarray,
+    codes: Sequence[int] | None = None,
 ) -> np.ndarray:
     """Truth, prediction and errors from above. Ignored points are black."""
     rows = _drawing_order(points)
@@ -86,7 +106,8 @@ def segmentation_picture(
             axes.ticklabel_format(style="plain", useOffset=False)
             axes.tick_params(labelsize=7, labelleft=title == "truth")
         if len(classes) <= MAX_LEGEND_CLASSES:
-            figure.legend([Patch(color=colour / 255) for colour in colours[:-1]], classes, loc="outside left center")
+            patches = [Patch(color=colour / 255) for colour in colours[:-1]]
+            figure.legend(patches, _class_labels(classes, codes), loc="outside left center")
     return pixels(figure)
 
 

@@ -7,7 +7,7 @@ import torch
 
 from sparse_nonlocal.report.comparison import Comparison, Variant, margin, spread, verdict
 from sparse_nonlocal.report.costs import Costs
-from sparse_nonlocal.report.pictures import drawing, pixels
+from sparse_nonlocal.report.pictures import drawable, drawing, pixels
 
 
 def csv_rows(variants: list[Variant], costs: list[Costs]) -> list[list[object]]:
@@ -58,6 +58,7 @@ def score_plot(variants: list[Variant], title: str) -> np.ndarray:
         for row, variant in enumerate(variants):
             axes.errorbar(np.mean(variant.scores), row, xerr=spread(variant.scores), fmt="|k", ms=16, capsize=4)
             axes.scatter(variant.scores, [row] * len(variant.scores), color="tab:blue", zorder=3)
-        axes.set_yticks(range(len(variants)), [variant.label for variant in variants])
+        places = [f"row {row} of the table" for row in range(1, len(variants) + 1)]
+        axes.set_yticks(range(len(variants)), drawable([variant.label for variant in variants], places))
         axes.set_ylim(len(variants) - 0.5, -0.5)
     return pixels(figure)

@@ -10,14 +10,17 @@ from scipy.special import entr
 
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.asprs import CLASSIFICATION
+from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours, warn_of_unused_colours
 from sparse_nonlocal.data.formats import read_cloud, read_labels
 from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.labelled import labelled_name, write_labelled
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.formats.las_pdal import pdal_advice
+from sparse_nonlocal.data.formats.names import class_field_names
 from sparse_nonlocal.data.sources.benchmarks import Layout
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import NoPointsError, UserError
 from sparse_nonlocal.spreadsheet import write_csv
 from sparse_nonlocal.tasks.dataset import Classes
 
@@ -42,8 +45,12 @@ class Output(ABC):
         self.config, self.classes = config, classes
         self.measures: Measures = {"confidence": confidence} if config.confidence else {}
         self.measures |= {"entropy": entropy} if config.entropy else {}
-        for label, name in enumerate(classes.names if config.probabilities else ()):
-            self.measures[f"probability_{name}"] = lambda probabilities, label=label: probabilities[:, label]  # type: ignore[misc]
+        for label, name in enumerate(self._probability_names() if config.probabilities else ()):
+            self.measures[name] = lambda probabilities, label=label: probabilities[:, label]  # type: ignore[misc]
+        self.advice: set[str] = set()  # on opening what was written
+
+    def _probability_names(self) -> list[str]:
+        return [f"probability_{name}" for name in self.classes.names]
 
     @abstractmethod
     def destinations(self, names: dict[Path, Path]) -> dict[Path, Path]:
@@ -52,6 +59,10 @@ class Output(ABC):
     @abstractmethod
     def write(self, source: Path, destination: Path, answer: Any) -> list[object] | None:
         """Write what `Task.predict` gave, or return what `finish` needs of it."""
+
+    def write_empty(self, source: Path, destination: Path) -> None:
+        """Write the result for a file without points, if there can be one."""
+        raise NoPointsError(f"{source}: holds no points")
 
     def is_whole(self, source: Path, destination: Path, recorded_size: int | None) -> bool:
         """Whether a file that was written for `source` is still complete. The user may have edited it since."""
@@ -100,10 +111,13 @@ class LabelledCopies(Output):
         warn_of_unused_colours(settings, classes.names)
         self._colours = class_colours(classes.names, settings)
 
+    def _probability_names(self) -> list[str]:
+        return class_field_names("probability", *self.classes)
+
     def destinations(self, names: dict[Path, Path]) -> dict[Path, Path]:
         owners: dict[Path, Path] = {}
         for source, name in names.items():
-            result = self._submission(source) or labelled_name(name, self.config.format)
+            result = self._submission(source) or labelled_name(name, self.config.format, source)
             if result.suffix == ".labels" and not self._only_codes:
                 result = labelled_name(name, "ply")  # since a label file holds nothing but codes
             if owners.setdefault(result, name) != name:
@@ -114,6 +128,15 @@ class LabelledCopies(Output):
         return self._layout.submission(source) if self._only_codes and not self.config.format else None
 
     def write(self, source: Path, destination: Path, answer: dict[str, np.ndarray]) -> None:
+        self._write(source, destination, answer, self._layout.read_whole)
+
+    def write_empty(self, source: Path, destination: Path) -> None:
+        answer = {CODES: np.zeros(0, np.int32)} | {name: np.zeros(0, np.float32) for name in self.measures}
+        self._write(source, destination, answer, lambda _: Cloud(np.zeros((0, 3))))
+
+    def _write(
+        self, source: Path, destination: Path, answer: dict[str, np.ndarray], read: Callable[[Path], Cloud]
+    ) -> None:
         codes = answer[CODES]
         if self._submission(source):
             self._layout.write_submission(destination, codes)
@@ -125,9 +148,11 @@ class LabelledCopies(Output):
             columns,
             lambda rows: self._colours[self.classes.labels(codes[rows])],
             self.config.paint,
-            read=self._layout.read_whole,
+            read=read,
             predicted=True,
         )
+        if destination.suffix.lower() in LAS_SUFFIXES:
+            self.advice.update(pdal_advice(destination, bool(self.measures) or self.field != CLASSIFICATION))
 
     def is_whole(self, source: Path, destination: Path, recorded_size: int | None) -> bool:
         if (size := destination.stat().st_size) == recorded_size:

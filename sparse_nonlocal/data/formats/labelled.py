@@ -19,16 +19,23 @@ from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.storage import writing
 
 FORMATS = ("ply", "las", "laz")
+_COPC_SUFFIX = ".copc.laz"
 _read_whole = partial(read_cloud, mesh_points=None)
 
 
-def labelled_name(name: Path, format: str | None = None) -> Path:
-    """Without a format, LAS and LAZ keep their name and any other file gets `.labels`."""
-    if format is None:
-        return name if name.suffix.lower() in LAS_SUFFIXES else name.with_suffix(".labels")
-    if format not in FORMATS:
+def labelled_name(name: Path, format: str | None = None, source: Path | None = None) -> Path:
+    """Without a format, LAS and LAZ keep their suffix and any other file gets `.labels`. `source` is where it lies."""
+    if format not in (None, *FORMATS):
         raise UserError(f"Cannot write the format {format!r}; choose one of {', '.join(FORMATS)}.")
-    return name.with_suffix(f".{format}")
+    if format is not None or name.suffix.lower() not in LAS_SUFFIXES:
+        name = name.with_suffix(f".{format or 'labels'}")
+    if not name.name.lower().endswith(_COPC_SUFFIX):
+        return name
+    # The copy is plain LAZ, which PDAL refuses under COPC's name. A COPC often lies beside the file it was made from.
+    stem = name.name[: -len(_COPC_SUFFIX)]
+    twins = [stem + case for suffix in LAS_SUFFIXES for case in (suffix, suffix.upper())]
+    has_twin = source is not None and any(source.with_name(twin).exists() for twin in twins)
+    return name.with_name(f"{stem}{'_from_copc' if has_twin else ''}{name.suffix}")
 
 
 def write_labelled(

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +12,10 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import AXES, FileCloud, choose_fields
 from sparse_nonlocal.data.formats.las_checks import check_compressed, check_uncompressed
+from sparse_nonlocal.data.formats.las_compression import reading_backend
 from sparse_nonlocal.data.formats.las_fields import LasField, las_fields, needed_layers
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT, repair_header
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import NoPointsError, UserError
 from sparse_nonlocal.integers import ceil_div
 
 if TYPE_CHECKING:
@@ -25,30 +24,13 @@ if TYPE_CHECKING:
 LAS_SUFFIXES = (".las", ".laz")
 CHUNK_ROWS = 200_000  # four of LASzip's usual chunks
 _RECORD_HEADER_BYTES = 54
-_threaded_process: int | None = None
-
-
-@contextmanager
-def laz_on_threads(threads: int) -> Iterator[None]:
-    """Only on request and in this process, since lazrs's threads do not survive a fork: a child would hang."""
-    global _threaded_process
-    os.environ.setdefault("RAYON_NUM_THREADS", str(threads))
-    _threaded_process = os.getpid() if threads > 1 else None
-    try:
-        yield
-    finally:
-        _threaded_process = None
-
-
-def laz_backend() -> laspy.LazBackend:
-    import laspy
-
-    return laspy.LazBackend.LazrsParallel if _threaded_process == os.getpid() else laspy.LazBackend.Lazrs
 
 
 def open_las(path: Path) -> laspy.LasReader:
     """Open a file whose header has passed the checks. Its extended records are not read yet."""
     import laspy
+
+    from sparse_nonlocal.data.formats.las_compatibility import upgraded
 
     with path.open("rb") as file:
         start = file.read(LEGACY_COUNT_AT + 4)
@@ -64,12 +46,13 @@ def open_las(path: Path) -> laspy.LasReader:
         check_limit(header.point_count)
         if not header.are_points_compressed:
             check_uncompressed(path, header)
-        elif _are_plain(check_compressed(path, header), path, header):
-            reader.laz_backend = laz_backend()
+        else:
+            allow_threads = _are_plain(check_compressed(path, header), path, header)
+            reader.laz_backend = reading_backend(header.vlrs.get("LasZipVlr")[0].record_data, allow_threads)
+        return upgraded(reader)
     except BaseException:
         reader.close()
         raise
-    return reader
 
 
 def _are_plain(chunk_bytes: list[int], path: Path, header: laspy.LasHeader) -> bool:
@@ -98,7 +81,8 @@ def las_chunks(reader: laspy.LasReader) -> Iterator[tuple[slice, laspy.ScaleAwar
 def read_las(path: Path, fields: Sequence[str] | None = None, optional: Sequence[str] = ()) -> Cloud:
     """Decode `fields` (all if `None`) and those of `optional` that the file has, and no other."""
     with open_las(path) as reader:
-        count = reader.header.point_count
+        if not (count := reader.header.point_count):
+            raise NoPointsError
         empty = empty_cloud(reader.header)
         names = choose_fields(empty, fields, optional).values()
         arrays = {name: np.empty(count, empty.fields[name].dtype) for name in names}

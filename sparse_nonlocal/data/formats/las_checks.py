@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _LAYERED = 3  # LASzip's compressor for point formats 6 to 10
 _MAX_TRIAL_ROWS = 200_000
 _SPARE_BYTES = 8
+_EMPTY_TABLE_BYTES = 16  # with the position of the table, which precedes the chunks
 
 
 def check_uncompressed(path: Path, header: laspy.LasHeader) -> None:
@@ -36,7 +37,7 @@ def check_uncompressed(path: Path, header: laspy.LasHeader) -> None:
             row = file.read(size)
         point = np.frombuffer(row, "<i4", 3) * header.scales + header.offsets
         is_inside = ((header.mins <= point) & (point <= header.maxs)).all()
-        if any(row) and (is_inside or not rest):  # Else it is padding, or something that a tool appended.
+        if any(row) and (is_inside or not rest or not header.point_count):  # Else it is padding or an appendix.
             raise _too_low(header)
 
 
@@ -48,6 +49,10 @@ def check_compressed(path: Path, header: laspy.LasHeader) -> list[int]:
     settings = lazrs.LazVlr(record)
     if settings.item_size() != header.point_format.size:
         raise UserError("is damaged: it states two different sizes for a point")
+    if header.point_count == 0:  # as a writer leaves it until it has finished
+        end = header.start_of_first_evlr if header.number_of_evlrs else path.stat().st_size
+        if end - header.offset_to_point_data >= _EMPTY_TABLE_BYTES + header.point_format.size:
+            raise _too_low(header)
     if header.point_count == 0 or record[0] == UNCHUNKED:
         return []
     with path.open("rb") as file:

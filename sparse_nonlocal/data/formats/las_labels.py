@@ -15,7 +15,7 @@ from sparse_nonlocal.data.formats.colours import ClassColours, written_colours
 from sparse_nonlocal.data.formats.columns import COLOURS, standard_names
 from sparse_nonlocal.data.formats.las import las_chunks, open_las
 from sparse_nonlocal.data.formats.las_fields import extra_descriptions, las_fields
-from sparse_nonlocal.data.formats.las_records import raw_records
+from sparse_nonlocal.data.formats.las_records import leading_records, trailing_records
 from sparse_nonlocal.data.formats.las_writing import (
     add_dimension,
     check_las_codes,
@@ -33,8 +33,16 @@ if TYPE_CHECKING:
     from laspy.vlrs.known import ExtraBytesStruct
 
 # These describe how the source's points are laid out, which is not how the copy's are.
-_LAYOUT_RECORD_OWNERS = ("copc", "laszip encoded")
+_LAYOUT_RECORD_OWNERS = ("copc", "laszip encoded", "lascompatible")
 _FORMAT_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
+_FIRST_MINOR_VERSION = {
+    0: 1,
+    1: 1,
+    2: 2,
+    3: 2,
+    4: 3,
+    5: 3,
+}  # of each point format, and 4 for the rest. laspy has no 1.0.
 
 
 def copy_las(
@@ -48,17 +56,18 @@ def copy_las(
     with naming_file(source):
         with open_las(source) as reader:
             header = deepcopy(reader.header)
-        if header.start_of_waveform_data_packet_record and header.global_encoding.waveform_data_packets_internal:
-            raise UserError("holds waveforms, which cannot be copied")
         check_columns(columns, header.point_count)
         columns = _by_dimension(columns, header)
         descriptions = _make_room(header, columns, needs_colour=colours is not None)
         _check_values(columns, header.point_format)
-        records, header.evlrs = raw_records(source, header, lambda owner: owner not in _LAYOUT_RECORD_OWNERS)
-        header.vlrs[:] = records
+        header.vlrs[:], trailing = leading_records(source, _is_copied), trailing_records(source, header, _is_copied)
         describe_dimensions(header, descriptions)
         note_in_las(header, predictions)
-    write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours))
+    write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours), trailing)
+
+
+def _is_copied(owner: str) -> bool:
+    return owner not in _LAYOUT_RECORD_OWNERS
 
 
 def _by_dimension(columns: dict[str, np.ndarray], header: laspy.LasHeader) -> dict[str, np.ndarray]:
@@ -101,7 +110,7 @@ def _make_room(header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_co
         raise UserError(f"its copy would have two fields named {min(clashes)}")
     for name in added:
         descriptions.append(add_dimension(new, name, np.dtype(np.int32) if name == field else columns[name].dtype))
-    oldest = laspy.header.Version(1, 1 if new.id == old.id else 2)  # laspy cannot write 1.0, and colour came with 1.2.
+    oldest = laspy.header.Version(1, _FIRST_MINOR_VERSION.get(new.id, 4))
     header.set_version_and_point_format(max(header.version, oldest), new)
     return descriptions
 

@@ -21,7 +21,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     reserved_names,
     write_las,
 )
-from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, header_names, named_columns
+from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, field_name, header_names, named_columns
 from sparse_nonlocal.data.formats.provenance import note_in_las
 from sparse_nonlocal.errors import UserError
 
@@ -49,7 +49,7 @@ def write_new_las(
     own_colours = {name: fields.pop(name) for name in COLOURS} if set(COLOURS) <= set(fields) else {}
     own_range = colour_range([own_colours]) if own_colours and not paint else None
     is_finite = np.isfinite(cloud.points).all(axis=1)
-    bounds = finite_bounds(cloud.points)
+    bounds = finite_bounds(cloud.points) if len(cloud.points) else np.zeros((2, 3))
 
     with naming_file(source):
         check_columns(columns, len(cloud.points))
@@ -58,7 +58,7 @@ def write_new_las(
         header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
         header.scales, header.offsets = _scales(bounds), bounds.mean(axis=0).round()
         dimensions = _place_fields(header, fields | columns, next(iter(columns)), is_finite)
-        note_in_las(header, predictions)
+        note_in_las(header, set(map(field_name, predictions)))
 
     def chunks() -> Iterator[laspy.PackedPointRecord]:
         for rows in row_chunks(len(is_finite)):

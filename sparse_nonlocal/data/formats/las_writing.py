@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_codes
-from sparse_nonlocal.data.formats.las import laz_backend
+from sparse_nonlocal.data.formats.las_compression import TEXT_ERRORS, compressing
+from sparse_nonlocal.data.formats.las_records import Span
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.storage import writing
@@ -23,25 +26,44 @@ EXTRA_BYTES_RECORD = ("LASF_Spec", 4)
 _MAX_EXTRA_DIMENSIONS = 341  # Descriptions of 192 bytes, in a record of at most 65,535.
 
 
-def write_las(destination: Path, header: laspy.LasHeader, chunks: Iterable[laspy.PackedPointRecord]) -> None:
-    """A `.laz` destination is compressed."""
-    import laspy
-    import lazrs
+def write_las(
+    destination: Path, header: laspy.LasHeader, chunks: Iterable[laspy.PackedPointRecord], trailing: Sequence[Span] = ()
+) -> None:
+    """Write the points, compressed if `destination` is a `.laz`, and then the `trailing` records.
 
-    compress = destination.suffix.lower() == ".laz"
-    options = {"laz_backend": laz_backend(), "closefd": False, "encoding_errors": "replace"}
-    try:
-        with writing(destination) as file:
-            with laspy.LasWriter(file, header, compress, **options) as writer:
-                for chunk in chunks:
-                    writer.write_points(chunk)
-                if header.evlrs:
-                    writer.write_evlrs(header.evlrs)
-            if header.point_format.id <= 5:  # In LAS 1.4, laspy leaves zeros where older readers look for the counts.
-                file.seek(LEGACY_COUNT_AT)
-                file.write(struct.pack("<6I", writer.header.point_count, *writer.header.number_of_points_by_return[:5]))
-    except lazrs.LazrsError as error:
-        raise UserError(f"Cannot write {destination}: {error}.") from error
+    laspy's own writer would hold all waveforms in memory and, with LASzip, rewrite the records that it knows.
+    """
+    header.partial_reset()
+    header.are_points_compressed, header.start_of_waveform_data_packet_record = False, 0
+    with writing(destination) as file:
+        with (compressing if destination.suffix.lower() == ".laz" else _uncompressed)(file, header) as write:
+            for chunk in chunks:
+                header.grow(chunk)
+                write(chunk.array.view(np.uint8))  # A buffer of records allows no colon in their names.
+        for span in trailing:
+            start = file.seek(0, os.SEEK_END)
+            header.start_of_first_evlr = header.start_of_first_evlr or start
+            header.number_of_evlrs += 1
+            if span.is_waveforms:
+                header.start_of_waveform_data_packet_record = start
+            file.writelines(span.blocks())
+        _finish_header(file, header)
+
+
+@contextmanager
+def _uncompressed(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[Any], Any]]:
+    header.write_to(file, encoding_errors=TEXT_ERRORS)
+    yield file.write
+
+
+def _finish_header(file: IO[bytes], header: laspy.LasHeader) -> None:
+    if not header.point_count:
+        header.mins, header.maxs, header.min_gps_time, header.max_gps_time = np.zeros(3), np.zeros(3), 0.0, 0.0
+    file.seek(0)
+    header.write_to(file, ensure_same_size=True, encoding_errors=TEXT_ERRORS)
+    if header.point_format.id <= 5:  # In LAS 1.4, laspy leaves zeros where older readers look for the counts.
+        file.seek(LEGACY_COUNT_AT)
+        file.write(struct.pack("<6I", header.point_count, *header.number_of_points_by_return[:5]))
 
 
 def add_dimension(point_format: laspy.PointFormat, name: str, dtype: np.dtype) -> ExtraBytesStruct:

@@ -3,6 +3,7 @@
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -27,6 +28,23 @@ def named_columns(columns: Mapping[str, np.ndarray], fields: Collection[str]) ->
     return dict(zip(_distinct(list(columns), wishes, LAS_NAME_BYTES, ()), columns.values(), strict=True))
 
 
+def class_field_names(prefix: str, names: Sequence[str], codes: Sequence[int]) -> list[str]:
+    """A field for each class. Its code stands in where too little of its name is left to tell it from the others."""
+    fields = [field_name(f"{prefix}_{name}") for name in names]
+    uses, coded = Counter(fields), f"{prefix}_code_"
+    return [
+        field
+        if uses[field] == 1 and _is_legible(name) and not field.startswith(coded)
+        else f"{coded}{code}".replace("-", "minus_")
+        for field, name, code in zip(fields, names, codes, strict=True)
+    ]
+
+
+def field_name(name: str) -> str:
+    """What a new field of this name is called in any format, unless another field is called so."""
+    return _plain(name)[:LAS_NAME_BYTES]
+
+
 def header_names(names: Sequence[str], max_bytes: int, reserved: Collection[str]) -> list[str]:
     """Make names plain, short and distinct. Those that already are stay as they are."""
     return _distinct(names, [_plain(name)[:max_bytes] for name in names], max_bytes, reserved)
@@ -39,8 +57,18 @@ def free_name(wish: str, taken: Collection[str], max_bytes: int) -> str:
 
 
 def _plain(name: str) -> str:
+    return "_".join(_words(name)) or "field"
+
+
+def _words(name: str) -> list[str]:
+    """Of the only signs that PDAL allows in a PLY."""
     letters = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
-    return "_".join(re.findall(r"[!-~]+", letters.lower())) or "field"
+    return re.findall(r"[a-z0-9_]+", letters.lower())
+
+
+def _is_legible(name: str) -> bool:
+    """The digits alone of a name in another script would pass for a code."""
+    return _words(name) == [name] or any(map(str.isalpha, "".join(_words(name))))
 
 
 def _distinct(names: Sequence[str], wishes: Sequence[str], max_bytes: int, reserved: Collection[str]) -> list[str]:

@@ -11,7 +11,7 @@ from sparse_nonlocal.data.formats.checks import check_codes, check_columns, nami
 from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, written_colours
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
-from sparse_nonlocal.data.formats.names import header_names, named_columns
+from sparse_nonlocal.data.formats.names import field_name, header_names, named_columns
 from sparse_nonlocal.data.formats.provenance import ply_comment
 from sparse_nonlocal.storage import writing
 
@@ -52,16 +52,15 @@ def write_ply(
         own_range = colour_range(part.fields for _, part in cloud.chunks(COLOURS))
     types = cloud.types | {name: values.dtype for name, values in columns.items()} | {field: np.dtype(np.int32)}
     scalars = [name for name in types if name not in (*own_colours, *normals)]
-    properties = {name: name for name in normals} | {
-        name: f"scalar_{plain}"
-        for name, plain in zip(scalars, header_names(scalars, _NAME_BYTES, AXES + COLOURS), strict=True)
-    }
+    plain_names = dict(zip(scalars, header_names(scalars, _NAME_BYTES, AXES + COLOURS), strict=True))
+    properties = {name: name for name in normals} | {name: f"scalar_{plain}" for name, plain in plain_names.items()}
+    note = ply_comment({plain_names.get(name) or field_name(name) for name in predictions})
     layout = dict.fromkeys(AXES, "f8") | dict.fromkeys(COLOURS, "u1")
     layout |= {written: _ply_type(types[name]) for name, written in properties.items()}
 
     rounded = set()
     with writing(destination) as file:
-        file.write(_header(cloud.count, layout, ply_comment(predictions)))
+        file.write(_header(cloud.count, layout, note))
         for rows, part in cloud.chunks([name for name in cloud.types if name not in columns]):
             fields = part.fields | {name: values[rows] for name, values in columns.items()}
             records = np.empty(len(part.points), [(name, f"<{kind}") for name, kind in layout.items()])
