@@ -53,10 +53,12 @@ def has_flash_attention(values: Tensor) -> bool:
 
 
 def _ragged(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: float) -> Tensor:
-    from torch.nn.attention.varlen import varlen_attn  # late, since it imports the compiler
-
+    """The flash kernel itself. From torch 2.14 on, `varlen_attn` prefers cuDNN, and no flag turns that off."""
+    assert pairing.ragged
     q, k, v = q.index_select(0, pairing.queries.rows), *(t.index_select(0, pairing.keys.rows) for t in (k, v))
-    attended: Tensor = varlen_attn(q, k, v, *pairing.ragged, scale=scale)  # type: ignore[assignment,misc]
+    attended, *_ = torch.ops.aten._flash_attention_forward(
+        q, k, v, *pairing.ragged, dropout_p=0.0, is_causal=False, return_debug_mask=False, scale=scale
+    )
     return attended.index_select(0, pairing.queries.position)
 
 

@@ -15,9 +15,9 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock
 from tqdm import tqdm
 
+from sparse_nonlocal import locks
 from sparse_nonlocal.cache_folder import cache_folder
 from sparse_nonlocal.errors import UserError
 
@@ -35,7 +35,7 @@ def cached_wheel(archive: Path | None = None, rebuild: bool = False) -> Path:
     """Return the wheel for this environment, built first if need be from `archive` or a download."""
     folder = wheel_folder()
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "build.lock"):
+    with locks.acquire(folder / "build.lock"):
         if not rebuild and (wheel := next(folder.glob("*.whl"), None)):
             return wheel
         check_toolchain()

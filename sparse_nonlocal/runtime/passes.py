@@ -13,6 +13,7 @@ from sparse_nonlocal import engine
 from sparse_nonlocal.engine.coordinates.lookahead import Capacities, look_ahead
 from sparse_nonlocal.engine.coordinates.questions import Plan
 from sparse_nonlocal.engine.kernels import is_tiled, why_not_tuned
+from sparse_nonlocal.engine.kernels.toolchain import what_extensions_need, why_triton_cannot_start
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.network import Network
 
@@ -50,9 +51,15 @@ class Passes(nn.Module):
 
 
 def require_a_compiler(device: torch.device) -> None:
+    if device.type == "cuda":
+        if reason := why_triton_cannot_start():
+            raise UserError(f"On a GPU, train.compile needs Triton, but {reason}.")
+        return
     compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")  # as torch chooses
-    if device.type == "cpu" and not shutil.which(compiler):
+    if not shutil.which(compiler):
         raise UserError(f"On a CPU, train.compile needs the C++ compiler {compiler}. Install it, or set CXX.")
+    if need := what_extensions_need(compiler):
+        raise UserError(f"train.compile needs {need}.")
 
 
 def why_no_cuda_graphs(network: Network, parts: int, ranks: int) -> str | None:

@@ -23,14 +23,15 @@ T = TypeVar("T")
 class World:
     rank: int = 0
     size: int = 1
-    local_rank: int = 0
+    local_rank: int = 0  # the index of this process's GPU
     joins_alone: bool = False  # a group of one, which tries the collectives on a single GPU
 
     @classmethod
     def from_environment(cls) -> "World":
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-            return cls()
-        return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), int(os.environ.get("LOCAL_RANK", 0)))
+            return cls(local_rank=_gpu_of_slurm_task())
+        local_rank = int(os.environ.get("LOCAL_RANK") or _gpu_of_slurm_task())
+        return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), local_rank)
 
     @property
     def is_writer(self) -> bool:
@@ -72,6 +73,12 @@ class World:
         """Give every rank the writer's norm statistics, which are the ones that get saved."""
         for buffer in module.buffers() if self.size > 1 else ():
             dist.broadcast(buffer, src=0)
+
+
+def _gpu_of_slurm_task() -> int:
+    """A node's tasks take its GPUs in turn. If SLURM shows each task only its own GPU, that one is number 0."""
+    task = int(os.environ.get("SLURM_LOCALID") or 0)
+    return task % max(torch.cuda.device_count(), 1) if task else 0
 
 
 def _wait_for_all(group: dist.ProcessGroup) -> None:

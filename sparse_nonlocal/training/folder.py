@@ -8,9 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
+from sparse_nonlocal import locks
 from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint, load_checkpoint
 from sparse_nonlocal.config.commands import RunPaths
 from sparse_nonlocal.config.request import as_literal
@@ -83,8 +83,8 @@ class RunFolder:
             return
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(folder / ".lock").acquire(timeout=SECONDS_TO_LET_GO if self._resuming else 0)
-        except Timeout as error:
+            lock = locks.acquire(folder / ".lock", timeout=SECONDS_TO_LET_GO if self._resuming else 0)
+        except TimeoutError as error:
             raise UserError(f"Another run is using {folder}. Stop it, or choose another output=FOLDER.") from error
         self._exits.enter_context(lock)
         self._locked = True

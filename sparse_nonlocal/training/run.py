@@ -28,11 +28,11 @@ from sparse_nonlocal.runtime.building import (
     Placements,
     build_model,
     build_network,
-    choose_device,
     choose_engine,
     find_placements,
     place_attention,
 )
+from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.kernels import kernels_for_training, log_kernels
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.own_models import importing_on
@@ -59,7 +59,7 @@ def train(request: Request) -> tuple[Path, float | None]:
         # Settings: the user's over those of any checkpoint, checked as far as they can be without the data.
         start = find_start(paths)
         config = start.resolve(request)
-        device = choose_device(config, world.local_rank)
+        device = choose_device(config)
         cleanup.enter_context(importing_on(config.engine))
         cleanup.enter_context(kernels_for_training(config.train.compile, device))
         terms = _check_before_the_data(config, start, device)

@@ -3,7 +3,6 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.nn.attention import varlen
 from torch.testing import assert_close
 
 from sparse_nonlocal.batch import attend, buckets, pairing, with_features
@@ -80,20 +79,23 @@ def test_cudnn_never_computes_and_the_callers_setting_survives(sparse, monkeypat
     assert flags.cudnn_sdp_enabled() == allowed
 
 
-def test_ragged_attention_is_laid_out_as_torch_documents_it(sparse, monkeypatch):
-    def by_its_definition(q, k, v, query_bounds, key_bounds, most_queries, most_keys, *, scale):
+def test_ragged_attention_calls_the_flash_kernel_as_torch_documents_it(sparse, monkeypatch):
+    def by_its_definition(q, k, v, query_bounds, key_bounds, most_queries, most_keys, **options):
         sizes = [bounds.diff().tolist() for bounds in (query_bounds, key_bounds)]
         assert (query_bounds[0], query_bounds.dtype, most_queries, most_keys) == (0, torch.int32, *map(max, sizes))
-        on_meta = [t.detach().half().to("meta") for t in (q, k, v)] + [query_bounds.to("meta"), key_bounds.to("meta")]
-        calls.append(real(*on_meta, most_queries, most_keys, scale=scale).shape == q.shape)
+        assert (options["dropout_p"], options["is_causal"]) == (0, False)
+        # On the meta device, torch checks the call against its own schema, and shows that it has a gradient.
+        on_meta = [t.half().to("meta") for t in (q, k, v)] + [query_bounds.to("meta"), key_bounds.to("meta")]
+        out, *others = real(*on_meta, most_queries, most_keys, **options)
+        calls.append((out.shape == q.shape, out.grad_fn.name()))
         groups = zip(q.split(sizes[0]), k.split(sizes[1]), v.split(sizes[1]), strict=True)
-        weighted = (((torch.einsum("qhd,khd->hqk", q, k) * scale).softmax(2), v) for q, k, v in groups)
-        return torch.cat([torch.einsum("hqk,khd->qhd", *pair) for pair in weighted])
+        weighted = (((torch.einsum("qhd,khd->hqk", q, k) * options["scale"]).softmax(2), v) for q, k, v in groups)
+        return torch.cat([torch.einsum("hqk,khd->qhd", *pair) for pair in weighted]), *others
 
-    query, key, real, calls = sparse(SIZES), sparse(KEY_SIZES), varlen.varlen_attn, []
+    query, key, real, calls = sparse(SIZES), sparse(KEY_SIZES), torch.ops.aten._flash_attention_forward, []
     expected = attend(query, key, key, heads=2).F
     monkeypatch.setenv("SNL_ATTENTION", "varlen")
     monkeypatch.setattr(buckets, "has_flash_attention", lambda _: True)
-    monkeypatch.setattr(varlen, "varlen_attn", by_its_definition)
+    monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", by_its_definition)
     assert_close(attend(query, key, key, heads=2).F, expected)
-    assert calls == [True]
+    assert calls == [(True, "FlashAttentionBackward0")]

@@ -1,9 +1,7 @@
 """The engine's arithmetic. Each set of kernels is a module with the functions of `reference`. Internal."""
 
 import importlib
-import importlib.util
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +11,7 @@ import torch
 
 from sparse_nonlocal.engine.compiling import is_transformed
 from sparse_nonlocal.engine.kernels import reference
+from sparse_nonlocal.engine.kernels.toolchain import why_triton_cannot_start
 from sparse_nonlocal.errors import UserError
 
 _CHOICES = ("auto", "reference", "triton", "tiled")
@@ -75,8 +74,4 @@ def _choice_of_the_environment() -> str:
 def _why_not_triton(device: torch.device) -> str | None:
     if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
         return "the Triton kernels need an NVIDIA GPU of compute capability 8.0 or later"
-    if not importlib.util.find_spec("triton"):
-        return "Triton is not installed"
-    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        return "Triton needs a C compiler: install gcc or clang, or set CC"
-    return None
+    return why_triton_cannot_start()

@@ -1,13 +1,16 @@
 import importlib.util
 import shutil
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from sparse_nonlocal.engine import kernels
-from sparse_nonlocal.engine.kernels import chosen_kernels, kernels_for, why_not_tuned
+from sparse_nonlocal.engine.kernels import chosen_kernels, kernels_for, toolchain, why_not_tuned
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.runtime import passes
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
@@ -16,6 +19,17 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 def nothing_chosen(monkeypatch):
     monkeypatch.delenv("SNL_KERNELS", raising=False)
     monkeypatch.setattr(kernels, "_choice_of_the_environment", kernels._choice_of_the_environment.__wrapped__)
+
+
+@pytest.fixture
+def headers(tmp_path, monkeypatch):
+    """The folder in which Python says that its headers are. A real compiler looks for them there."""
+    if not (shutil.which("cc") and shutil.which("g++")):
+        pytest.skip("there is no C and C++ compiler")
+    (folder := tmp_path / "include").mkdir()
+    (folder / "Python.h").touch()
+    monkeypatch.setattr(toolchain, "sysconfig", SimpleNamespace(**vars(sysconfig) | {"get_path": lambda *_: folder}))
+    return folder
 
 
 def assert_choice(device, dtype, reason):
@@ -51,15 +65,28 @@ def test_the_choice_without_a_gpu(monkeypatch, choice, device, dtype, reason):
         ("auto", {"installed": ["gcc"]}, "Triton is not installed"),
         ("auto", {"installed": ["triton"]}, "install gcc or clang, or set CC"),
         ("auto", {"installed": ["triton", "clang"]}, None),
-        ("auto", {"installed": ["triton"], "CC": "icx"}, None),
+        ("auto", {"installed": ["triton"], "CC": "cc"}, None),
+        ("auto", {"CC": "no-such-compiler"}, "no-such-compiler does not run"),
+        ("auto", {"headers": "absent"}, f"Python.h: install python{sysconfig.get_python_version()}-dev"),
+        ("auto", {"headers": "in CPATH"}, None),
+        ("auto", {"driver": "libcuda.so cannot found!\nRun ldconfig"}, "(libcuda.so cannot found! Run ldconfig)"),
         ("reference", {}, "SNL_KERNELS=reference"),
         ("triton", {"capability": (7, 5)}, None),
     ],
     ids=str,
 )
-def test_triton_is_the_default_where_it_can_run(monkeypatch, choice, machine, reason):
+def test_triton_is_the_default_where_it_can_run(monkeypatch, headers, choice, machine, reason):
+    def target():
+        if "driver" in machine:
+            raise AssertionError(machine["driver"])
+
     pytest.importorskip("sparse_nonlocal.engine.kernels.cuda")
-    installed = {name: name for name in machine.get("installed", ["triton", "gcc"])}
+    installed = dict.fromkeys(machine.get("installed", ["triton", "gcc"]), "cc")
+    if machine.get("headers"):
+        moved = (headers / "Python.h").rename(headers.parent / "Python.h")
+        monkeypatch.setenv("CPATH", str(moved.parent) if machine["headers"] == "in CPATH" else "")
+    monkeypatch.setattr("triton.runtime.driver", SimpleNamespace(active=SimpleNamespace(get_current_target=target)))
+    monkeypatch.setattr(kernels, "why_triton_cannot_start", toolchain.why_triton_cannot_start.__wrapped__)
     monkeypatch.setenv("SNL_KERNELS", choice)
     monkeypatch.setenv("CC", machine.get("CC", ""))
     monkeypatch.setattr(kernels, "_why_not_triton", kernels._why_not_triton.__wrapped__)
@@ -68,6 +95,16 @@ def test_triton_is_the_default_where_it_can_run(monkeypatch, choice, machine, re
     monkeypatch.setattr(shutil, "which", installed.get)
     monkeypatch.setattr(importlib.util, "find_spec", installed.get)
     assert_choice(CUDA, torch.float16, reason)
+
+
+@pytest.mark.parametrize("device", [CPU, CUDA], ids=str)
+def test_compiling_without_pythons_headers_is_refused(monkeypatch, headers, device):
+    pytest.importorskip("triton")
+    (headers / "Python.h").unlink()
+    monkeypatch.delenv("CPATH", raising=False)
+    monkeypatch.setattr(passes, "why_triton_cannot_start", toolchain.why_triton_cannot_start.__wrapped__)
+    with pytest.raises(UserError, match=r"train.compile needs .* Python.h: install python3"):
+        passes.require_a_compiler(device)
 
 
 def test_an_unknown_choice_lists_the_known_ones(monkeypatch):
