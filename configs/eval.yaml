@@ -19,6 +19,8 @@ data: # each is the checkpoint's unless it is set here
   up_axis: null # the axis that points up in these files: x, y, z, -x, -y or -z
   unit: null # of their coordinates: m, cm, mm, ft or us_ft; auto reads it from each file's CRS
   z_unit: null # of their heights, if that differs
+  reproject: null # false takes coordinates as they are, even if their CRS is geographic, geocentric or distorted
+  allow_coarse: null # use files whose coordinates are rounded too coarsely for the voxel size
   voxel_unit: null # of the training files, if the checkpoint does not record it
   bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]
   text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; [] takes x, y, z, column4, ...

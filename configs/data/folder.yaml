@@ -11,6 +11,7 @@ text_fields: null # the columns of a text without a header, as [x,y,z,intensity,
 field_scale: null # as {field: factor}
 standardize: [] # fields that are brought to mean 0 and deviation 1 within each file
 up_axis: z # the axis that points up in the files: x, y, z, -x, -y or -z
+reproject: true # give the network a local projection of files whose CRS is geographic, geocentric or distorted
 augment: # applied in turn to each training sample
   - { _target_: sparse_nonlocal.data.transforms.Rotate, steps: 4 }
   - { _target_: sparse_nonlocal.data.transforms.Mirror }

@@ -11,6 +11,8 @@ voxel_size: 0.25 # this suits airborne LiDAR in metres; rooms want about 0.04
 voxel_unit: auto # of voxel_size: m, cm, mm, ft or us_ft; auto takes the training files' unit
 unit: auto # of the files' coordinates; auto reads it from each file's CRS
 z_unit: auto # of their heights, if that differs
+reproject: true # give the network a local projection of files whose CRS is geographic, geocentric or distorted
+allow_coarse: false # use files whose coordinates are rounded too coarsely for voxel_size
 label_field: null # the field that holds the labels; null reads a label file beside each scene
 classes: null # as {name: [codes]}; by default each code is a class
 ignore: [] # codes that are neither learned nor scored

@@ -80,6 +80,7 @@ class DataSettings(Section):
     text_fields: Annotated[list[str] | None, OF_THE_FILES] = None
     field_scale: Annotated[dict[str, PositiveFloat] | None, Role.WHOLE | OF_THE_FILES] = None
     standardize: Annotated[list[str], BeforeValidator(as_list), OF_THE_FILES] = Field(default_factory=list)
+    reproject: Annotated[bool, OF_THE_FILES] = True
     augment: list[Target]
     val_fraction: Fraction
     test_fraction: Fraction
@@ -145,6 +146,7 @@ class SceneSettings(DataSettings):
     unit: Annotated[Unit, OF_THE_FILES] = "auto"
     z_unit: Annotated[Unit, OF_THE_FILES] = "auto"
     voxel_unit: Annotated[Unit, OF_THE_FILES] = "auto"
+    allow_coarse: Annotated[bool, OF_THE_FILES | Role.RESUMABLE] = False
     max_voxels: Annotated[int, Field(ge=100), Role.READING]
     tile_overlap: NonNegativeInt
     crops_per_scene: PositiveInt | None = None

@@ -13,7 +13,6 @@ from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 
 WITHHELD = "withheld"
-UNSTATED = Units(None, None)
 
 
 def present_codes(fields: Mapping[str, np.ndarray], settings: SceneSettings) -> np.ndarray | None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from sparse_nonlocal.data.cache import Entry, Sources, Summary, open_entry, prepare_all
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats.crs import stated_units
 from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
@@ -47,6 +46,6 @@ def prepare_among(steps: LabelledScenePreparation, *sources: Path, context: Sour
 
 def _footprint(steps: ScenePreparation, path: Path) -> Footprint:
     points = steps.read_clean(path).points
-    if not len(points) or not is_georeferenced(bounds := bounds_of(points), stated_units(path)):
+    if not len(points) or not is_georeferenced(bounds := bounds_of(points), steps.georeference(path).units):
         return Footprint(Cloud(np.zeros((0, 3))), {})
     return Footprint(Cloud(steps.terrain_seeds(points, np.zeros(3))), {"bounds": bounds.tolist()})

@@ -18,6 +18,11 @@ def is_georeferenced(bounds: np.ndarray, stated: Units) -> bool:
     return bool(stated.horizontal or np.abs(bounds[:, :2]).max() > FAR_FROM_ORIGIN)
 
 
+def connected_groups(count: int, pairs: np.ndarray) -> np.ndarray:
+    """A number for each of `count` things, which all that are joined through `pairs` `[n, 2]` share."""
+    return connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count)))[1]
+
+
 class Neighbourhood:
     """Files by their index in `bounds` `[files, 2, 3]`. Unless `all_tiles`, one that overlaps another stands alone."""
 
@@ -41,7 +46,7 @@ class Neighbourhood:
         """A number for each file, which all that are joined through neighbours share."""
         count = len(self._is_tile)
         pairs = np.array([(i, j) for i in range(count) for j in (i, *self.neighbours(i))]).reshape(-1, 2)
-        return connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count)))[1]
+        return connected_groups(count, pairs)
 
     def _overlaps_another(self, index: int) -> bool:
         others, shared = self._within(index, 0)

@@ -15,6 +15,7 @@ from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
 from sparse_nonlocal.data.formats import read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.frames import UNREFERENCED, Georeference, read_georeference
 from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting, group_for_data_sets
 from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.grid import require_span
@@ -56,13 +57,13 @@ class ObjectPreparation:
         rows[rows] = ~zero_rows(points[rows])
         return rows
 
-    def centre(self, cloud: Cloud) -> Cloud:
+    def centre(self, cloud: Cloud, stated: Georeference) -> Cloud:
         """The real points, upright, with their box's centre at the origin; if normalized, inside the unit sphere."""
         if not (rows := self.real_rows(cloud.points)).all():
             cloud = cloud.select(rows)
         if not len(cloud.points):
             raise UserError("holds no points with finite coordinates")
-        cloud = upright(cloud, self.settings.up_axis)
+        cloud = upright(stated.project(cloud), self.settings.up_axis)
         axes = np.array(cloud.points.T, np.float64, order="C")  # NumPy reduces long rows much faster than short ones
         axes -= (axes.min(1, keepdims=True) + axes.max(1, keepdims=True)) / 2
         if self.settings.normalize:
@@ -70,10 +71,12 @@ class ObjectPreparation:
         require_span(2 * axes.max(), self.settings.voxel_size)
         return Cloud(np.ascontiguousarray(axes.T), cloud.fields)
 
-    def prepare(self, cloud: Cloud, grouping: Grouping = group_by_sorting) -> Cloud:
+    def prepare(
+        self, cloud: Cloud, stated: Georeference = UNREFERENCED, grouping: Grouping = group_by_sorting
+    ) -> Cloud:
         """Centre the cloud, and thin it to at most `sample_size` or else `settings.points`."""
         cloud = Cloud(cloud.points, {name: cloud.fields[name] for name in self.settings.fields})
-        cloud, limit = self.centre(cloud), self.sample_size or self.settings.points
+        cloud, limit = self.centre(cloud, stated), self.sample_size or self.settings.points
         if len(cloud.points) > limit:
             if not self.sample_size:
                 cloud, _ = downsample(cloud, self.settings.voxel_size, grouping)
@@ -81,22 +84,25 @@ class ObjectPreparation:
         fields = {name: values.astype(np.float32) for name, values in cloud.fields.items()}
         return rescaled(Cloud(cloud.points, fields), self.settings)
 
-    def corrected(self, cloud: Cloud, grouping: Grouping = group_by_sorting) -> tuple[Cloud, Notes]:
+    def corrected(
+        self, cloud: Cloud, stated: Georeference = UNREFERENCED, grouping: Grouping = group_by_sorting
+    ) -> tuple[Cloud, Notes]:
         """The prepared cloud, with its fields on the training data's scale."""
         placeholders = np.count_nonzero(np.isfinite(cloud.points).all(1) & ~self.real_rows(cloud.points))
-        cloud, treated = self.prepare(cloud, grouping), {PLACEHOLDERS: int(placeholders)} if placeholders else {}
+        treated = {PLACEHOLDERS: int(placeholders)} if placeholders else {}
+        cloud = self.prepare(cloud, stated, grouping)
         if not self.drift:
-            return cloud, Notes([], treated)
+            return cloud, Notes(stated.findings, treated)
         rescalings, findings = field_corrections(self.drift, field_traits(cloud, self.settings.fields), self.settings)
-        return with_rescaled_fields(cloud, rescalings), Notes(findings, treated)
+        return with_rescaled_fields(cloud, rescalings), Notes([*stated.findings, *findings], treated)
 
     def prepare_file(self, path: Path) -> Object:
-        cloud = self.read(path)
+        stated, cloud = read_georeference(path, self.settings), self.read(path)
         with naming_file(path):
-            return self.prepare_labelled(cloud)
+            return self.prepare_labelled(cloud, stated=stated)
 
-    def prepare_labelled(self, cloud: Cloud, codes: object = None) -> Object:
+    def prepare_labelled(self, cloud: Cloud, codes: object = None, stated: Georeference = UNREFERENCED) -> Object:
         """Its label is no part of it."""
-        (cloud, notes), names = self.corrected(cloud, group_for_data_sets), self.settings.fields
+        (cloud, notes), names = self.corrected(cloud, stated, group_for_data_sets), self.settings.fields
         summary = {"moments": field_moments(cloud, names).tolist(), "traits": field_traits(cloud, names)}
         return Object(cloud, summary | {"notes": notes.as_data()})

@@ -10,13 +10,15 @@ import numpy as np
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.asprs import CLASSIFICATION, ClassCodes
-from sparse_nonlocal.data.cleaning import UNSTATED, WITHHELD, left_out, present_codes, rescaled, to_model
+from sparse_nonlocal.data.cleaning import WITHHELD, left_out, present_codes, rescaled, to_model
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.fields import Rescaling, field_corrections, with_rescaled_fields
 from sparse_nonlocal.data.drift.geometry import doubts, geometry_correction
 from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import Finding
-from sparse_nonlocal.data.formats.crs import Units, stated_units
+from sparse_nonlocal.data.formats.checks import naming_file
+from sparse_nonlocal.data.formats.crs import Units
+from sparse_nonlocal.data.frames import Frame, Georeference, read_georeference
 from sparse_nonlocal.data.geometry import terrain
 from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting
 from sparse_nonlocal.data.geometry.downsample import downsample
@@ -25,6 +27,7 @@ from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.noise import low_outliers
 from sparse_nonlocal.data.neighbours import is_georeferenced
 from sparse_nonlocal.data.placeholders import filled_rows, zero_rows
+from sparse_nonlocal.data.rounding import require_fine_steps
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.data.traits import Traits, field_traits, height_traits, sample_rows, shape_traits, unit_traits
 from sparse_nonlocal.data.transforms import map_linearly
@@ -58,6 +61,7 @@ class ScenePreparation:
     model_unit: float | None = None  # in metres
     drift: Reference | None = None
     classes: ClassCodes | None = None
+    frame: Frame | None = None  # that adjacent files share, in place of each one's own
 
     @property
     def settings(self) -> SceneSettings:
@@ -80,11 +84,16 @@ class ScenePreparation:
         label_field = self.settings.label_field or CLASSIFICATION
         return self.layout.read(path, self.settings.fields, [WITHHELD, label_field, CLASSIFICATION, *optional])
 
+    def georeference(self, path: Path) -> Georeference:
+        stated = read_georeference(path, self.settings)
+        return stated._replace(frame=self.frame or stated.frame)
+
     def read_clean(self, path: Path) -> Cloud:
-        cloud = self.read(path)
+        stated, cloud = self.georeference(path), self.read(path)
         codes = present_codes(cloud.fields, self.settings)
         left = left_out(cloud, codes, self.settings, asprs.NOISE.intersection(self.kept_codes(cloud)))
-        return self.clean(cloud, left, stated_units(path))[0]
+        with naming_file(path):
+            return self.clean(cloud, left, stated)[0]
 
     def kept_codes(self, cloud: Cloud) -> Collection[int]:
         """Those of the cloud's codes that a prediction leaves as they are."""
@@ -94,7 +103,11 @@ class ScenePreparation:
     def to_model(self, stated: Units) -> np.ndarray:
         return to_model(stated, self.settings, self.model_unit)
 
-    def clean(self, cloud: Cloud, left: np.ndarray, stated: Units = UNSTATED) -> tuple[Cloud, np.ndarray]:
+    def require_precision(self, points: np.ndarray, stated: Georeference) -> None:
+        if not self.settings.allow_coarse:
+            require_fine_steps(points, stated, self.to_model(stated.units) / self.settings.voxel_size)
+
+    def clean(self, cloud: Cloud, left: np.ndarray, stated: Georeference) -> tuple[Cloud, np.ndarray]:
         """The real, finite rows that are not `left`, upright and in the model's unit, and a mask of them."""
         cloud, kept = (
             Cloud(cloud.points, {name: cloud.fields[name] for name in self.settings.fields}),
@@ -109,15 +122,17 @@ class ScenePreparation:
 
         cloud = drop(left | ~np.logical_and.reduce([np.isfinite(axis) for axis in cloud.points.T]))
         cloud = drop(zero_rows(cloud.points))
-        cloud = _mapped(cloud, self.to_model(stated))
+        cloud = _mapped(stated.project(cloud), self.to_model(stated.units))
         return drop(filled_rows(cloud.points, self.settings.voxel_size)), kept
 
     def field_traits(self, cloud: Cloud) -> Traits:
         return field_traits(rescaled(cloud.select(sample_rows(len(cloud.points))), self.settings), self.settings.fields)
 
-    def inspect(self, cloud: Cloud, stated: Units, survey_traits: Callable[[], Traits] = dict) -> Inspection:
+    def inspect(
+        self, cloud: Cloud, georeference: Georeference, survey_traits: Callable[[], Traits] = dict
+    ) -> Inspection:
         """Of a clean cloud. A field gets the correction that `survey_traits` call for, if that one suits it."""
-        settings, matrix, findings = self.settings, _IDENTITY, list[Finding]()
+        settings, matrix, stated, findings = self.settings, _IDENTITY, georeference.units, georeference.findings
         while True:
             points = _mapped(Cloud(cloud.points), matrix).points
             require_span(np.ptp(bounds := bounds_of(points), axis=0).max(), settings.voxel_size)
@@ -131,7 +146,7 @@ class ScenePreparation:
             matrix = np.linalg.inv(self.to_model(stated)) @ to_model(stated, settings, self.model_unit)
         traits |= self.field_traits(cloud)
         if not self.drift:
-            return Inspection(traits, matrix, {}, [])
+            return Inspection(traits, matrix, {}, findings)
         rescalings, of_fields = field_corrections(self.drift, traits, settings, survey_traits)
         return Inspection(
             traits, matrix, rescalings, [*findings, *of_fields, *doubts(self.drift, traits, settings, self.model_unit)]
@@ -159,7 +174,7 @@ class ScenePreparation:
             corner -= (corner - origin @ matrix + size / 2) % (GRID_PERIOD * size) - size / 2
         cloud.points -= corner
         if mistake := unit_mistake(cloud.points, size, axes=2):
-            raise UserError(f"{mistake} If they are in another, set data.unit. Degrees must be reprojected first")
+            raise UserError(f"{mistake} If they are in another, set data.unit. Degrees need a LAS file with a CRS")
         merged, merged_into = downsample(cloud, size, grouping)
         merged = with_rescaled_fields(rescaled(merged, settings), inspection.rescalings)
         cloud.points, cloud.fields = merged.points, merged.fields  # which frees the file's rows

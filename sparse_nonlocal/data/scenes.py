@@ -9,13 +9,13 @@ import numpy as np
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.cache import Summary
-from sparse_nonlocal.data.cleaning import UNSTATED, WITHHELD, left_out
+from sparse_nonlocal.data.cleaning import WITHHELD, left_out
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
 from sparse_nonlocal.data.formats import LABEL_SUFFIXES
 from sparse_nonlocal.data.formats.checks import naming_file
-from sparse_nonlocal.data.formats.crs import Units, stated_units
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.frames import UNREFERENCED, Georeference
 from sparse_nonlocal.data.geometry.cells import group_for_data_sets
 from sparse_nonlocal.data.geometry.downsample import majority
 from sparse_nonlocal.data.geometry.grid import block_keys, count_cells
@@ -43,7 +43,7 @@ class Scene:
 class LabelledScenePreparation(ScenePreparation):
     def prepare_file(self, path: Path, *companions: Path, surroundings: Surroundings | None = None) -> Scene:
         cloud, codes = self.layout.read_labelled(path, companions, [WITHHELD])
-        stated, possible_codes = stated_units(path), self.layout.possible_codes(path)
+        stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
             if codes is None:
                 raise UserError(f"has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field")
@@ -54,7 +54,7 @@ class LabelledScenePreparation(ScenePreparation):
         self,
         cloud: Cloud,
         codes: np.ndarray,
-        stated: Units = UNSTATED,
+        stated: Georeference = UNREFERENCED,
         possible_codes: Sequence[int] = (),
         surroundings: Surroundings | None = None,
         is_las: bool = False,
@@ -67,6 +67,7 @@ class LabelledScenePreparation(ScenePreparation):
             asprs.unnamed(group, settings) if is_standard else [] for group in (asprs.NOISE, asprs.UNLABELLED)
         )
         left, is_finite = left_out(cloud, codes, settings, noise), np.isfinite(cloud.points).all(1)
+        self.require_precision(cloud.points, stated)
         cloud, kept = self.clean(cloud, left, stated)
         given.points, given.fields = np.zeros((0, 3)), {}
         if not kept.any():

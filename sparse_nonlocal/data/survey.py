@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from sparse_nonlocal.data.cleaning import on_the_scale_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_bounds
-from sparse_nonlocal.data.formats.crs import stated_units
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.frames import group_by_frame
 from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.geometry.height import REACH
 from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
@@ -24,6 +25,14 @@ RIM_ROWS = 6_000_000  # kept in memory, so that a file is not read again for eac
 SMALL_BYTES = 50 * 10**6
 
 
+def find_surveys(paths: Sequence[Path], steps: ScenePreparation, all_tiles: bool) -> dict[Path, "Survey"]:
+    """Each file's survey, which holds all files in the same frame."""
+    surveys: dict[Path, Survey] = {}
+    for frame, members in group_by_frame(paths, steps.settings).items():
+        surveys |= dict.fromkeys(members, Survey(members, replace(steps, frame=frame), all_tiles))
+    return surveys
+
+
 class Survey:
     """Georeferenced files that do not overlap are its tiles or, with `all_tiles`, all files but bad ones.
 
@@ -31,7 +40,7 @@ class Survey:
     """
 
     def __init__(self, paths: Sequence[Path], steps: ScenePreparation, all_tiles: bool) -> None:
-        self._steps, self._all_tiles = steps, all_tiles
+        self.steps, self._all_tiles = steps, all_tiles
         self._margin = max(REACH, steps.settings.tile_overlap) * steps.settings.voxel_size
         self._bounds = self._find_bounds(paths)
         self._paths, self._index = list(self._bounds), {path: index for index, path in enumerate(self._bounds)}
@@ -55,7 +64,7 @@ class Survey:
     def with_context(self, path: Path, cloud: Cloud) -> tuple[Cloud, Surroundings | None]:
         """A file's clean cloud followed by the other files' points around it, and the terrain beyond those."""
         bounds = bounds_of(cloud.points)
-        stated, slack = self._bounds.get(path, bounds), 4 * self._steps.settings.voxel_size
+        stated, slack = self._bounds.get(path, bounds), 4 * self.steps.settings.voxel_size
         if self._all_tiles and ((bounds[0] < stated[0] - slack) | (bounds[1] > stated[1] + slack))[:2].any():
             raise UserError("has points outside the bounds in its header, by which neighbours are found. Repair those")
         if not self.neighbours(path):
@@ -65,8 +74,8 @@ class Survey:
         for neighbour in self.neighbours(path, self._margin):
             with suppress(BadFileError):
                 rim = self._recall(self._rims, neighbour)
-                parts.append(on_the_scale_of(cloud, rim, self._steps.settings).select(self._near(rim.points, bounds)))
-        for neighbour in self.neighbours(path) if self._steps.terrain_reach else ():
+                parts.append(on_the_scale_of(cloud, rim, self.steps.settings).select(self._near(rim.points, bounds)))
+        for neighbour in self.neighbours(path) if self.steps.terrain_reach else ():
             with suppress(BadFileError):
                 lowest = self._recall(self._seeds, neighbour).points
                 seeds.append(lowest[~self._near(lowest, bounds)])
@@ -83,8 +92,8 @@ class Survey:
         if group not in self._field_traits:
             self._field_traits[group] = {}
             with suppress(UserError):
-                cloud = self._steps.read_clean(max(members, key=lambda member: member.stat().st_size))
-                self._field_traits[group] = self._steps.field_traits(cloud) if len(cloud.points) else {}
+                cloud = self.steps.read_clean(max(members, key=lambda member: member.stat().st_size))
+                self._field_traits[group] = self.steps.field_traits(cloud) if len(cloud.points) else {}
         return self._field_traits[group]
 
     def _find_bounds(self, paths: Sequence[Path]) -> dict[Path, np.ndarray]:
@@ -101,19 +110,17 @@ class Survey:
 
     def _bounds_of(self, path: Path) -> np.ndarray | None:
         """None for a file that is no tile."""
-        corners, stated = read_bounds(path, bin_fields=self._steps.settings.bin_fields), stated_units(path)
-        if not self._all_tiles and not is_georeferenced(corners, stated):
+        corners, stated = read_bounds(path, bin_fields=self.steps.settings.bin_fields), self.steps.georeference(path)
+        if not self._all_tiles and not is_georeferenced(corners, stated.units):
             return None
-        bounds = np.sort(corners @ self._steps.to_model(stated), 0)
-        if not corners[:, :2].all() and len(
-            points := self._steps.read_clean(path).points
-        ):  # a row 0 0 0 may be in them
-            return bounds_of(points)
-        return bounds
+        bounds = stated.frame.project_bounds(corners) if stated.frame else corners
+        if bounds is None or not corners[:, :2].all():  # a row 0 0 0 may be in them
+            return bounds_of(points) if len(points := self.steps.read_clean(path).points) else None
+        return np.sort(bounds @ self.steps.to_model(stated.units), 0)
 
     def _recall(self, kept: dict[Path, Cloud], path: Path) -> Cloud:
         if path not in kept:
-            self._remember(path, self._steps.read_clean(path))
+            self._remember(path, self.steps.read_clean(path))
         kept[path] = kept.pop(path)  # as the latest used
         return kept[path]
 
@@ -124,9 +131,9 @@ class Survey:
             for neighbour in self.neighbours(path, self._margin):
                 needed |= self._near(cloud.points, self._bounds[neighbour])
             _keep(self._rims, path, cloud.select(needed))
-        if path not in self._seeds and self._steps.terrain_reach:
+        if path not in self._seeds and self.steps.terrain_reach:
             origin = self._origin(path)
-            _keep(self._seeds, path, Cloud(self._steps.terrain_seeds(cloud.points, origin)))
+            _keep(self._seeds, path, Cloud(self.steps.terrain_seeds(cloud.points, origin)))
 
     def _near(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         (x, y), (low, high) = points.T[:2], bounds + np.array([[-self._margin], [self._margin]])
@@ -145,8 +152,8 @@ class Survey:
                 corners = []
                 for member in members:
                     with suppress(UserError):
-                        points = self._steps.read_clean(member).points
-                        corners += [self._steps.corner(points)[0]] if len(points) else []
+                        points = self.steps.read_clean(member).points
+                        corners += [self.steps.corner(points)[0]] if len(points) else []
             self._origins[group] = np.min(corners, 0) if corners else np.zeros(3)
         return self._origins[group]
 

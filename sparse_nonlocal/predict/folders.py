@@ -54,12 +54,12 @@ class Folder:
         names = find_inputs(Path(config.input), Path(config.output), trained.task.inputs)
         results = self.output.destinations(names)
         stages = attending_stages(trained) if config.attention_point is not None else []
-        self.survey = trained.task.survey(list(names), config.neighbours is True) if config.neighbours else None
+        self.surveys = trained.task.surveys(list(names), config.neighbours is True) if config.neighbours else {}
         self.jobs = {
             name: Job(
                 path,
                 name,
-                stamp_of([path, *(self.survey.neighbours(path) if self.survey else [])]),
+                stamp_of([path, *(self.surveys[path].neighbours(path) if self.surveys else [])]),
                 results[name],
                 {stage: Path(config.output, f"{name}.attention_{stage}.ply") for stage in stages},
             )
@@ -170,7 +170,7 @@ class Folder:
         """None for a file without points."""
         self.ledger.record(job.name, job.stamp)
         try:
-            return self.trained.task.prepare_file(job.source, self.survey, self.output.field)
+            return self.trained.task.prepare_file(job.source, self.surveys.get(job.source), self.output.field)
         except NoPointsError as error:
             if not str(error).startswith(f"{job.source}: "):  # but a neighbour
                 raise

@@ -9,6 +9,7 @@ from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.formats.labelled import write_labelled
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
+from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.report.pictures import error_colours, segmentation_picture, write_picture
@@ -61,7 +62,8 @@ def write_errors(
         read=layout.read_whole,
     )
     seen = predicted >= 0
-    points = upright(layout.read(source, (), ()).select(seen), settings.up_axis).points
+    cloud = read_georeference(source, settings).project(layout.read(source, (), ()).select(seen))
+    points = upright(cloud, settings.up_axis).points
     colours = class_colours(classes.names, settings)
     picture = segmentation_picture(points, truth[seen], predicted[seen], classes.names, colours)
     write_picture(folder / ERRORS / f"{name}.png", picture)

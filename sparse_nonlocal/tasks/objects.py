@@ -17,6 +17,7 @@ from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, open_entry, prepare
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.formats.checks import naming_file
+from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.geometry.grid import unit_mistake
 from sparse_nonlocal.data.objects import Object, ObjectPreparation
 from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
@@ -156,9 +157,9 @@ class Objects(Task[ObjectSettings, LabelledObject]):
         return Input(*self._steps.corrected(cloud))
 
     def prepare_file(self, path: Path, survey: Survey | None = None, field: str | None = None) -> Input:
-        cloud = self.read(path)
+        stated, cloud = read_georeference(path, self.settings), self.read(path)
         with naming_file(path):
-            return self.prepare_input(cloud)
+            return Input(*self._steps.corrected(cloud, stated))
 
     def predict(self, prepared: Input, inference: Inference, classes: Classes, measures: Measures) -> dict[str, float]:
         """Each class's probability, the likeliest first."""
@@ -170,7 +171,8 @@ class Objects(Task[ObjectSettings, LabelledObject]):
 
     def input_around(self, path: Path, cloud: Cloud, row: int, inference: Inference) -> tuple[Cloud, np.ndarray]:
         thinned, nearest = self.prepare_file(path).cloud, np.full(len(cloud.points), -1)
-        nearest[self._steps.real_rows(cloud.points)] = KDTree(thinned.points).query(self._steps.centre(cloud).points)[1]
+        centred = self._steps.centre(cloud, read_georeference(path, self.settings))
+        nearest[self._steps.real_rows(cloud.points)] = KDTree(thinned.points).query(centred.points)[1]
         return thinned, nearest
 
     def output(self, config: PredictConfig, classes: Classes) -> Table:

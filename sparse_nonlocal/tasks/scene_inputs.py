@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from sparse_nonlocal.data import asprs
-from sparse_nonlocal.data.cleaning import UNSTATED, left_out, present_codes
+from sparse_nonlocal.data.cleaning import left_out, present_codes
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Finding, Notes
 from sparse_nonlocal.data.formats.checks import naming_file
-from sparse_nonlocal.data.formats.crs import Units, stated_units
+from sparse_nonlocal.data.frames import UNREFERENCED, Georeference
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.survey import Survey
@@ -29,11 +29,12 @@ _NO_CODES = Finding(
 def scene_input(steps: ScenePreparation, cloud: Cloud) -> Input:
     if not np.isfinite(cloud.points).all(1).any():
         raise UserError("holds no points with finite coordinates")
-    return _prepared(steps, _clean(steps, cloud, UNSTATED, field=None), UNSTATED)
+    return _prepared(steps, _clean(steps, cloud, UNREFERENCED, field=None), UNREFERENCED)
 
 
 def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field: str | None) -> Input:
-    cloud, stated = steps.read(path, optional=(field,) if field else ()), stated_units(path)
+    steps = survey.steps if survey else steps
+    stated, cloud = steps.georeference(path), steps.read(path, optional=(field,) if field else ())
     with naming_file(path):
         clean = _clean(steps, cloud, stated, field)
         del cloud
@@ -41,10 +42,11 @@ def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field
         return _prepared(steps, clean, stated, *context)._replace(possible_codes=steps.layout.possible_codes(path))
 
 
-def _clean(steps: ScenePreparation, cloud: Cloud, stated: Units, field: str | None) -> Input:
+def _clean(steps: ScenePreparation, cloud: Cloud, stated: Georeference, field: str | None) -> Input:
     """The rows that the network gets, and the code of each row whose code it does not decide."""
     settings, codes, kept_codes = steps.settings, present_codes(cloud.fields, steps.settings), steps.kept_codes(cloud)
     left = left_out(cloud, codes, settings, asprs.NOISE.intersection(kept_codes))
+    steps.require_precision(cloud.points, stated)
     clean, seen = steps.clean(cloud, left, stated)
     is_kept = np.isin(codes, list(kept_codes)) if codes is not None and kept_codes else np.zeros_like(seen)
     rows = np.flatnonzero(~seen | is_kept)
@@ -71,7 +73,7 @@ def _clean(steps: ScenePreparation, cloud: Cloud, stated: Units, field: str | No
 def _prepared(
     steps: ScenePreparation,
     clean: Input,
-    stated: Units,
+    stated: Georeference,
     with_context: Callable[[Cloud], tuple[Cloud, Surroundings | None]] = lambda cloud: (cloud, None),
     survey_traits: Callable[[], Traits] = dict,
 ) -> Input:

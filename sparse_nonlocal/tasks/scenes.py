@@ -14,21 +14,22 @@ from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.data import METRES, SceneSettings
 from sparse_nonlocal.data.asprs import ground_code
 from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
-from sparse_nonlocal.data.cleaning import UNSTATED, units_of
+from sparse_nonlocal.data.cleaning import units_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_crop, with_new_heights, within_budget
 from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
-from sparse_nonlocal.data.formats.crs import Units, stated_units
+from sparse_nonlocal.data.formats.crs import UNSTATED, Units
+from sparse_nonlocal.data.frames import group_by_frame, read_georeference
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
 from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import Listing
-from sparse_nonlocal.data.survey import Survey
+from sparse_nonlocal.data.survey import Survey, find_surveys
 from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.data.transforms import augmented, changes_terrain
 from sparse_nonlocal.data.voxelizer import Voxelizer
@@ -132,7 +133,8 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         found = Counter[Units]()
         for index in probes(len(names)):
             with suppress(BadFileError):
-                units = units_of(stated_units(Path(str(self.settings.root), names[index])), self.settings)
+                stated = read_georeference(Path(str(self.settings.root), names[index]), self.settings)
+                units = units_of(stated.units, self.settings)
                 found[units] += bool(units.horizontal)
         return max(+found, key=lambda units: (found[units], units.horizontal == 1), default=Units(None, None))
 
@@ -154,16 +156,18 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         return Dataset(classes, examples, len(items) - len(examples))
 
     def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
-        """A tile's terrain takes in the other tiles of its split. A benchmark's scenes stand alone."""
-        around: dict[Item, Sources] = {}
-        for split in {item.split for item in items} if self.settings.layout == "folders" else ():
-            members = [item for item in items if item.split == split]
-            around |= zip(
-                members, neighbouring_footprints(list(map(self._path, members)), self._steps, key), strict=True
-            )
-        files = [(path, *self.layout.companions(path)) for path in map(self._path, items)]
-        contexts = [around.get(item, ()) for item in items]
-        return prepare_all(files, partial(prepare_among, self._steps), key, self.settings.jobs, contexts)
+        """A tile's terrain takes in the other tiles of its split and frame. A benchmark's scenes stand alone."""
+        splits, prepared = {self._path(item): item.split for item in items}, dict[Path, Entry | BadFileError]()
+        for frame, paths in group_by_frame(list(splits), self.settings).items():
+            steps, around = replace(self._steps, frame=frame), dict[Path, Sources]()
+            for split in set(splits.values()) if self.settings.layout == "folders" else ():
+                members = [path for path in paths if splits[path] == split]
+                around |= zip(members, neighbouring_footprints(members, steps, [key, frame]), strict=True)
+            files = [(path, *self.layout.companions(path)) for path in paths]
+            contexts = [around.get(path, ()) for path in paths]
+            entries = prepare_all(files, partial(prepare_among, steps), [key, frame], self.settings.jobs, contexts)
+            prepared |= zip(paths, entries, strict=True)
+        return [prepared[self._path(item)] for item in items]
 
     def check_training_split(self, dataset: Dataset[LabelledScene], given: Collection[str] = ()) -> None:
         examples = dataset.split("train")
@@ -257,9 +261,9 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         listing.keep_only(self.settings.suffixes)
         return listing
 
-    def survey(self, paths: Sequence[Path], all_tiles: bool) -> Survey | None:
+    def surveys(self, paths: Sequence[Path], all_tiles: bool) -> dict[Path, Survey]:
         may_be_tiles = len(paths) > 1 and self.settings.layout == "folders"
-        return Survey(paths, self._steps, all_tiles) if all_tiles or may_be_tiles else None
+        return find_surveys(paths, self._steps, all_tiles) if all_tiles or may_be_tiles else {}
 
     def predict(
         self, prepared: Input, inference: Inference, classes: Classes, measures: Measures

@@ -204,11 +204,11 @@ class Task(ABC, Generic[S, E]):
         set_labels_aside(listing)
         return listing
 
-    def survey(self, paths: Sequence[Path], all_tiles: bool) -> Survey | None:
+    def surveys(self, paths: Sequence[Path], all_tiles: bool) -> dict[Path, Survey]:
         """Unless `all_tiles`, only the files that evidently are tiles count as such."""
         if all_tiles:
             raise UserError(f"neighbours is for scenes, and this checkpoint {self.purpose}.")
-        return None
+        return {}
 
     @abstractmethod
     def predict(self, prepared: Input, inference: Inference, classes: Classes, measures: Measures) -> Any: ...

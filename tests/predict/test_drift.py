@@ -9,7 +9,6 @@ import pytest
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.drift.fields import field_corrections
 from sparse_nonlocal.data.drift.reference import Reference
-from sparse_nonlocal.data.formats.crs import stated_units
 from sparse_nonlocal.data.traits import extremes, field_traits
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
@@ -117,7 +116,9 @@ def test_no_real_tile_raises_a_false_alarm(shared_data):
     check = Reference(extremes(example.traits for example in examples), {})
     steps = task_for(scenes.settings, {"unit": 1.0}, Training({}, check))._steps
     paths = sorted((shared_data / "airborne").glob("*/*/*"))
-    causes = {f.cause for path in paths for f in steps.inspect(steps.read_clean(path), stated_units(path)).findings}
+    causes = {
+        f.cause for path in paths for f in steps.inspect(steps.read_clean(path), steps.georeference(path)).findings
+    }
     assert (len(paths) > 80, causes) == (True, {"density"})
 
 

@@ -181,4 +181,6 @@ def _contradicts(traits: Traits, settings: SceneSettings, key: str) -> bool:
 
 
 def _unit_name(metres: float) -> str:
+    if metres < 0:
+        return f"{_unit_name(-metres)} downwards"
     return next((name for name, size in METRES.items() if math.isclose(size, metres)), f"{metres:g} m")

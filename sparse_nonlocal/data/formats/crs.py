@@ -1,4 +1,4 @@
-"""The units of a file's coordinates, from the coordinate reference system (CRS) in its header."""
+"""The coordinate reference system (CRS) in a file's header, and the units of its coordinates."""
 
 from __future__ import annotations
 
@@ -12,100 +12,130 @@ from typing import TYPE_CHECKING, NamedTuple
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
 from sparse_nonlocal.data.formats.las_records import raw_records
+from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
     import pyproj
 
-_WKT, _GEO_KEYS, _GEO_DOUBLES = 2112, 34735, 34736  # Records.
-_MODEL_TYPE, _PROJECTED_CRS, _LINEAR_UNIT, _LINEAR_UNIT_SIZE = 1024, 3072, 3076, 3077  # GeoTIFF keys.
-_VERTICAL_CRS, _VERTICAL_UNIT = 4096, 4099
-_GEOGRAPHIC_MODEL, _USER_DEFINED = 2, 32767  # Their values.
+_WKT, _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT = 2112, 34735, 34736, 34737  # Records.
+_MODEL_TYPE, _GEODETIC_CRS, _PROJECTED_CRS = 1024, 2048, 3072  # GeoTIFF keys.
+_LINEAR_UNIT, _LINEAR_UNIT_SIZE, _VERTICAL_CRS, _VERTICAL_UNIT = 3076, 3077, 4096, 4099
+_GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL, _USER_DEFINED = 2, 3, 32767  # Their values.
+_LARGEST_ANGLE = 0.02  # radians: a degree or a grad. A larger unit is a length.
 
 
 class Units(NamedTuple):
-    """Metres per unit, or `None` where the file does not say."""
+    """Metres per unit, or `None` where the file does not say. `vertical` is negative for depths."""
 
     horizontal: float | None
     vertical: float | None
 
 
-_UNSTATED = Units(None, None)
+UNSTATED = Units(None, None)
 
 
-def stated_units(path: Path) -> Units:
-    """Only LAS and LAZ state units. Degrees are not a length, and a CRS that cannot be parsed states nothing."""
+class StatedCrs(NamedTuple):
+    definition: str | None = None  # for pyproj, without the vertical part
+    units: Units = UNSTATED  # degrees are not a length, so they have none
+    scales: tuple[float, ...] = (0, 0, 0)  # the steps in which the coordinates are stored
+    is_broken: bool = False  # so that a unit which it names may be lost
+
+
+def stated_crs(path: Path, strict: bool = True) -> StatedCrs:
+    """Only LAS and LAZ state a CRS. If `strict`, a broken one is refused."""
     if path.suffix.lower() not in LAS_SUFFIXES:
-        return _UNSTATED
+        return StatedCrs()
     with naming_file(path), open_las(path) as reader:
         before, after = raw_records(path, reader.header, lambda owner: owner == "LASF_Projection")
-    records = {record.record_id: record.record_data for record in [*before, *after]}
-    stated = [
-        _wkt_units(records.get(_WKT, b"").partition(b"\0")[0].decode(errors="replace").strip()),
-        _geotiff_units(records.get(_GEO_KEYS, b""), records.get(_GEO_DOUBLES, b"")),
-    ]
-    # Where a file has both, a flag says which counts. The other may be stale, so they are never mixed.
-    first, second = stated if reader.header.global_encoding.wkt else reversed(stated)
-    return second if first == _UNSTATED else first
+        records = {record.record_id: record.record_data for record in [*before, *after]}
+        stated = [
+            _from_wkt(records.get(_WKT, b"").partition(b"\0")[0].decode(errors="replace").strip()),
+            _from_geotiff(*(records.get(number, b"") for number in (_GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT))),
+        ]
+        # Where a file has both, a flag says which counts. The other may be stale, so their units are never mixed.
+        first, second = stated if reader.header.global_encoding.wkt else reversed(stated)
+        if not first.definition and (first.units == UNSTATED or first.units.horizontal == second.units.horizontal):
+            first = second if first.units == UNSTATED else first._replace(definition=second.definition)
+        if strict and not first.definition and not first.units.horizontal and stated[0].is_broken:
+            raise UserError(
+                "its CRS is a broken WKT, so the unit of its coordinates is not known. Repair it, or name the unit, "
+                "as in data.unit=ft"
+            )
+    return first._replace(scales=tuple(reader.header.scales))
 
 
 @lru_cache(maxsize=64)
-def _wkt_units(wkt: str) -> Units:
-    if not wkt:
-        return _UNSTATED
-    import pyproj
-
-    try:
-        units = _crs_units(pyproj.CRS.from_wkt(wkt))
-    except pyproj.exceptions.CRSError:
-        return _UNSTATED
+def _from_wkt(wkt: str) -> StatedCrs:
+    if not (crs := _parsed(wkt) if "[" in wkt else None):
+        return StatedCrs(is_broken="UNIT" in wkt)
+    definition, (horizontal, vertical), *_ = _described(crs)
     # Some writers put the vertical system inside the projected one, where PROJ passes over it. Its unit is
     # taken by name, since they also write UNIT["US survey foot",1.0].
-    if units.vertical is None and (nested := re.search(r'VERT_?CS\[.*?UNIT\["([^"]*)"', wkt, re.DOTALL)):
-        return Units(units.horizontal, _unit_sizes().get(nested[1].lower().replace("meter", "metre")))
-    return units
+    if vertical is None and (nested := re.search(r'VERT_?CS\[.*?UNIT\["([^"]*)"', wkt, re.DOTALL)):
+        vertical = _unit_sizes().get(nested[1].lower().replace("meter", "metre"))
+    # At a stray bracket PROJ stops reading, and takes the metre for any unit that it has not come to.
+    if wkt.count("[") != wkt.count("]"):
+        sizes = map(float, re.findall(r'UNIT[\s[]*"[^"]*"\s*,\s*(\d*\.?\d+)', wkt))
+        named_other_units = sum(size > _LARGEST_ANGLE and size != 1 for size in sizes)
+        if named_other_units > sum(unit not in (None, 1) for unit in (horizontal, vertical)):
+            return StatedCrs(is_broken=True)
+    return StatedCrs(definition, Units(horizontal, vertical))
 
 
 @lru_cache(maxsize=64)
-def _geotiff_units(directory: bytes, doubles: bytes) -> Units:
+def _from_geotiff(directory: bytes, doubles: bytes, text: bytes) -> StatedCrs:
     keys: dict[int, float] = {}
     for key, location, _, value in struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8]):
         if location == 0:
             keys[key] = value
         elif location == _GEO_DOUBLES and 8 * (value + 1) <= len(doubles):
             keys[key] = struct.unpack_from("<d", doubles, 8 * value)[0]
-    if not keys:
-        return _UNSTATED
 
-    projected = _epsg_units(keys.get(_PROJECTED_CRS))
     if keys.get(_LINEAR_UNIT) == _USER_DEFINED:
         horizontal = _length(keys.get(_LINEAR_UNIT_SIZE, 0))
     else:
         horizontal = _unit_sizes().get(str(keys.get(_LINEAR_UNIT)))
-    vertical = _unit_sizes().get(str(keys.get(_VERTICAL_UNIT))) or _epsg_units(keys.get(_VERTICAL_CRS)).vertical
-    is_in_degrees = keys.get(_MODEL_TYPE) == _GEOGRAPHIC_MODEL and projected.horizontal is None
-    return Units(None if is_in_degrees else horizontal or projected.horizontal, vertical or projected.vertical)
+    crs, model = _from_epsg(keys.get(_PROJECTED_CRS)), keys.get(_MODEL_TYPE)
+    if not crs.definition:
+        if model == _GEOCENTRIC_MODEL:
+            crs = _from_epsg(4978)  # any other differs from it by a few metres
+        elif model == _GEOGRAPHIC_MODEL or (model is None and not horizontal and _GEODETIC_CRS in keys):
+            named, horizontal = _from_epsg(keys.get(_GEODETIC_CRS)), None
+            crs = named if named.definition else _from_epsg(4326)
+        elif cited := re.search(rb"PROJCS\[.*\]", text):  # as Esri's programs state one that has no code
+            crs = _from_wkt(cited[0].decode(errors="replace"))
+    heights = _from_epsg(keys.get(_VERTICAL_CRS)).units.vertical or crs.units.vertical
+    vertical = _unit_sizes().get(str(keys.get(_VERTICAL_UNIT)))
+    vertical = math.copysign(vertical, heights or 1) if vertical else heights
+    return StatedCrs(crs.definition, Units(horizontal or crs.units.horizontal, vertical))
 
 
-def _epsg_units(code: float | None) -> Units:
+def _from_epsg(code: float | None) -> StatedCrs:
+    crs = _parsed(f"EPSG:{code:.0f}") if code and 0 < code < _USER_DEFINED else None
+    return _described(crs) if crs else StatedCrs()
+
+
+def _parsed(definition: str) -> pyproj.CRS | None:
     import pyproj
 
-    if code is None or not 0 < code < _USER_DEFINED:
-        return _UNSTATED
     try:
-        return _crs_units(pyproj.CRS.from_epsg(int(code)))
+        return pyproj.CRS(definition)
     except pyproj.exceptions.CRSError:
-        return _UNSTATED
+        return None
 
 
-def _crs_units(crs: pyproj.CRS) -> Units:
-    """`axis_info` looks inside compound and bound systems."""
+def _described(crs: pyproj.CRS) -> StatedCrs:
     horizontal = vertical = None
-    for axis in crs.axis_info:
+    for axis in crs.axis_info:  # which looks inside compound and bound systems
+        size = _length(axis.unit_conversion_factor)
         if axis.direction in ("up", "down"):
-            vertical = _length(axis.unit_conversion_factor)
+            vertical = -size if size and axis.direction == "down" else size
         elif not crs.is_geographic:
-            horizontal = _length(axis.unit_conversion_factor)
-    return Units(horizontal, vertical)
+            horizontal = size
+    while crs.is_compound or crs.is_bound:
+        crs = crs.source_crs or crs.sub_crs_list[0]
+    is_on_earth = crs.is_projected or crs.is_geographic or crs.is_geocentric
+    return StatedCrs(crs.to_wkt() if is_on_earth else None, Units(horizontal, vertical))
 
 
 @cache

@@ -1,3 +1,4 @@
+import re
 import struct
 
 import laspy
@@ -5,7 +6,8 @@ import pyproj
 import pytest
 from laspy.vlrs.vlrlist import VLRList
 
-from sparse_nonlocal.data.formats.crs import stated_units
+from sparse_nonlocal.data.formats.crs import stated_crs
+from sparse_nonlocal.errors import BadFileError
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
 BOUND = "+proj=utm +zone=10 +ellps=GRS80 +towgs84=1,2,3 +units=ft"
@@ -32,7 +34,7 @@ def units(tmp_path):
         header.evlrs = VLRList(evlrs)
         header.global_encoding.wkt = is_wkt
         laspy.LasData(header).write(tmp_path / "a.las")
-        return tuple(stated_units(tmp_path / "a.las"))
+        return tuple(stated_crs(tmp_path / "a.las").units)
 
     return units
 
@@ -47,6 +49,7 @@ def units(tmp_path):
         ("EPSG:2263+5703", (US_FOOT, 1)),
         ("EPSG:4326", (None, None)),
         ("EPSG:4269+6360", (None, US_FOOT)),
+        ("EPSG:26910+6357", (1, -1)),  # Depths.
         (BOUND, (FOOT, None)),
         (BOUND + " +geoidgrids=geoid.gtx +vunits=us-ft", (FOOT, US_FOOT)),
     ],
@@ -86,6 +89,26 @@ def test_a_broken_crs_states_nothing(units, number, content):
 
 
 @pytest.mark.parametrize(
+    ("crs", "expected"), [("EPSG:2263", (US_FOOT, None)), ("EPSG:2991+6360", (1, US_FOOT)), ("EPSG:2154", (1, None))]
+)
+def test_a_stray_or_missing_bracket_gives_the_unit_or_a_refusal(units, crs, expected):
+    text, outcomes = pyproj.CRS(crs).to_wkt("WKT1_GDAL"), set()
+    for at in (bracket.start() for bracket in re.finditer(r"[][]", text)):
+        for broken in (text[:at] + text[at + 1 :], text[:at] + text[at] + text[at:]):
+            try:
+                found = units([laspy.VLR("LASF_Projection", 2112, "", broken.encode())])
+                outcomes.add("right" if found == pytest.approx(expected) else broken)
+            except BadFileError as error:
+                outcomes.add("refused" if "broken WKT" in str(error) and "data.unit" in str(error) else str(error))
+    assert outcomes == {"right", "refused"}
+
+
+def test_keys_stand_in_for_a_broken_wkt(units):
+    broken = laspy.VLR("LASF_Projection", 2112, "", wkt("EPSG:2263").record_data[:-2])
+    assert units([broken, *geotiff({3072: 2263})], is_wkt=True) == pytest.approx((US_FOOT, None))
+
+
+@pytest.mark.parametrize(
     ("name", "expected"),
     [
         ("simple.copc.laz", (1, US_FOOT)),
@@ -95,8 +118,8 @@ def test_a_broken_crs_states_nothing(units, number, content):
     ],
 )
 def test_files_from_other_tools(shared_data, name, expected):
-    assert tuple(stated_units(shared_data / "formats" / name)) == pytest.approx(expected, abs=1e-9)
+    assert tuple(stated_crs(shared_data / "formats" / name).units) == pytest.approx(expected, abs=1e-9)
 
 
 def test_a_damaged_file_is_named(write, refusal):
-    assert "damaged" in refusal(write("a.las", "not a tile"), stated_units)
+    assert "damaged" in refusal(write("a.las", "not a tile"), stated_crs)

@@ -1,0 +1,202 @@
+"""Local, upright frames in true lengths, for files whose CRS is geographic, geocentric or distorted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from sparse_nonlocal.config.data import DataSettings, SceneSettings
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.findings import Finding
+from sparse_nonlocal.data.formats import read_bounds
+from sparse_nonlocal.data.formats.columns import NORMALS
+from sparse_nonlocal.data.formats.crs import UNSTATED, Units, stated_crs
+from sparse_nonlocal.data.neighbours import connected_groups
+from sparse_nonlocal.data.transforms import map_linearly
+from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.threads import in_threads
+
+if TYPE_CHECKING:
+    import pyproj
+
+MAX_DISTORTION = 0.01  # of lengths. UTM and national grids stay below this, and are used as they are.
+AREA_MARGIN = 10  # degrees by which a CRS may be used outside its area
+# In metres. Within `FRAME_RADIUS` of its origin, a transverse Mercator distorts by under `MAX_DISTORTION`.
+EARTH_RADIUS, FRAME_RADIUS, SITE_CELL = 6_371_000, 850_000, 10_000
+_ROWS_AT_ONCE = 500_000
+
+
+class Frame(NamedTuple):
+    """A transverse Mercator projection around a nearby origin, in the file's own unit, or in metres for degrees."""
+
+    crs: str  # the file's, without its vertical part
+    unit: float  # metres in the file's unit, which GeoTIFF keys may set apart from the CRS's
+    longitude: int
+    latitude: int
+
+    def project(self, cloud: Cloud) -> Cloud:
+        """The cloud in this frame. Its points must be finite."""
+        points, fields = np.empty_like(cloud.points), cloud.fields
+        parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(points), _ROWS_AT_ONCE)]
+        for rows, part in zip(parts, in_threads(self._transform, (cloud.points[rows] for rows in parts)), strict=True):
+            if not self._are_near(part):
+                raise UserError(
+                    f"has points far from the bounds in its header, or outside its CRS, {_crs(self.crs).name}. "
+                    "Repair the header or, if the coordinates are plain lengths, set data.reproject=false"
+                )
+            points[rows] = part
+        if len(points) and _crs(self.crs).is_geocentric and fields.keys() >= {*NORMALS}:
+            fields = map_linearly(cloud, self.jacobian(cloud.points[0])).fields
+        return Cloud(points, fields)
+
+    def project_bounds(self, bounds: np.ndarray) -> np.ndarray | None:
+        """`[lowest, highest]` in this frame. None if the corners of the file's box lie far from its points."""
+        corners = self._transform(np.stack(np.meshgrid(*bounds.T), -1).reshape(-1, 3))
+        wraps = _crs(self.crs).is_geographic and np.ptp(bounds[:, 0]) > 180
+        if _crs(self.crs).is_geocentric or wraps or not self._are_near(corners):
+            return None
+        return np.array([corners.min(0), corners.max(0)])
+
+    def jacobian(self, point: np.ndarray) -> np.ndarray:
+        """`[3, 3]`: row i is the movement in this frame for each unit along the file's axis i."""
+        step = 1e-6 * (-np.sign(point) + (point == 0))  # inwards, since longitude and latitude have limits
+        step *= 1 if _crs(self.crs).is_geographic else 1e6
+        moved = self._transform(np.vstack([point, point + np.diag(step)]))
+        return (moved[1:] - moved[0]) / step[:, None]
+
+    def _are_near(self, projected: np.ndarray) -> bool:
+        return bool((np.abs(projected[:, :2]) * self.unit < 1.1 * FRAME_RADIUS).all())
+
+    def _transform(self, points: np.ndarray) -> np.ndarray:
+        projection = f"+proj=tmerc +lon_0={self.longitude} +lat_0={self.latitude}"
+        x, y, z = _convert(self.crs, self.unit, projection, points)
+        return np.column_stack([x / self.unit, y / self.unit, z])
+
+
+class Georeference(NamedTuple):
+    """What a file states of its coordinates. `units` are those that they have in the `frame`, if there is one."""
+
+    units: Units = UNSTATED
+    scales: tuple[float, ...] = (0, 0, 0)  # the steps in which the file stores them
+    frame: Frame | None = None
+    place: tuple[float, ...] = ()  # the longitude and latitude of a file with a frame
+
+    def project(self, cloud: Cloud) -> Cloud:
+        """Its points must be finite."""
+        return self.frame.project(cloud) if self.frame else cloud
+
+    @property
+    def findings(self) -> list[Finding]:
+        if self.frame is None:
+            return []
+        message = (
+            f"its CRS, {_crs(self.frame.crs).name}, does not give true lengths with z up, so the network gets the "
+            "points in a local projection. To prevent that, set data.reproject=false."
+        )
+        return [Finding("reproject", "corrected", message)]
+
+
+UNREFERENCED = Georeference()
+
+
+def read_georeference(path: Path, settings: DataSettings) -> Georeference:
+    needs_unit = isinstance(settings, SceneSettings) and settings.unit == "auto"
+    definition, units, scales, _ = stated_crs(path, strict=needs_unit)
+    as_it_is = Georeference(units, scales)
+    if definition is None or not settings.reproject:
+        return as_it_is
+    try:
+        bounds = read_bounds(path)
+    except BadFileError:  # it has no points
+        return as_it_is
+    corner = np.where(abs(bounds[0]) > abs(bounds[1]), *bounds)  # a row 0 0 0 may have drawn the other one away
+    crs, unit = _crs(definition), units.horizontal or 1.0
+    longitude, latitude, height = np.ravel(_convert(definition, unit, "+proj=longlat", corner[None]))
+    if not (abs(longitude) <= 360 and abs(latitude) <= 90) or (crs.is_geocentric and abs(height) > FRAME_RADIUS):
+        return as_it_is  # the CRS cannot be that of these coordinates
+    frame = Frame(definition, unit, round(longitude), round(latitude))
+    if crs.is_projected:
+        stretches = np.linalg.svd(frame.jacobian(corner)[:2, :2], compute_uv=False)
+        if (abs(stretches - 1) <= MAX_DISTORTION).all() or not _is_meant_for(definition, longitude, latitude):
+            return as_it_is
+    units = Units(unit, 1.0 if crs.is_geocentric else units.vertical)
+    return Georeference(units, scales, frame._replace(crs=_identified(definition)), (longitude, latitude))
+
+
+def group_by_frame(paths: Sequence[Path], settings: DataSettings) -> dict[Frame | None, list[Path]]:
+    """Files of one CRS that lie together share the frame of the middle one. Files that need none are under `None`."""
+    located: dict[tuple[str, float], dict[Path, Georeference]] = {}
+    for path in paths:
+        with suppress(BadFileError):
+            if (found := read_georeference(path, settings)).frame:
+                located.setdefault(found.frame[:2], {})[path] = found
+    frames: dict[Path, Frame | None] = {}
+    for files in located.values():
+        frames |= zip(files, _shared_frames(list(files.values())), strict=True)
+    groups: dict[Frame | None, list[Path]] = {}
+    for path in paths:
+        groups.setdefault(frames.get(path), []).append(path)
+    return groups
+
+
+def _shared_frames(files: list[Georeference]) -> list[Frame | None]:
+    longitude, latitude = np.radians([file.place for file in files]).T
+    x, y = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
+    places = EARTH_RADIUS * np.column_stack([x, y, np.sin(latitude)])
+    cells, cell_of_file = np.unique(places // SITE_CELL, axis=0, return_inverse=True)
+    sites = connected_groups(len(cells), KDTree(cells).query_pairs(2, np.inf, output_type="ndarray"))[cell_of_file]
+    frames = [file.frame for file in files]
+    for members in (np.flatnonzero(sites == site) for site in np.unique(sites)):
+        middle = members[np.linalg.norm(places[members] - places[members].mean(0), axis=1).argmin()]
+        for member in members[np.linalg.norm(places[members] - places[middle], axis=1) < FRAME_RADIUS]:
+            frames[member] = files[middle].frame
+    return frames
+
+
+def _convert(definition: str, unit: float, projection: str, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Only a geocentric CRS changes the heights."""
+    crs, (x, y, z) = _crs(definition), points.T
+    if crs.is_geocentric:
+        return _transformer(definition, projection).transform(x, y, z)
+    factor = unit / crs.axis_info[0].unit_conversion_factor if crs.is_projected else 1
+    return *_transformer(definition, projection).transform(x * factor, y * factor), z
+
+
+@lru_cache(maxsize=256)
+def _transformer(definition: str, projection: str) -> pyproj.Transformer:
+    """The target has the source's ellipsoid and no datum, so nothing is shifted and no grid is looked for."""
+    import pyproj
+
+    crs = _crs(definition)
+    ellipsoid = crs.get_geod() or pyproj.Geod(ellps="WGS84")
+    target = pyproj.CRS(f"{projection} +a={ellipsoid.a} +b={ellipsoid.b}")
+    return pyproj.Transformer.from_crs(crs, target.to_3d() if crs.is_geocentric else target, always_xy=True)
+
+
+def _is_meant_for(definition: str, longitude: float, latitude: float) -> bool:
+    """A file whose coordinates were shifted towards the origin often still has its CRS."""
+    if (area := _crs(_identified(definition)).area_of_use) is None:
+        return True
+    west, width = area.west - AREA_MARGIN, (area.east - area.west) % 360 or 360
+    return (longitude - west) % 360 <= width + 2 * AREA_MARGIN and (
+        area.south - AREA_MARGIN <= latitude <= area.north + AREA_MARGIN
+    )
+
+
+@lru_cache(maxsize=256)
+def _identified(definition: str) -> str:
+    """Its authority's code if it has one, which is the same however a file spells it."""
+    return ":".join(_crs(definition).to_authority() or [definition])
+
+
+@lru_cache(maxsize=256)
+def _crs(definition: str) -> pyproj.CRS:
+    import pyproj
+
+    return pyproj.CRS(definition)

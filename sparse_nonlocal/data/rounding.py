@@ -1,0 +1,63 @@
+"""How coarsely a cloud's coordinates were stored: as float32, as text with few decimals, or with a large LAS scale."""
+
+import numpy as np
+
+from sparse_nonlocal.data.frames import Georeference
+from sparse_nonlocal.data.traits import sample_rows
+from sparse_nonlocal.errors import UserError
+
+# In voxels, along x, y and z. Up to these steps, accuracy on airborne LiDAR stayed within half a point.
+MAX_STEPS = np.array([1, 1, 0.5]) * 1.001
+MIN_LEVELS = 8  # fewer different values show no lattice
+PILED_SHARE = 0.1
+
+
+def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.ndarray) -> None:
+    """Refuse a file's own points if rounding has distorted them. `to_voxels` applies within the file's frame."""
+    sample = points[sample_rows(len(points))]
+    if not len(sample := sample[np.isfinite(sample).all(1) & sample.any(1)]):
+        return
+    if stated.frame:
+        to_voxels = stated.frame.jacobian(sample[0]) @ to_voxels
+    steps = np.maximum(np.abs(stated.scales), [*_horizontal_steps(points, sample), 0])
+    moves = np.abs(steps[:, None] * to_voxels)
+    if (excess := (moves / MAX_STEPS).max(1))[axis := excess.argmax()] > 1:
+        cause = "the scale in its header" if steps[axis] < 1.5 * stated.scales[axis] else "float32 or few decimals"
+        otherwise = (
+            "its CRS is wrong, set data.reproject=false" if stated.frame else "its unit is another, set data.unit"
+        )
+        raise UserError(
+            f"its {'xyz'[axis]} is rounded to steps of {steps[axis]:.3g} by {cause}. That is "
+            f"{np.linalg.norm(moves[axis]):.3g} voxels, and distorts its shapes. Export it again with finer "
+            f"coordinates. If {otherwise}. To use it as it is, set data.allow_coarse=true"
+        )
+
+
+def _horizontal_steps(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """The steps to which x and y have evidently been rounded, or 0.
+
+    A raster or a voxel grid lies on a lattice too. But it has one point in each cell, while rounding piles them up.
+    """
+    steps = np.array([_lattice_step(axis) for axis in sample.T[:2]])
+    if not steps.any():
+        return steps
+    if steps.all() and _are_piled(points[np.isin(points[:, 0], sample[:: 1 + len(sample) // 4, 0])], steps.max()):
+        return steps
+    if np.isclose(*steps):
+        return np.zeros(2)
+    with np.errstate(over="ignore"):
+        single = sample[:, :2].astype(np.float32)
+    return np.where((single == sample[:, :2]).all(0), np.spacing(np.abs(single).max(0)), 0)
+
+
+def _lattice_step(values: np.ndarray) -> float:
+    gaps = np.diff(np.unique(values))
+    if len(gaps) < MIN_LEVELS:
+        return 0
+    multiples = gaps / gaps.min()
+    return float(gaps.min()) if np.median(np.abs(multiples - multiples.round())) < 0.01 else 0
+
+
+def _are_piled(points: np.ndarray, step: float) -> bool:
+    cells = np.column_stack([points[:, :2], np.round((points[:, 2] - np.nanmin(points[:, 2])) / step)])
+    return len(np.unique(cells, axis=0)) < (1 - PILED_SHARE) * len(points)
