@@ -1,8 +1,8 @@
 """Locks between processes that a killed holder does not keep, on any disk.
 
-The kernel releases a `flock` when its holder dies. Some cluster disks have no `flock`, and a plain lock file there would
-outlive a job that is killed and requeued on another node. On those, a lock is a lease: its holder renews a marker file
-from a thread, and a marker that is not renewed may be taken over.
+The kernel releases a `flock` when its holder dies. Some cluster disks have no `flock`, and a plain lock file there
+would outlive a job that is killed and requeued on another node. On those, a lock is a lease: its holder renews a marker
+file from a thread, and a marker that is not renewed may be taken over.
 """
 
 import logging
@@ -92,5 +92,7 @@ class _Heartbeat:
 
 def _end_process(marker: Path) -> None:
     """As if killed, which all our files survive. Unwinding would save over the files of the lock's new holder."""
-    log.error(f"This process has lost its lock {marker}, so it stops. Another may have taken over while it stood still.")
+    log.error(
+        f"This process has lost its lock {marker}, so it stops. Another may have taken over while it stood still."
+    )
     os._exit(1)

@@ -16,7 +16,8 @@ from sparse_nonlocal.config.section import Values, as_list
 from sparse_nonlocal.data.drift.reference import INSISTING_KEYS, Reference
 from sparse_nonlocal.data.transforms import changes_terrain
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.runtime.building import build_network, choose_device, place_attention
+from sparse_nonlocal.runtime.building import build_network, place_attention
+from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.tasks import task_for
 from sparse_nonlocal.tasks.batches import sampling_of
@@ -40,7 +41,7 @@ class Trained:
         return self.task.predict(prepared, self.inference, self.classes, measures or {})
 
 
-def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1, local_rank: int = 0) -> Trained:
+def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> Trained:
     """`data` replaces the checkpoint's data settings where it is not None."""
     checkpoint = load_checkpoint(path)
     changes: Values = {"data": _data_changes(checkpoint, data, runtime, votes), "trust_code": runtime.trust_code}
@@ -53,7 +54,7 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1, loc
         raise UserError("Votes are drawn from data.augment, which was empty in this checkpoint's run.")
 
     voxelizer, augment, *_ = sampling_of(config, checkpoint.field_statistics)
-    device = choose_device(runtime, local_rank)
+    device = choose_device(runtime)
     with torch.random.fork_rng(devices=[]):
         network = build_network(config, runtime, device, voxelizer.channels, len(checkpoint.classes))
     try:

@@ -45,7 +45,8 @@ def load_yaml(path: Path) -> DictConfig | ListConfig:
 
 def check_interpolations(config: Values) -> None:
     """`config` is composed, but not yet resolved. Only references to plain keys are followed."""
-    if fault := _fault((), partial(_config_children, _with_text_keys(config)), "interpolations (${key})"):
+    root: Key = ()
+    if fault := _fault(root, partial(_config_children, _with_text_keys(config)), "interpolations (${key})"):
         raise UserError(f"The config {fault}.")
 
 

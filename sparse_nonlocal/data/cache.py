@@ -19,8 +19,8 @@ from typing import Any, NamedTuple, TypeVar
 import joblib
 import numpy as np
 import torch
-from filelock import FileLock
 
+from sparse_nonlocal import locks
 from sparse_nonlocal.cache_folder import cache_folder
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.errors import BadFileError, UserError
@@ -70,7 +70,7 @@ def prepare_all(
     try:
         if _doubtful(entries, index := _read_index(folder)):
             folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):  # other ranks and runs wait, then find the work done
+            with locks.acquire(folder / ".lock"):  # other ranks and runs wait, then find the work done
                 errors = _bring_up_to_date(folder, dict(zip(entries, tasks, strict=True)), prepare, jobs)
                 index = _read_index(folder)
     except OSError as error:
@@ -86,7 +86,7 @@ def prepare_made(cloud: Cloud, codes: np.ndarray, prepare: Callable[[Cloud, np.n
     entry = _folder(key) / f"{content.hexdigest()[:32]}.pt"
     if not is_intact(entry):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.with_name(".lock")):  # an entry has one writer at a time
+        with locks.acquire(entry.with_name(".lock")):  # an entry has one writer at a time
             if not is_intact(entry):
                 _save(entry, prepare(cloud, codes))
     return Entry(entry, _summary(entry))

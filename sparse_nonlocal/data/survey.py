@@ -110,7 +110,7 @@ class Survey:
 
     def _bounds_of(self, path: Path) -> np.ndarray | None:
         """None for a file that is no tile."""
-        corners, stated = read_bounds(path, bin_fields=self.steps.settings.bin_fields), self.steps.georeference(path)
+        corners, stated = read_bounds(path, **self.steps.settings.read_options), self.steps.georeference(path)
         if not self._all_tiles and not is_georeferenced(corners, stated.units):
             return None
         bounds = stated.frame.project_bounds(corners) if stated.frame else corners

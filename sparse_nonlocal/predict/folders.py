@@ -22,7 +22,6 @@ from sparse_nonlocal.predict.ledger import Ledger
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.progress import Progress
 from sparse_nonlocal.runtime.own_models import importing_on
-from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.storage import aside_of
 from sparse_nonlocal.tasks.task import Input
 
@@ -32,8 +31,7 @@ _EMPTY = Notes(treated={"empty input given an empty output": 1})
 
 
 def predict(config: PredictConfig) -> None:
-    local_rank = World.from_environment().local_rank
-    trained = open_trained(Path(config.checkpoint), config, config.data, config.votes, local_rank)
+    trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
     with importing_on(config.engine), interruptible(), laz_on_threads(torch.get_num_threads()):
         folder = Folder(config, trained)
         errors = folder.label()

@@ -1,6 +1,7 @@
 """What an output folder holds and who is writing to it, so that each process does only what is left."""
 
 import json
+import math
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,8 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import BaseFileLock, FileLock, Timeout
-
+from sparse_nonlocal import locks
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
 from sparse_nonlocal.data.sources.manifest import Entry, entry_path, read_entry
 from sparse_nonlocal.errors import UserError
@@ -37,7 +37,7 @@ class Ledger:
         self.settings, self.input = settings, os.path.realpath(source)
         self._place = _place_among_processes()
         self.launch = _launcher_id() if self.has_launcher else uuid.uuid4().hex
-        self._claims: dict[Path, BaseFileLock] = {}
+        self._claims: dict[Path, ExitStack] = {}
 
     @property
     def has_launcher(self) -> bool:
@@ -86,32 +86,30 @@ class Ledger:
         """Each name that no other process is working on. Each process starts at another place, to keep apart."""
         start = int((self._place or 0) * len(names))
         for name in [*names[start:], *names[:start]]:
-            claim = _lock(entry_path(self._output, name))
             try:
-                claim.acquire(timeout=0)
-            except Timeout:
+                self._claims[name] = _lock(entry_path(self._output, name), timeout=0)
+            except TimeoutError:
                 continue
-            self._claims[name] = claim
             yield name
 
     def release(self, name: Path) -> None:
         if claim := self._claims.pop(name, None):
-            claim.release()
+            claim.close()
 
     def wait_for(self, name: Path) -> None:
         """Until no other process is working on it."""
         with _lock(entry_path(self._output, name)):
             pass
 
-    def alone(self) -> BaseFileLock:
+    def alone(self) -> ExitStack:
         return _lock(self._folder / "all")
 
     def _leases(self) -> Iterator[Lease]:
         for path in sorted(self._folder.glob("running/*.json")):
             try:
-                with _lock(path).acquire(timeout=0):
+                with _lock(path, timeout=0):
                     _remove(path)  # its process was killed
-            except Timeout:
+            except TimeoutError:
                 yield Lease(*json.loads(path.read_bytes()))
 
     def _leave(self, lease: Path) -> None:
@@ -139,9 +137,9 @@ class Ledger:
             raise UserError(f"Cannot write to {self._output}: {error.strerror}.") from error
 
 
-def _lock(path: Path) -> BaseFileLock:
+def _lock(path: Path, timeout: float = math.inf) -> ExitStack:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path.with_suffix(".lock"), thread_local=False)
+    return locks.acquire(path.with_suffix(".lock"), timeout)
 
 
 def _remove(lease: Path) -> None:

@@ -27,6 +27,7 @@ from sparse_nonlocal.report.truth import require_true_labels
 from sparse_nonlocal.runtime.own_models import importing_on
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.spreadsheet import write_csv
+from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ RESULTS = [METRICS_FILE, FILES_TABLE, "confusion.csv", "confusion.png"]
 def evaluate(config: EvalConfig) -> tuple[Path, float]:
     """Returns the folder of the results, and the accuracy or, for scenes, the mIoU."""
     world = World.from_environment()
-    trained = open_trained(Path(config.checkpoint), config, config.data, config.votes, world.local_rank)
+    trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
     folder, data = _output_folder(config), trained.config.data
     if config.errors and not isinstance(data, SceneSettings):
         raise UserError(f"errors is for scenes. For objects, {FILES_TABLE} lists the mistakes.")
@@ -75,16 +76,16 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
             log.info(f"{class_table(metrics)}\n\n{data.label}, {config.split}{votes}: {summary(metrics)}")
             source = evaluation_source(config, trained) | {"corrected": config.corrected}
             write_metrics(folder, source | {"skipped_files": skipped_files, "inputs": found} | metrics)
-            _write_confusion(folder, confusion, classes)
+            _write_confusion(folder, confusion, common.classes)
             write_file_scores(folder, rows, classes)
             errors = f" {ERRORS}/," if config.errors else ""
             log.info(f"Wrote metrics.json, {FILES_TABLE},{errors} confusion.csv and confusion.png to {folder}")
     return folder, metrics[trained.task.headline]
 
 
-def _write_confusion(folder: Path, confusion: np.ndarray, classes: list[str]) -> None:
-    counts = [[name, *row] for name, row in zip(classes, confusion.tolist(), strict=True)]
-    write_csv(folder / "confusion.csv", [["truth \\ predicted", *classes], *counts])
+def _write_confusion(folder: Path, confusion: np.ndarray, classes: Classes) -> None:
+    counts = [[name, *row] for name, row in zip(classes.names, confusion.tolist(), strict=True)]
+    write_csv(folder / "confusion.csv", [["truth \\ predicted", *classes.names], *counts])
     write_picture(folder / "confusion.png", confusion_picture(confusion, classes))
 
 

@@ -65,5 +65,5 @@ def write_errors(
     cloud = read_georeference(source, settings).project(layout.read(source, (), ()).select(seen))
     points = upright(cloud, settings.up_axis).points
     colours = class_colours(classes.names, settings)
-    picture = segmentation_picture(points, truth[seen], predicted[seen], classes.names, colours)
+    picture = segmentation_picture(points, truth[seen], predicted[seen], classes, colours)
     write_picture(folder / ERRORS / f"{name}.png", picture)

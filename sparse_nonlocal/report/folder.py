@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from sparse_nonlocal import locks
 from sparse_nonlocal.config.commands import EvalConfig, ReportConfig
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.storage import write_text
@@ -59,8 +58,8 @@ def _locked(folder: Path) -> Iterator[None]:
     lock, is_new = folder / ".snl-results.lock", not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(lock).acquire(timeout=0)
-    except Timeout:
+        held = locks.acquire(lock, timeout=0)
+    except TimeoutError:
         raise TakenError(f"Another command is writing to {folder}. Choose another output=FOLDER.") from None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another output=FOLDER.") from error

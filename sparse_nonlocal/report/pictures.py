@@ -15,6 +15,7 @@ from matplotlib.image import imsave
 from matplotlib.patches import Patch
 
 from sparse_nonlocal.storage import writing
+from sparse_nonlocal.tasks.dataset import Classes
 
 MAX_NAMED_CLASSES = 60
 MAX_LEGEND_CLASSES = 20
@@ -42,10 +43,8 @@ def drawable(names: Sequence[str], substitutes: Iterable[str]) -> list[str]:
     return [name if known >= set(name) else other for name, other in zip(names, substitutes, strict=True)]
 
 
-def _class_labels(classes: Sequence[str], codes: Sequence[int] | None) -> list[str]:
-    """Without codes, a class is numbered by its place."""
-    places = [f"class {place}" for place in range(1, len(classes) + 1)]
-    return drawable(classes, places if codes is None else [f"code {code}" for code in codes])
+def _class_labels(classes: Classes) -> list[str]:
+    return drawable(classes.names, [f"code {code}" for code in classes.codes])
 
 
 def pixels(figure: Any) -> np.ndarray:
@@ -58,18 +57,18 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
         imsave(file, picture, format="png")
 
 
-def confusion_picture(confusion: np.ndarray, classes: Sequence[str], codes: Sequence[int] | None = None) -> np.ndarray:
+def confusion_picture(confusion: np.ndarray, classes: Classes) -> np.ndarray:
     """Each cell that is not empty shows its count, as long as the classes can be named."""
-    shares, named = confusion / confusion.sum(1, keepdims=True).clip(min=1), len(classes) <= MAX_NAMED_CLASSES
+    shares, named = confusion / confusion.sum(1, keepdims=True).clip(min=1), len(classes.names) <= MAX_NAMED_CLASSES
     cell_inches = 0.06 + 0.065 * len(f"{confusion.max():,}")
-    side = max(4.5, 2 + cell_inches * len(classes)) if named else 11
+    side = max(4.5, 2 + cell_inches * len(classes.names)) if named else 11
     with drawing(side + 1, side) as figure:
         axes = figure.add_subplot(xlabel="predicted", ylabel="truth")
         figure.colorbar(axes.imshow(shares, "Blues", vmin=0, vmax=1), label="share of the true class", shrink=0.7)
         if named:
-            labels = _class_labels(classes, codes)
-            axes.set_xticks(range(len(classes)), labels, rotation=90, fontsize=8)
-            axes.set_yticks(range(len(classes)), labels, fontsize=8)
+            labels = _class_labels(classes)
+            axes.set_xticks(range(len(classes.names)), labels, rotation=90, fontsize=8)
+            axes.set_yticks(range(len(classes.names)), labels, fontsize=8)
             for row, column in np.argwhere(confusion):
                 style: dict[str, Any] = {"color": "white" if shares[row, column] > 0.5 else "black", "fontsize": 7}
                 axes.text(
@@ -83,12 +82,7 @@ def error_colours(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def segmentation_picture(
-    points: np.ndarray,
-    truth: np.ndarray,
-    predicted: np.ndarray,
-    classes: Sequence[str],
-    colours: np.ndarray,
-    codes: Sequence[int] | None = None,
+    points: np.ndarray, truth: np.ndarray, predicted: np.ndarray, classes: Classes, colours: np.ndarray
 ) -> np.ndarray:
     """Truth, prediction and errors from above. Ignored points are black."""
     rows = _drawing_order(points)
@@ -105,9 +99,9 @@ def segmentation_picture(
             axes.set(title=title, aspect="equal")
             axes.ticklabel_format(style="plain", useOffset=False)
             axes.tick_params(labelsize=7, labelleft=title == "truth")
-        if len(classes) <= MAX_LEGEND_CLASSES:
+        if len(classes.names) <= MAX_LEGEND_CLASSES:
             patches = [Patch(color=colour / 255) for colour in colours[:-1]]
-            figure.legend(patches, _class_labels(classes, codes), loc="outside left center")
+            figure.legend(patches, _class_labels(classes), loc="outside left center")
     return pixels(figure)
 
 

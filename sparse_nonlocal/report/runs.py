@@ -18,7 +18,7 @@ from sparse_nonlocal.report.identity import is_released_report, report_digest
 from sparse_nonlocal.report.pictures import write_picture
 from sparse_nonlocal.report.presentation import csv_rows, markdown_table, method_note, score_plot
 from sparse_nonlocal.report.scores import METRICS_FILE, score
-from sparse_nonlocal.runtime.building import choose_device
+from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.own_models import importing_on
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.spreadsheet import write_csv

@@ -1,7 +1,6 @@
-"""From settings to a device, an engine, and a network on both. The engine is chosen here alone."""
+"""From settings to an engine and a network on it. The engine is chosen here alone."""
 
 import logging
-import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -34,24 +33,6 @@ class _Added(NamedTuple):
     entries: list[AttentionSettings]
     placements: Placements
     blocks: list[nn.Module]
-
-
-def choose_device(runtime: Runtime, local_rank: int = 0) -> torch.device:
-    name = runtime.device
-    if name == "auto":
-        usable = torch.cuda.is_available() and (runtime.engine == "builtin" or minkowski.supports_cuda())
-        name = "cuda" if usable else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
-        raise UserError(f"device={name}: choose auto, cpu, cuda or cuda:N.")
-    device = torch.device(f"cuda:{local_rank}" if name == "cuda" else name)
-    if device.type == "cuda":
-        if device.index >= (count := torch.cuda.device_count()):
-            raise UserError(
-                f"device={device} was asked for, but torch {torch.__version__} sees {count} CUDA devices. "
-                "Use device=cpu, or check the driver and that this is a CUDA build of torch."
-            )
-        torch.cuda.set_device(device)
-    return device
 
 
 def choose_engine(runtime: Runtime, device: torch.device) -> ModuleType:

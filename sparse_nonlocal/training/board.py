@@ -18,6 +18,7 @@ from sparse_nonlocal.report.scores import Metrics
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.inspection import attention_weights
 from sparse_nonlocal.runtime.network import Network
+from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.task import Preview
 from sparse_nonlocal.training.trainer import StepResult
 
@@ -55,7 +56,7 @@ class Board:
             if scores["iou"] is not None:
                 self._scalars(step, {f"val_iou/{name.encode(errors='backslashreplace').decode()}": scores["iou"]})
 
-    def pictures(self, step: int, confusion: np.ndarray, classes: list[str], preview: Preview) -> None:
+    def pictures(self, step: int, confusion: np.ndarray, classes: Classes, preview: Preview) -> None:
         self._image(step, "val/confusion", confusion_picture(confusion, classes))
         if preview.labels:
             picture = segmentation_picture(preview.cloud.points, *preview.labels, classes, preview.colours)

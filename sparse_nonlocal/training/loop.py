@@ -133,19 +133,17 @@ class Loop:
             self._save(BEST)
 
     def _validate(self, finished: bool) -> None:
-        trainer, task, sampling, classes = self.trainer, self.batches.task, self.batches.sampling, self.template.classes
+        trainer, task, sampling = self.trainer, self.batches.task, self.batches.sampling
+        classes = Classes(self.template.classes, self.template.codes)
         trainer.world.share_buffers(trainer.kept_network)
-        inference, tally = (
-            Inference(trainer.kept_network, sampling.voxelizer),
-            task.tally(Classes(classes, self.template.codes), trainer.loss),
-        )
+        inference, tally = Inference(trainer.kept_network, sampling.voxelizer), task.tally(classes, trainer.loss)
         task.score(self.validation_examples, inference, sampling.batch_size, tally, trainer.world)
         epoch, step = self._epochs_done(), trainer.counters.steps
         metrics = {
             "split": "val",
             "epoch": epoch,
             "loss": tally.mean_loss,
-            **score(tally.confusion, classes),
+            **score(tally.confusion, classes.names),
             **tally.part_scores,
         }
         log.info(

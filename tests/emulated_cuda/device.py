@@ -25,7 +25,15 @@ TRITON_LAUNCHES = Counter()  # by the kernel's name and the dtype of its first a
 
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}  # their indices may lie on the host
 # These take a tensor without dimensions from the host, as all pointwise operators do.
-_TAKING_HOST_SCALARS = {"fill_", "masked_fill_", "index_fill_", "where", "floor_divide", "_foreach_mul_", "_foreach_add_"}
+_TAKING_HOST_SCALARS = {
+    "fill_",
+    "masked_fill_",
+    "index_fill_",
+    "where",
+    "floor_divide",
+    "_foreach_mul_",
+    "_foreach_add_",
+}
 _AUTOCAST = torch.DispatchKeySet(torch.DispatchKey.AutocastCPU) | torch.DispatchKeySet(torch.DispatchKey.AutocastCUDA)
 _ANSWERS = {
     "is_available": True,
@@ -132,7 +140,9 @@ def _check_fused_optimizer(args):
     """CUDA's kernels walk a parameter, its gradient and its state as flat memory."""
     lists = [tensors for tensors in args[:4] if tensors and tensors[0].shape == args[0][0].shape]
     for alike in zip(*lists, strict=True):
-        layouts = {(t.dtype, *(step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1)) for t in alike}
+        layouts = {
+            (t.dtype, *(step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1)) for t in alike
+        }
         if len(layouts) > 1:
             raise RuntimeError("params, grads and their state must have same dtype, device, and layout")
 

@@ -13,7 +13,8 @@ import torch
 
 @pytest.mark.slow
 @pytest.mark.skipif(
-    torch.backends.cuda.is_built(), reason="only a CPU build of torch has room for an emulated GPU: run scripts.gpu_check"
+    torch.backends.cuda.is_built(),
+    reason="only a CPU build of torch has room for an emulated GPU: run scripts.gpu_check",
 )
 @pytest.mark.skipif(
     not os.environ.get("CI") and not (shutil.which("g++") and importlib.util.find_spec("triton")),

@@ -62,6 +62,15 @@ def test_an_empty_tile_gets_an_empty_copy(scene_run, tmp_path, suffix):
     assert results(output) == before
 
 
+def test_an_empty_array_or_ply_gets_empty_labels(scene_run, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    np.save(source / "a.npy", POINTS[:0])
+    properties = "".join(f"property float {axis}\n" for axis in "xyz")
+    (source / "b.ply").write_text(f"ply\nformat ascii 1.0\nelement vertex 0\n{properties}end_header\n")
+    predict(scene_run, source, tmp_path / "out")
+    assert [(tmp_path / f"out/{name}.labels").read_text() for name in "ab"] == ["", ""]
+
+
 def test_an_empty_object_has_no_class(object_run, tmp_path):
     source = write_las(tmp_path / "a.laz", POINTS[:0], CODES[:0])
     words = [f"checkpoint={object_run / 'best.pt'}", f"input={source}", f"output={tmp_path / 'out'}"]

@@ -8,6 +8,7 @@ from matplotlib.image import imread
 from sparse_nonlocal.data import read_cloud
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.report.pictures import confusion_picture
+from sparse_nonlocal.tasks.dataset import Classes
 from tests.commands import metrics, on_objects, predict, refusal, snl, table
 from tests.toy_data import ROOF, toy_scene, write_las, write_objects
 
@@ -132,5 +133,7 @@ def test_merged_classes_forgive_mistakes_among_them(object_run, tmp_path):
 
 
 def test_confusion_cells_show_their_counts():
-    first, second = (confusion_picture(np.array([[3, 1], [1, 3]]) * factor, ["a", "b"]) for factor in (1, 2))
+    first, second = (
+        confusion_picture(np.array([[3, 1], [1, 3]]) * factor, Classes(["a", "b"], [0, 1])) for factor in (1, 2)
+    )
     assert 0 < (first != second).any(2).mean() < 0.01  # the same shares, so only the digits differ

@@ -7,11 +7,12 @@ import pytest
 
 from sparse_nonlocal.report.pictures import confusion_picture, segmentation_picture
 from sparse_nonlocal.report.presentation import score_plot
+from sparse_nonlocal.tasks.dataset import Classes
 
 LABELS, COLOURS = np.array([0, 1]), np.array([(255, 0, 0), (0, 0, 255), (0, 0, 0)])
 PICTURES = {
-    "confusion": lambda names: confusion_picture(np.eye(2, dtype=int), names, [2, 6]),
-    "segmentation": lambda names: segmentation_picture(np.eye(3)[:2], LABELS, LABELS, names, COLOURS, [2, 6]),
+    "confusion": lambda names: confusion_picture(np.eye(2, dtype=int), Classes(names, [2, 6])),
+    "segmentation": lambda names: segmentation_picture(np.eye(3)[:2], LABELS, LABELS, Classes(names, [2, 6]), COLOURS),
     "scores": lambda names: score_plot([SimpleNamespace(label=name, scores=[1, 2]) for name in names], "mIoU"),
 }
 

@@ -23,7 +23,7 @@ from sparse_nonlocal.data.formats.ptx import read_ptx
 from sparse_nonlocal.data.formats.raw import read_bin
 from sparse_nonlocal.data.formats.surface import Mesh, sample_surface
 from sparse_nonlocal.data.formats.text import read_text
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import NoPointsError, UserError
 
 __all__ = ["LABEL_SUFFIXES", "MAX_POINTS", "SUFFIXES", "read_bounds", "read_cloud", "read_labels", "read_rows"]
 
@@ -120,8 +120,10 @@ def read_rows(
                 cloud = cloud.vertices
             else:
                 cloud = sample_surface(cloud, mesh_points, seed)
+        if not len(cloud.points):
+            raise NoPointsError
         if not any(np.isfinite(part).all(axis=1).any() for part in np.array_split(cloud.points, 32)):
-            raise UserError("holds no points with finite coordinates" if len(cloud.points) else "holds no points")
+            raise UserError("holds no points with finite coordinates")
         chosen = choose_fields(cloud, fields, optional)
         return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
 

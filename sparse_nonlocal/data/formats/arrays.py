@@ -50,6 +50,7 @@ def read_npz(path: Path) -> Cloud:
     named = [name for name in tables if standard_names([f"{name}_0"]) == ["x"]]
     named = named or [name for name in tables if "x" in standard_names(arrays[name].dtype.names or ())]
     named = named or [name for name in tables if arrays[name].ndim <= 2] or tables
+    columns: dict[str, np.ndarray]
     if set(AXES) <= {name.lower() for name in arrays}:
         axes = {name: arrays.pop(name) for name in list(arrays) if name.lower() in AXES}
         if len(grids := {_without_ones(array.shape) for array in axes.values()}) > 1:

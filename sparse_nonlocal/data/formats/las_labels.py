@@ -35,14 +35,8 @@ if TYPE_CHECKING:
 # These describe how the source's points are laid out, which is not how the copy's are.
 _LAYOUT_RECORD_OWNERS = ("copc", "laszip encoded", "lascompatible")
 _FORMAT_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
-_FIRST_MINOR_VERSION = {
-    0: 1,
-    1: 1,
-    2: 2,
-    3: 2,
-    4: 3,
-    5: 3,
-}  # of each point format, and 4 for the rest. laspy has no 1.0.
+# Of each point format, and 4 for the rest. laspy cannot write LAS 1.0.
+_FIRST_MINOR_VERSION = {0: 1, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 
 
 def copy_las(

@@ -12,7 +12,7 @@ from sparse_nonlocal.data.formats.checks import check_complete
 from sparse_nonlocal.data.formats.columns import COLOURS, cloud_from_columns
 from sparse_nonlocal.data.formats.lines import NumberedLine, filled_lines, load_rows, open_text
 from sparse_nonlocal.data.formats.pcd_header import PcdField, PcdHeader, read_header
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import NoPointsError, UserError
 
 _MAX_LZF_RATIO = 88  # Three bytes repeat at most 264.
 
@@ -24,7 +24,7 @@ def read_pcd(path: Path) -> Cloud:
         lines = filled_lines(file)
         header = read_header(lines)
         if header.rows == 0 and header.encoding != "ascii":
-            raise UserError("holds no points")
+            raise NoPointsError
         if header.encoding == "ascii":
             stored = _read_text(lines, header)
         else:

@@ -10,9 +10,9 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
 from tqdm import tqdm
 
+from sparse_nonlocal import locks
 from sparse_nonlocal.data.formats import SUFFIXES
 from sparse_nonlocal.errors import UserError
 
@@ -45,7 +45,7 @@ def download_modelnet(
     staging = root.with_name(f".{root.name}.partial")
     try:
         root.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(root.with_name(f".{root.name}.lock")):
+        with locks.acquire(root.with_name(f".{root.name}.lock")):
             if _has_data(root):  # Another process was first.
                 return
             if root.exists() and any(root.iterdir()):
