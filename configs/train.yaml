@@ -4,6 +4,7 @@ defaults:
   - attention: nonlocal # before the groups that override it
   - model: resnet14
   - data: synthetic
+  - task: auto
   - loss: cross_entropy
   - optim: adamw
   - config_file # what config= names
@@ -62,9 +63,10 @@ hydra:
         attention=  none, nonlocal, multihead, serialized, global_context, squeeze_excite
         data=       synthetic, folder, scenes, modelnet10, modelnet40, scanobjectnn,
                     semantickitti, nuscenes, s3dis, scannet, shapenetpart, pointcept
+        task=       auto, classification, semantic_segmentation
         loss=       cross_entropy, focal, lovasz, dice, or a list such as '[cross_entropy,lovasz]'
         optim=      adamw, muon, sgd
-        A class of your own, for model, data, loss or optim: model._target_=my_nets.Net
+        A class of your own, for model, data, task, loss or optim: model._target_=my_nets.Net
 
       Keys, with their values for this command line:
 

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sparse_nonlocal import locks
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.utils import locks
 from tests.commands import on_objects, refusal, snl, stored
 from tests.toy_data import load
 
@@ -25,7 +25,7 @@ def flock(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")
 
 fcntl.flock, socket.gethostname = flock, lambda: "another-node"
-from sparse_nonlocal import locks
+from sparse_nonlocal.utils import locks
 
 locks.HEARTBEAT_SECONDS, locks.LEASE_SECONDS = map(float, sys.argv[2:])
 with locks.acquire(pathlib.Path(sys.argv[1])):

@@ -17,9 +17,9 @@ from sparse_nonlocal.models import ResNet
 def forward_of(model: nn.Module, device: torch.device, way: str) -> Callable[[Tensor, Tensor], Tensor]:
     if way == "plain":
         return lambda coordinates, features: model(engine.SparseTensor(features, coordinates))
+    from sparse_nonlocal.experimental.passes import Passes
+    from sparse_nonlocal.experimental.side_stream import SideStream
     from sparse_nonlocal.runtime.network import Network
-    from sparse_nonlocal.runtime.passes import Passes
-    from sparse_nonlocal.runtime.side_stream import SideStream
 
     passes = Passes(Network(model, engine.SparseTensor), compiles=way == "compiled", pads=way == "compiled")
     side = SideStream(device, enabled=True)

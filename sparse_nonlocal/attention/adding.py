@@ -11,7 +11,7 @@ from torch import nn
 
 from sparse_nonlocal.attention.non_local import NonLocal
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.patterns import matches
+from sparse_nonlocal.utils.patterns import matches
 
 HOLDER = "added_attention"
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)  # which would run or list a further child

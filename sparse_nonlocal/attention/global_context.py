@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from sparse_nonlocal.attention.block import Block, bottleneck_width
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 
 class GlobalContext(Block):
@@ -38,6 +38,6 @@ class GlobalContext(Block):
         return self._weights(x.F, samples)[:, 0] * (samples.group == samples.group[row])
 
     def _weights(self, features: Tensor, samples: Groups) -> Tensor:
-        scores = widened(self.score(features))
+        scores = upcast(self.score(features))
         weights = (scores - samples.spread(samples.reduce(scores.detach(), "max"))).exp()
         return weights / samples.spread(samples.reduce(weights, "sum"))

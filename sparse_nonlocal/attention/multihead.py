@@ -11,7 +11,7 @@ from sparse_nonlocal.batch.buckets import softmax_attention
 from sparse_nonlocal.batch.pairing import Pairing, within_samples
 from sparse_nonlocal.batch.sparse import Sparse, SparseT, of_voxels, with_features
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 
 class MultiHead(Block):
@@ -53,7 +53,7 @@ class MultiHead(Block):
         """The weights that voxel `row` gives to all rows, averaged over the heads."""
         (q, k, _), pairing = self._rotated(x.F, local_positions(x)), self._pairing(x)
         seen = pairing.keys.members(pairing.queries.group[row])
-        scores = (widened(k[seen]) * widened(q[row])).sum(2) * self.head_width**-0.5
+        scores = (upcast(k[seen]) * upcast(q[row])).sum(2) * self.head_width**-0.5
         return scores.new_zeros(len(k)).index_put((seen,), scores.softmax(0).mean(1))
 
     def _pairing(self, x: Sparse) -> Pairing:

@@ -13,8 +13,8 @@ from sparse_nonlocal.batch.buckets import run_in_buckets, softmax_attention
 from sparse_nonlocal.batch.pairing import within_samples
 from sparse_nonlocal.batch.sparse import Sparse, SparseT, of_voxels, real_rows, with_features
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.norms import normalize_real_rows
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.norms import normalize_real_rows
+from sparse_nonlocal.utils.segments import upcast
 
 SOFTMAX_FORMS = ("embedded_gaussian", "gaussian")
 AVERAGING_FORMS = {"dot_product": dot_product, "concatenation": concatenation}
@@ -104,7 +104,7 @@ class NonLocal(Block):
         # On copies, so that looking neither moves the running statistics nor waits for other ranks.
         q, k = (copy.deepcopy(part).eval()(x.F) for part in (self.query, self.key))
         seen = pairing.keys.members(pairing.queries.group[row])
-        q, k = map(widened, self._score_terms(q[row, None], cells.reduce(k, "max")[seen]))
+        q, k = map(upcast, self._score_terms(q[row, None], cells.reduce(k, "max")[seen]))
         scores = self.scale * ((q + k).relu() if self.pairwise == "concatenation" else q * k).sum(1)
         weights = scores.new_zeros(len(cells))
         weights[seen] = scores.softmax(0) if self.pairwise in SOFTMAX_FORMS else scores / len(seen)

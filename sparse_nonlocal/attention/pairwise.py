@@ -6,13 +6,13 @@ Tensors are `[samples, heads, length, width]`, and `real` tells keys from paddin
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 
 def dot_product(q: Tensor, k: Tensor, v: Tensor, real: Tensor | None) -> Tensor:
     """`y_i = mean_j (q_i . k_j) v_j`, computed as `q (k^T v)`."""
     with torch.autocast(q.device.type, enabled=False):
-        return (widened(q) @ (widened(k).mT @ _shares(v, real))).to(v.dtype)
+        return (upcast(q) @ (upcast(k).mT @ _shares(v, real))).to(v.dtype)
 
 
 def concatenation(a: Tensor, b: Tensor, v: Tensor, real: Tensor | None) -> Tensor:
@@ -20,8 +20,8 @@ def concatenation(a: Tensor, b: Tensor, v: Tensor, real: Tensor | None) -> Tenso
 
     With the keys in falling order of `b`, those that pass the ReLU come first, so running sums give every `y_i`.
     """
-    a = widened(a)
-    b, order = widened(b).sort(dim=2, descending=True)
+    a = upcast(a)
+    b, order = upcast(b).sort(dim=2, descending=True)
     shares = _shares(v, real).gather(2, order.expand_as(v))
     sums = torch.nn.functional.pad(torch.cat([shares, b * shares], dim=3).cumsum(2), (0, 0, 1, 0))
     passing = torch.searchsorted(-b[..., 0].contiguous(), a[..., 0].contiguous())
@@ -32,6 +32,6 @@ def concatenation(a: Tensor, b: Tensor, v: Tensor, real: Tensor | None) -> Tenso
 def _shares(v: Tensor, real: Tensor | None) -> Tensor:
     """Each value over its own sample's count, and 0 for padding."""
     if real is None:
-        return widened(v) / v.shape[2]
+        return upcast(v) / v.shape[2]
     mask = real[:, None, :, None]
-    return widened(v) * mask / mask.sum(2, keepdim=True)
+    return upcast(v) * mask / mask.sum(2, keepdim=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.batch.sparse import Sparse, of_voxels
-from sparse_nonlocal.segments import segment_max, segment_mean, segment_sum, widened
+from sparse_nonlocal.utils.segments import segment_max, segment_mean, segment_sum, upcast
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Groups:
     def spread(self, values: Tensor) -> Tensor:
         """`[groups, ...]` to `[rows, ...]`: each row gets its group's value."""
         # The gradient is a sum over the group, which half precision cannot hold.
-        return widened(values).index_select(0, self.group).to(values.dtype)
+        return upcast(values).index_select(0, self.group).to(values.dtype)
 
     def reduce(self, values: Tensor, mode: str) -> Tensor:
         """`[rows, channels]` to `[groups, channels]`, by "sum", "mean" or "max"."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from sparse_nonlocal.checkpoint.format import FORMAT
 from sparse_nonlocal.checkpoint.state_dicts import Weights, metadata_of, with_metadata
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.storage import is_intact
+from sparse_nonlocal.utils.storage import is_intact
 
 log = logging.getLogger(__name__)
 USUAL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")

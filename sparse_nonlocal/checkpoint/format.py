@@ -17,15 +17,15 @@ from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.config.model import Width
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
-from sparse_nonlocal.config.training import OwnOptim
+from sparse_nonlocal.config.training import CustomOptim
 from sparse_nonlocal.data import asprs
-from sparse_nonlocal.data.traits import Extremes
+from sparse_nonlocal.data.input_stats import Extremes
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.storage import is_intact, save_tensors
 from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.scenes import counts_absent_classes
 from sparse_nonlocal.tasks.tally import mious_over_all_classes
 from sparse_nonlocal.tasks.task import Preparation
+from sparse_nonlocal.utils.storage import is_intact, save_tensors
 
 FORMAT = "sparse_nonlocal"
 FORMAT_VERSION = 1
@@ -61,7 +61,7 @@ class Checkpoint(BaseModel):
     def save(self, path: Path) -> None:
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "version": __version__}
         save_tensors(path, header | dict(self) | {"config": self.config.model_dump()})
-        if isinstance(self.config.optim, OwnOptim) and (code := get_unsafe_globals_in_checkpoint(path)):
+        if isinstance(self.config.optim, CustomOptim) and (code := get_unsafe_globals_in_checkpoint(path)):
             raise UserError(f"The state of {self.config.optim.label} holds {code[0]}, so {path} could never be opened.")
 
     def settings(self) -> Values:

@@ -9,7 +9,7 @@ import torch
 from sparse_nonlocal.checkpoint.format import Checkpoint, load_checkpoint
 from sparse_nonlocal.config.checking import not_settable
 from sparse_nonlocal.config.commands import EvalConfig, PredictConfig, Runtime, TrainConfig
-from sparse_nonlocal.config.data import DATA_KEYS, OwnData
+from sparse_nonlocal.config.data import DATA_KEYS, CustomData
 from sparse_nonlocal.config.request import Request, as_literal
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values, as_list
@@ -56,7 +56,9 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
     voxelizer, augment, *_ = sampling_of(config, checkpoint.field_statistics)
     device = choose_device(runtime)
     with torch.random.fork_rng(devices=[]):
-        network = build_network(config, runtime, device, voxelizer.channels, len(checkpoint.classes))
+        network = build_network(
+            config, runtime, device, voxelizer.channels, len(checkpoint.classes), config.data.kind == "scenes"
+        )
     try:
         place_attention(config, network, checkpoint.placements)
         network.model.load_state_dict(checkpoint.model)
@@ -81,7 +83,7 @@ def _training(checkpoint: Checkpoint, data: Values) -> Training:
 def _data_changes(checkpoint: Checkpoint, data: Values, runtime: Runtime, votes: int) -> Values:
     changes = {key: value for key, value in data.items() if value is not None}
     settable = keys_with(Role.READING, TrainConfig) | ({"data.classes"} if isinstance(runtime, EvalConfig) else set())
-    is_own = "_target_" in changes or isinstance(checkpoint.config.data, OwnData)  # whose options are free
+    is_own = "_target_" in changes or isinstance(checkpoint.config.data, CustomData)  # whose options are free
     if fixed := sorted({f"data.{key}" for key in changes if key in DATA_KEYS or not is_own} - settable):
         raise UserError(not_settable(fixed[0], settable))
     if isinstance(classes := changes.get("classes"), dict):  # another site may use a code that this one ignored

@@ -15,7 +15,7 @@ from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.errors import UserError
 
 # Hydra's grammar would refuse `epoch=3.pt` and turn `2024_01` into a number.
-TAKEN_AS_TYPED = {"config"}.union(*(keys_with(Role.AS_TYPED, schema) for schema in COMMAND_CONFIGS.values()))
+TAKEN_AS_TYPED = {"config"}.union(*(keys_with(Role.RAW_STRING, schema) for schema in COMMAND_CONFIGS.values()))
 _SETTING = re.compile(r"[+~]*\w[^\s=]*=|~")
 _QUOTED_KEY = re.compile(r"""(?<=[{,])\s*(?:'([^']*)'|"([^"]*)")(?=\s*:)""")
 

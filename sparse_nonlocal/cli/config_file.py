@@ -11,7 +11,7 @@ from sparse_nonlocal.cli.expansion import load_yaml
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.presets import OWN, option_behind, shipped_options
-from sparse_nonlocal.config.request import WHOLE_KEYS, Change
+from sparse_nonlocal.config.request import ATOMIC_KEYS, Change
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
 
@@ -83,7 +83,7 @@ def split_choices(content: Values, arguments: Arguments, typed: list[Change], gr
         if isinstance(section, dict):
             found.content[group] = section
             changes = (Change(f"{group}.{key}", value) for key, value in section.items())
-            found.whole.extend(change for change in changes if change.key in WHOLE_KEYS)
+            found.whole.extend(change for change in changes if change.key in ATOMIC_KEYS)
     return found
 
 

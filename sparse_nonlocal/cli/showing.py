@@ -12,7 +12,7 @@ from sparse_nonlocal.cli.composer import Composer
 from sparse_nonlocal.config.checking import check_given
 from sparse_nonlocal.config.commands import COMMAND_CONFIGS
 from sparse_nonlocal.config.presets import explanations, option_behind
-from sparse_nonlocal.config.request import WHOLE_KEYS
+from sparse_nonlocal.config.request import ATOMIC_KEYS
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
 
@@ -61,7 +61,7 @@ def _lines(values: Values, comments: dict[str, str], prefix: str = "") -> Iterat
     indent = "  " * prefix.count(".")
     for name, value in values.items():
         key, below = prefix + str(name), []
-        if isinstance(value, dict) and value and key not in WHOLE_KEYS:
+        if isinstance(value, dict) and value and key not in ATOMIC_KEYS:
             line, below = f"{indent}{name}:", list(_lines(value, comments, f"{key}."))
         elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
             line, below = f"{indent}{name}:", [f"{indent}  - {_inline(item)}" for item in value]

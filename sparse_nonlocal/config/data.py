@@ -72,13 +72,13 @@ class DataSettings(Section):
 
     name: str
     kind: str
-    root: Annotated[Location | None, Role.AS_TYPED | Role.READING | Role.RESUMABLE | Role.NO_BEARING]
+    root: Annotated[Location | None, Role.RAW_STRING | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
     voxel_size: Annotated[PositiveFloat, Role.CACHE_KEY]
     features: Annotated[list[str], Role.CACHE_KEY]
     up_axis: Annotated[UpAxis, BeforeValidator(lambda axis: str(axis).lower().removeprefix("+")), OF_THE_FILES]
     bin_fields: Annotated[list[str] | None, OF_THE_FILES] = None
     text_fields: Annotated[list[str] | None, OF_THE_FILES] = None
-    field_scale: Annotated[dict[str, PositiveFloat] | None, Role.WHOLE | OF_THE_FILES] = None
+    field_scale: Annotated[dict[str, PositiveFloat] | None, Role.ATOMIC | OF_THE_FILES] = None
     standardize: Annotated[list[str], BeforeValidator(as_list), OF_THE_FILES] = Field(default_factory=list)
     reproject: Annotated[bool, OF_THE_FILES] = True
     augment: list[Target]
@@ -86,10 +86,10 @@ class DataSettings(Section):
     test_fraction: Fraction
     seed: Seed
     suffixes: Annotated[list[str], Role.READING] = Field(default_factory=FIRST_SUFFIXES.split)
-    splits: Annotated[dict[Literal["train", "val", "test"], Entries] | None, Role.WHOLE | Role.READING] = None
-    split_by: Annotated[str, AfterValidator(_require_pattern), Role.AS_TYPED] = "file"
+    splits: Annotated[dict[Literal["train", "val", "test"], Entries] | None, Role.ATOMIC | Role.READING] = None
+    split_by: Annotated[str, AfterValidator(_require_pattern), Role.RAW_STRING] = "file"
     skip_bad_files: Annotated[bool, Role.READING | Role.RESUMABLE]
-    jobs: Annotated[PositiveInt | None, Role.READING | Role.RESUMABLE | Role.NO_BEARING]
+    jobs: Annotated[PositiveInt | None, Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
 
     @property
     def fields(self) -> list[str]:
@@ -116,8 +116,8 @@ class ObjectSettings(DataSettings):
     points: Annotated[int, Field(ge=1, le=10**7), Role.CACHE_KEY]
     normalize: Annotated[bool, Role.CACHE_KEY]
     # A checkpoint does not get to start a download.
-    download: Annotated[bool, Role.NOT_INHERITED | Role.RESUMABLE | Role.NO_BEARING] = False
-    url: Annotated[str | None, Role.AS_TYPED | Role.RESUMABLE | Role.NO_BEARING]
+    download: Annotated[bool, Role.NOT_INHERITED | Role.RESUMABLE | Role.NOT_COMPARED] = False
+    url: Annotated[str | None, Role.RAW_STRING | Role.RESUMABLE | Role.NOT_COMPARED]
 
     @model_validator(mode="after")
     def _check(self) -> "ObjectSettings":
@@ -134,15 +134,15 @@ class SceneSettings(DataSettings):
 
     kind: Annotated[Literal["scenes"], Role.CACHE_KEY]
     layout: Annotated[Layout, OF_THE_FILES] = "folders"
-    label_field: Annotated[str | None, Role.AS_TYPED | OF_THE_FILES]
-    classes: Annotated[dict[str, Annotated[Codes, Field(min_length=1)]] | None, Role.WHOLE | Role.CACHE_KEY]
+    label_field: Annotated[str | None, Role.RAW_STRING | OF_THE_FILES]
+    classes: Annotated[dict[str, Annotated[Codes, Field(min_length=1)]] | None, Role.ATOMIC | Role.CACHE_KEY]
     ignore: Annotated[Codes, OF_THE_FILES]
     other_codes: Annotated[Literal["refuse", "ignore"], OF_THE_FILES] = "refuse"
     leave_out: Annotated[Codes, AfterValidator(sorted), OF_THE_FILES] = Field(default_factory=list)
     asprs: Annotated[bool, OF_THE_FILES] = True
-    keep_codes: Annotated[Literal["auto"] | Codes, Role.READING | Role.RESUMABLE | Role.NO_BEARING] = "auto"
+    keep_codes: Annotated[Literal["auto"] | Codes, Role.READING | Role.RESUMABLE | Role.NOT_COMPARED] = "auto"
     height_version: Annotated[Literal[1, 2], Role.CACHE_KEY] = 1
-    colours: Annotated[dict[str, Colour] | None, Role.WHOLE | Role.READING | Role.RESUMABLE | Role.NO_BEARING] = None
+    colours: Annotated[dict[str, Colour] | None, Role.ATOMIC | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED] = None
     unit: Annotated[Unit, OF_THE_FILES] = "auto"
     z_unit: Annotated[Unit, OF_THE_FILES] = "auto"
     voxel_unit: Annotated[Unit, OF_THE_FILES] = "auto"
@@ -165,7 +165,7 @@ class SceneSettings(DataSettings):
         return self
 
 
-class OwnData(DataSettings, WithTarget):
+class CustomData(DataSettings, WithTarget):
     model_config = WithTarget.model_config
 
     @property
@@ -173,11 +173,11 @@ class OwnData(DataSettings, WithTarget):
         return super().target | ({"root": self.root} if self.root else {})
 
 
-class OwnObjects(ObjectSettings, OwnData):
+class CustomObjects(ObjectSettings, CustomData):
     model_config = ObjectSettings.model_config | WithTarget.model_config
 
 
-class OwnScenes(SceneSettings, OwnData):
+class CustomScenes(SceneSettings, CustomData):
     model_config = SceneSettings.model_config | WithTarget.model_config
 
 
@@ -189,8 +189,8 @@ def _kind(section: Any) -> str:
 AnyData = Annotated[
     Annotated[ObjectSettings, Tag("<objects>")]
     | Annotated[SceneSettings, Tag("<scenes>")]
-    | Annotated[OwnObjects, Tag("<own objects>")]
-    | Annotated[OwnScenes, Tag("<own scenes>")],
+    | Annotated[CustomObjects, Tag("<own objects>")]
+    | Annotated[CustomScenes, Tag("<own scenes>")],
     Discriminator(_kind),
 ]
 DATA_KEYS = {*ObjectSettings.model_fields, *SceneSettings.model_fields}

@@ -15,7 +15,7 @@ from sparse_nonlocal.errors import UserError
 
 PREFIX = "live:"
 SPLITS = ("train", "val", "test")
-_SLOTS = ("model", "loss", "optim", "schedule", "block", "augment")
+_SLOTS = ("model", "task", "loss", "optim", "schedule", "block", "augment")
 _supplied: ContextVar[Mapping[str, Any]] = ContextVar("supplied")
 
 

@@ -24,7 +24,7 @@ class DiceSettings(Section):
     smooth: NonNegativeFloat
 
 
-class OwnLoss(WithTarget):
+class CustomLoss(WithTarget):
     weight: PositiveFloat = 1.0
 
 
@@ -37,6 +37,6 @@ AnyLoss = Annotated[
     Annotated[LossSettings, Tag("<plain>")]
     | Annotated[FocalSettings, Tag("<focal>")]
     | Annotated[DiceSettings, Tag("<dice>")]
-    | Annotated[OwnLoss, Tag("<own>")],
+    | Annotated[CustomLoss, Tag("<own>")],
     Discriminator(_kind),
 ]

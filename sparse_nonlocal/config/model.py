@@ -66,7 +66,7 @@ class PTv3Settings(_WithDecoder):
     drop_path: Fraction
 
 
-class OwnModel(WithTarget):
+class CustomModel(WithTarget):
     pass
 
 
@@ -81,7 +81,7 @@ AnyModel = Annotated[
     Annotated[ModelSettings, Tag("<ours>")]
     | Annotated[MinkUNetSettings, Tag("<minkunet>")]
     | Annotated[PTv3Settings, Tag("<ptv3>")]
-    | Annotated[OwnModel, Tag("<own>")],
+    | Annotated[CustomModel, Tag("<own>")],
     Discriminator(_kind),
 ]
 

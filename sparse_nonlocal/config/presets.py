@@ -9,7 +9,7 @@ import yaml
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folder inside the package. In a checkout it lies beside the package.
 DEFAULTS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.with_name("configs")
-GROUPS = ("model", "attention", "data", "loss", "optim")
+GROUPS = ("model", "attention", "data", "task", "loss", "optim")
 OWN = "own"  # the option for a class of the user's
 _OPTION_OF_KIND = {
     "objects": "folder",

@@ -24,7 +24,7 @@ from sparse_nonlocal.config.unused import unused_settings
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
-WHOLE_KEYS = {key for schema in COMMAND_CONFIGS.values() for key in keys_with(Role.WHOLE, schema)}
+ATOMIC_KEYS = {key for schema in COMMAND_CONFIGS.values() for key in keys_with(Role.ATOMIC, schema)}
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Change:
 
     def leaves(self) -> Iterator["Change"]:
         """A mapping changes only the keys that it names, unless it is one value, as `data.classes` is."""
-        if self.action == "delete" or self.key in WHOLE_KEYS or not isinstance(self.value, dict):
+        if self.action == "delete" or self.key in ATOMIC_KEYS or not isinstance(self.value, dict):
             yield self
             return
         for name, value in self.value.items():
@@ -94,7 +94,7 @@ class Request:
         changes = [leaf for change in self.changes for leaf in change.leaves()]
         if inherited:
             config = OmegaConf.create(self.composed | as_literal(self._kept(inherited, changes)))
-            for key in WHOLE_KEYS & {change.key for change in changes if change.action == "add"}:
+            for key in ATOMIC_KEYS & {change.key for change in changes if change.action == "add"}:
                 Change(key).apply_to(config)  # or the checkpoint's classes would stay among the new ones
             for change in _changes_in(self.named):
                 change.apply_to(config)
@@ -161,7 +161,7 @@ def _changes_in(values: Values, prefix: str = "") -> Iterator[Change]:
         # A file that names a class gives all its options, but not all the settings that two sections have beside those.
         if (
             isinstance(value, dict)
-            and key not in WHOLE_KEYS
+            and key not in ATOMIC_KEYS
             and ("_target_" not in value or key in ("data", "optim", "loss"))
         ):
             yield from _changes_in(value, f"{key}.")

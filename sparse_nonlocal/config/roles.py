@@ -9,15 +9,15 @@ from pydantic.fields import FieldInfo
 
 
 class Role(Flag):
-    AS_TYPED = auto()  # a path or a name, which the command line passes on whatever signs it holds
-    WHOLE = auto()  # a mapping that a new one replaces, and is not merged into
+    RAW_STRING = auto()  # a path or a name, which the command line passes on whatever signs it holds
+    ATOMIC = auto()  # a mapping that a new one replaces, and is not merged into
     NOT_STORED = auto()  # belongs to one launch, so a checkpoint has its default
     NOT_INHERITED = auto()  # is never taken from a checkpoint
     FINE_TUNING = auto()  # is taken from the checkpoint of `init_from`
     RESUMABLE = auto()  # may change on resume
     READING = auto()  # says where data is or how to read it, so may change when a checkpoint is put to use
     CACHE_KEY = auto()  # shapes a prepared file
-    NO_BEARING = auto()  # runs that differ in it are still the same experiment
+    NOT_COMPARED = auto()  # runs that differ in it are still the same experiment
 
 
 def keys_with(role: Role, schema: type[BaseModel]) -> set[str]:

@@ -56,7 +56,7 @@ def names_a_class(section: Any) -> bool:
     return "_target_" in section if isinstance(section, dict) else isinstance(section, WithTarget)
 
 
-def ours_or_own(section: Any) -> str:
+def builtin_or_custom(section: Any) -> str:
     """Tags of unions are in angle brackets, by which error messages know to leave them out."""
     return "<own>" if names_a_class(section) else "<ours>"
 

@@ -20,13 +20,13 @@ import joblib
 import numpy as np
 import torch
 
-from sparse_nonlocal import locks
-from sparse_nonlocal.cache_folder import cache_folder
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.interrupts import Interrupted, end_with_parent, interruptible
-from sparse_nonlocal.progress import tracked
-from sparse_nonlocal.storage import is_intact, save_tensors, write_text
+from sparse_nonlocal.utils import locks
+from sparse_nonlocal.utils.cache_folder import cache_folder
+from sparse_nonlocal.utils.interrupts import Interrupted, end_with_parent, interruptible
+from sparse_nonlocal.utils.progress import tracked
+from sparse_nonlocal.utils.storage import is_intact, save_tensors, write_text
 
 log = logging.getLogger(__name__)
 VERSION = 7  # raise it whenever preparing a file gives another result

@@ -8,7 +8,7 @@ from sparse_nonlocal.config.data import METRES, DataSettings, SceneSettings
 from sparse_nonlocal.data.asprs import CLASSIFICATION
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.crs import Units
-from sparse_nonlocal.data.traits import BANDS, FIELD_FACTOR, INTENSITIES, typical_values
+from sparse_nonlocal.data.input_stats import BANDS, FIELD_FACTOR, INTENSITIES, typical_values
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 

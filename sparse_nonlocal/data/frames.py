@@ -20,7 +20,7 @@ from sparse_nonlocal.data.formats.crs import UNSTATED, Units, stated_crs
 from sparse_nonlocal.data.neighbours import connected_groups
 from sparse_nonlocal.data.transforms import map_linearly
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.threads import in_threads
+from sparse_nonlocal.utils.threads import in_threads
 
 if TYPE_CHECKING:
     import pyproj

@@ -19,8 +19,8 @@ from sparse_nonlocal.data.frames import UNREFERENCED, Georeference, read_georefe
 from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting, group_for_data_sets
 from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.grid import require_span
+from sparse_nonlocal.data.input_stats import field_stats
 from sparse_nonlocal.data.placeholders import zero_rows
-from sparse_nonlocal.data.traits import field_traits
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import UserError
@@ -93,7 +93,7 @@ class ObjectPreparation:
         cloud = self.prepare(cloud, stated, grouping)
         if not self.drift:
             return cloud, Notes(stated.findings, treated)
-        rescalings, findings = field_corrections(self.drift, field_traits(cloud, self.settings.fields), self.settings)
+        rescalings, findings = field_corrections(self.drift, field_stats(cloud, self.settings.fields), self.settings)
         return with_rescaled_fields(cloud, rescalings), Notes([*stated.findings, *findings], treated)
 
     def prepare_file(self, path: Path) -> Object:
@@ -104,5 +104,5 @@ class ObjectPreparation:
     def prepare_labelled(self, cloud: Cloud, codes: object = None, stated: Georeference = UNREFERENCED) -> Object:
         """Its label is no part of it."""
         (cloud, notes), names = self.corrected(cloud, stated, group_for_data_sets), self.settings.fields
-        summary = {"moments": field_moments(cloud, names).tolist(), "traits": field_traits(cloud, names)}
+        summary = {"moments": field_moments(cloud, names).tolist(), "traits": field_stats(cloud, names)}
         return Object(cloud, summary | {"notes": notes.as_data()})

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparse_nonlocal.data.geometry.grid import block_keys, bounds_of
-from sparse_nonlocal.data.traits import sample_rows
+from sparse_nonlocal.data.input_stats import sample_rows
 
 MIN_ROWS = 20  # fewer real rows than this do not show where a cloud lies
 MANY = 10  # rows with the very same value are no coincidence

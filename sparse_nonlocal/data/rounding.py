@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparse_nonlocal.data.frames import Georeference
-from sparse_nonlocal.data.traits import sample_rows
+from sparse_nonlocal.data.input_stats import sample_rows
 from sparse_nonlocal.errors import UserError
 
 # In voxels, along x, y and z. Up to these steps, accuracy on airborne LiDAR stayed within half a point.

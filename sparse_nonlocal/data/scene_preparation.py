@@ -25,11 +25,11 @@ from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.grid import bounds_of, require_span, unit_mistake
 from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.noise import low_outliers
+from sparse_nonlocal.data.input_stats import InputStats, field_stats, height_stats, sample_rows, shape_stats, unit_stats
 from sparse_nonlocal.data.neighbours import is_georeferenced
 from sparse_nonlocal.data.placeholders import filled_rows, zero_rows
 from sparse_nonlocal.data.rounding import require_fine_steps
 from sparse_nonlocal.data.sources.benchmarks import Layout
-from sparse_nonlocal.data.traits import Traits, field_traits, height_traits, sample_rows, shape_traits, unit_traits
 from sparse_nonlocal.data.transforms import map_linearly
 from sparse_nonlocal.errors import UserError
 
@@ -47,7 +47,7 @@ class Surroundings(NamedTuple):
 class Inspection(NamedTuple):
     """A clean cloud's traits, and how it must be corrected to be like the training data."""
 
-    traits: Traits
+    traits: InputStats
     matrix: np.ndarray  # for its points
     rescalings: dict[str, Rescaling]
     findings: list[Finding]
@@ -125,29 +125,29 @@ class ScenePreparation:
         cloud = _mapped(stated.project(cloud), self.to_model(stated.units))
         return drop(filled_rows(cloud.points, self.settings.voxel_size)), kept
 
-    def field_traits(self, cloud: Cloud) -> Traits:
-        return field_traits(rescaled(cloud.select(sample_rows(len(cloud.points))), self.settings), self.settings.fields)
+    def field_stats(self, cloud: Cloud) -> InputStats:
+        return field_stats(rescaled(cloud.select(sample_rows(len(cloud.points))), self.settings), self.settings.fields)
 
     def inspect(
-        self, cloud: Cloud, georeference: Georeference, survey_traits: Callable[[], Traits] = dict
+        self, cloud: Cloud, georeference: Georeference, survey_stats: Callable[[], InputStats] = dict
     ) -> Inspection:
-        """Of a clean cloud. A field gets the correction that `survey_traits` call for, if that one suits it."""
+        """Of a clean cloud. A field gets the correction that `survey_stats` call for, if that one suits it."""
         settings, matrix, stated, findings = self.settings, _IDENTITY, georeference.units, georeference.findings
         while True:
             points = _mapped(Cloud(cloud.points), matrix).points
             require_span(np.ptp(bounds := bounds_of(points), axis=0).max(), settings.voxel_size)
-            traits = shape_traits(points, settings.voxel_size) | unit_traits(stated)
+            traits = shape_stats(points, settings.voxel_size) | unit_stats(stated)
             traits["georeferenced"] = float(is_georeferenced(bounds, stated))
-            traits |= height_traits(points, self.terrain_cell) if settings.layout == "folders" else {}
+            traits |= height_stats(points, self.terrain_cell) if settings.layout == "folders" else {}
             found = self.drift and geometry_correction(self.drift, traits, settings, self.model_unit)
             if not found or found[1].cause in (finding.cause for finding in findings):
                 break
             settings, findings = settings.model_copy(update=found[0]), [*findings, found[1]]
             matrix = np.linalg.inv(self.to_model(stated)) @ to_model(stated, settings, self.model_unit)
-        traits |= self.field_traits(cloud)
+        traits |= self.field_stats(cloud)
         if not self.drift:
             return Inspection(traits, matrix, {}, findings)
-        rescalings, of_fields = field_corrections(self.drift, traits, settings, survey_traits)
+        rescalings, of_fields = field_corrections(self.drift, traits, settings, survey_stats)
         return Inspection(
             traits, matrix, rescalings, [*findings, *of_fields, *doubts(self.drift, traits, settings, self.model_unit)]
         )

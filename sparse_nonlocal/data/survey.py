@@ -14,11 +14,11 @@ from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import group_by_frame
 from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.geometry.height import REACH
+from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
-from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.progress import tracked
+from sparse_nonlocal.utils.progress import tracked
 
 MAX_COVER = 8  # times that other files may cover one, as flight strips do
 RIM_ROWS = 6_000_000  # kept in memory, so that a file is not read again for each of its neighbours
@@ -53,7 +53,7 @@ class Survey:
                     "Are they tiles of one survey, in common coordinates?"
                 )
         self._rims, self._seeds = dict[Path, Cloud](), dict[Path, Cloud]()
-        self._origins, self._field_traits = dict[int, np.ndarray](), dict[int, Traits]()
+        self._origins, self._field_stats = dict[int, np.ndarray](), dict[int, InputStats]()
 
     def neighbours(self, path: Path, distance: float | None = None) -> list[Path]:
         """The files within `distance` of this one, or all that bear on its labels."""
@@ -84,17 +84,17 @@ class Survey:
             np.vstack(seeds), self._origin(path)
         )
 
-    def field_traits(self, path: Path) -> Traits:
+    def field_stats(self, path: Path) -> InputStats:
         """Those of the largest tile in this file's survey, so that all tiles can get the same correction."""
         if not self.neighbours(path):
             return {}
         group, members = self._group(path)
-        if group not in self._field_traits:
-            self._field_traits[group] = {}
+        if group not in self._field_stats:
+            self._field_stats[group] = {}
             with suppress(UserError):
                 cloud = self.steps.read_clean(max(members, key=lambda member: member.stat().st_size))
-                self._field_traits[group] = self.steps.field_traits(cloud) if len(cloud.points) else {}
-        return self._field_traits[group]
+                self._field_stats[group] = self.steps.field_stats(cloud) if len(cloud.points) else {}
+        return self._field_stats[group]
 
     def _find_bounds(self, paths: Sequence[Path]) -> dict[Path, np.ndarray]:
         found, reads_whole_files = {}, True

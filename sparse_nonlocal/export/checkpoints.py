@@ -8,7 +8,7 @@ from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import ExportConfig
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.export.graph import export_onnx
-from sparse_nonlocal.runtime.own_models import importing_on
+from sparse_nonlocal.runtime.custom_models import importing_on
 
 log = logging.getLogger(__name__)
 _DESCRIBED = {"voxel_size", "up_axis", "normalize", "points", "field_scale", "standardize"}

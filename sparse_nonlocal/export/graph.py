@@ -21,7 +21,7 @@ from sparse_nonlocal.errors import MissingLibraryError, UserError
 from sparse_nonlocal.export.folding import with_folded_norms
 from sparse_nonlocal.export.probes import expected_of, largest_gap, logits_of, probe_batches
 from sparse_nonlocal.runtime.logits import Expected
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 
 def export_onnx(

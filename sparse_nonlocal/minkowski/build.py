@@ -17,9 +17,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from sparse_nonlocal import locks
-from sparse_nonlocal.cache_folder import cache_folder
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.utils import locks
+from sparse_nonlocal.utils.cache_folder import cache_folder
 
 REQUIREMENT = "MinkowskiEngine==0.5.4"
 SOURCE_SHA256 = "b1879c00d0b0b1d30ba622cce239886a7e3c78ee9da1064cdfe2f64c2ab15f94"

@@ -11,7 +11,7 @@ from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.pictures import ATTENTION_COLOURS
 from sparse_nonlocal.runtime.inspection import attention_weights, showable_blocks
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 RED = (255, 0, 0)
 VERTEX = np.dtype({"names": ["x", "y", "z", "red", "green", "blue", "weight"], "formats": list("dddBBBf")})

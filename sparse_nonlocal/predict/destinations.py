@@ -11,7 +11,7 @@ from sparse_nonlocal.data.sources.label_files import LabelFiles, label_folders
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.sources.manifest import Entry
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.ledger import Ledger
+from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.tasks.outputs import TABLE
 
 
@@ -40,7 +40,7 @@ def find_inputs(source: Path, output: Path, list_inputs: Callable[[Path], Listin
         raise UserError(f"input: there is no file or folder {source}.")
     listing = list_inputs(source)
     listing.used_otherwise([output / TABLE, *(output.rglob("*") if source in output.parents else ())])
-    listing.tell()
+    listing.log_skipped()
     if not listing.files:
         raise UserError(f"input: {source} holds no point cloud files.")
     return {path: path.relative_to(source) for path in listing.files}
@@ -50,12 +50,12 @@ def stamp_of(paths: Sequence[Path]) -> list[list[int]]:
     return [[status.st_size, status.st_mtime_ns] for status in (path.stat() for path in paths if path.exists())]
 
 
-def require_harmless(jobs: Sequence[Job], config: PredictConfig, ledger: Ledger) -> None:
+def require_harmless(jobs: Sequence[Job], config: PredictConfig, manifest: Manifest) -> None:
     """No result may replace an input or its labels, or be taken for either later."""
     label_files = LabelFiles()
     protected = {_identity(job.source) for job in jobs if job.source.exists()}
     for job in jobs:
-        is_earlier_result = not config.overwrite and job.result.exists() and ledger.entry(job.name).settings
+        is_earlier_result = not config.overwrite and job.result.exists() and manifest.entry(job.name).settings
         truths = [
             path for path in label_files.all_of(job.source) if not (is_earlier_result and path.samefile(job.result))
         ]
@@ -75,13 +75,13 @@ def require_harmless(jobs: Sequence[Job], config: PredictConfig, ledger: Ledger)
         raise UserError(f"Labelled clouds in {config.input} would be taken for inputs. Choose another output.")
 
 
-def require_replaceable(jobs: Sequence[Job], config: PredictConfig, ledger: Ledger) -> None:
-    """Refuse earlier results, unless the ledger shows that they belong to the work that this command continues."""
+def require_replaceable(jobs: Sequence[Job], config: PredictConfig, manifest: Manifest) -> None:
+    """Refuse earlier results, unless the manifest shows that they belong to the work that this command continues."""
     if config.overwrite:
         return
     found = [job for job in jobs if any(path.exists() for path in job.destinations)]
-    entries = {job.name: ledger.entry(job.name) for job in jobs}  # only now, since an entry precedes its result
-    ours = {job.result for job in jobs if _is_ours(job, entries[job.name], config, ledger)}
+    entries = {job.name: manifest.entry(job.name) for job in jobs}  # only now, since an entry precedes its result
+    ours = {job.result for job in jobs if _is_ours(job, entries[job.name], config, manifest)}
     for job in (job for job in found if job.result not in ours):
         path = next(path for path in job.destinations if path.exists())
         if not config.resume:
@@ -93,10 +93,10 @@ def require_replaceable(jobs: Sequence[Job], config: PredictConfig, ledger: Ledg
         raise UserError(f"{path} {cause}. Choose another output=FOLDER, or add overwrite=true to replace what differs.")
 
 
-def _is_ours(job: Job, entry: Entry, config: PredictConfig, ledger: Ledger) -> bool:
+def _is_ours(job: Job, entry: Entry, config: PredictConfig, manifest: Manifest) -> bool:
     merely_moved = entry.stamp == job.stamp and job.result in job.own_files
-    same_work = entry.settings == ledger.settings and (entry.input == ledger.input or merely_moved)
-    return same_work if config.resume else ledger.is_of_this_launch(entry)
+    same_work = entry.settings == manifest.settings and (entry.input == manifest.input or merely_moved)
+    return same_work if config.resume else manifest.is_of_this_launch(entry)
 
 
 def _identity(path: Path) -> tuple[int, int]:

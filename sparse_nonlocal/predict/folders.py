@@ -13,17 +13,17 @@ from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
 from sparse_nonlocal.data.formats.las_compression import laz_on_threads
 from sparse_nonlocal.data.sources.listing import INPUT_TABLE
 from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError
-from sparse_nonlocal.interrupts import interruptible
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
 from sparse_nonlocal.predict.digest import settings_digest
 from sparse_nonlocal.predict.input_table import require_own_input_table, write_input_table
-from sparse_nonlocal.predict.ledger import Ledger
+from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.pipeline import overlapped
-from sparse_nonlocal.progress import Progress
-from sparse_nonlocal.runtime.own_models import importing_on
-from sparse_nonlocal.storage import aside_of
+from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.tasks.task import Input
+from sparse_nonlocal.utils.interrupts import interruptible
+from sparse_nonlocal.utils.progress import Progress
+from sparse_nonlocal.utils.storage import aside_of
 
 log = logging.getLogger(__name__)
 READ_AHEAD_BYTES = 60 * 10**6  # of two files together: at most about 15 million points
@@ -48,7 +48,7 @@ class Folder:
     def __init__(self, config: PredictConfig, trained: Trained) -> None:
         self.config, self.trained, self.notes = config, trained, NoteLog(log.info, log.warning)
         self.output = trained.task.output(config, trained.classes)
-        self.ledger = Ledger(Path(config.input), Path(config.output), settings_digest(config, trained))
+        self.manifest = Manifest(Path(config.input), Path(config.output), settings_digest(config, trained))
         names = find_inputs(Path(config.input), Path(config.output), trained.task.inputs)
         results = self.output.destinations(names)
         stages = attending_stages(trained) if config.attention_point is not None else []
@@ -63,7 +63,7 @@ class Folder:
             )
             for path, name in names.items()
         }
-        require_harmless(list(self.jobs.values()), config, self.ledger)
+        require_harmless(list(self.jobs.values()), config, self.manifest)
         require_own_input_table(Path(config.output))
         if tiles := sum(len(job.stamp) > 1 for job in self.jobs.values()):
             log.info(f"{tiles:,} files are adjacent tiles, and take their context from one another.")
@@ -72,10 +72,10 @@ class Folder:
 
     def label(self) -> list[BadFileError]:
         jobs = list(self.jobs.values())
-        if not self.ledger.exists():  # joining creates it, and a refusal should leave the user's folder as it was
-            require_replaceable(jobs, self.config, self.ledger)
-        with self.ledger.joined(path for job in jobs for path in job.destinations):
-            require_replaceable(jobs, self.config, self.ledger)
+        if not self.manifest.exists():  # joining creates it, and a refusal should leave the user's folder as it was
+            require_replaceable(jobs, self.config, self.manifest)
+        with self.manifest.joined(path for job in jobs for path in job.destinations):
+            require_replaceable(jobs, self.config, self.manifest)
             self._require_whole_results()
             self._label_all()
             self._finish()
@@ -96,10 +96,10 @@ class Folder:
         with Progress("Predicting", len(self.jobs), "file", done=len(finished)) as progress:
             busy = self._label_unclaimed(list(self.jobs), progress, finished)
             # A launcher waits for all its processes. A plain command must itself not end before its output is whole.
-            if busy and not self.ledger.has_launcher:
+            if busy and not self.manifest.has_launcher:
                 log.info("An identical command is at work in the same output. Waiting for its share of the files.")
                 while busy:
-                    self.ledger.wait_for(busy[0])
+                    self.manifest.wait_for(busy[0])
                     busy = self._label_unclaimed(busy, progress, finished)
 
     def _label_unclaimed(self, names: Sequence[Path], progress: Progress, finished: set[Path]) -> list[Path]:
@@ -107,7 +107,7 @@ class Folder:
         busy = dict.fromkeys(names)
 
         def claimed() -> Iterator[Job]:
-            for name in self.ledger.claimed(names):
+            for name in self.manifest.claimed(names):
                 del busy[name]
                 job = self.jobs[name]
                 if not self._is_finished(job):  # once more, since another process may have done it meanwhile
@@ -115,28 +115,28 @@ class Folder:
                     continue
                 for path in job.own_files:
                     aside_of(path).unlink(missing_ok=True)  # what a killed launch left
-                self.ledger.release(name)
+                self.manifest.release(name)
                 progress.advance(count=name not in finished)
 
         for job, error in overlapped(claimed(), self._read, self._compute, self._write, _fit_together):
             if error:
                 self._errors.append(error)
                 reason = str(error).removeprefix(f"{job.source}: ")
-                self.ledger.record(job.name, job.stamp, notes=Notes([Finding("file", "refused", reason)]).as_data())
+                self.manifest.record(job.name, job.stamp, notes=Notes([Finding("file", "refused", reason)]).as_data())
             self._labelled += not error
-            self.ledger.release(job.name)
+            self.manifest.release(job.name)
             progress.advance()
         return list(busy)
 
     def _finish(self) -> None:
-        with self.ledger.alone():
-            rows = {name: self.ledger.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
+        with self.manifest.alone():
+            rows = {name: self.manifest.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
             self.output.finish(rows)
             write_input_table(Path(self.config.output))
         if labelled := self._labelled:
             written = {job.result for job in self.jobs.values()}
             place = written.pop() if len(written) == 1 else self.config.output
-            shared = " in this process" if self.ledger.has_launcher else ""
+            shared = " in this process" if self.manifest.has_launcher else ""
             shared += f", and {len(rows):,} are done in all" if len(rows) > labelled else ""
             log.info(f"Labelled {labelled:,} of {len(self.jobs):,} files{shared}: see {place}")
             if lines := "".join(f"\n  {line}" for line in self.notes.summary()):
@@ -147,26 +147,26 @@ class Folder:
                 log.info(f"Their attention is in the files *.attention_*.ply in {self.config.output}")
 
     def _is_finished(self, job: Job) -> bool:
-        counts = self.config.resume or self.ledger.is_of_this_launch(self.ledger.entry(job.name))
+        counts = self.config.resume or self.manifest.is_of_this_launch(self.manifest.entry(job.name))
         return bool(counts and self._is_done(job))
 
     def _is_done(self, job: Job) -> bool:
         return self._is_recorded(job) and all(path.exists() for path in job.own_files) and not self._damaged(job)
 
     def _is_recorded(self, job: Job) -> bool:
-        entry = self.ledger.entry(job.name)
+        entry = self.manifest.entry(job.name)
         has_same_names = entry.sizes is None or all(path.name in entry.sizes for path in job.own_files)
-        return has_same_names and entry[:3] == (self.ledger.settings, job.stamp, True)
+        return has_same_names and entry[:3] == (self.manifest.settings, job.stamp, True)
 
     def _damaged(self, job: Job) -> list[Path]:
-        sizes = self.ledger.entry(job.name).sizes or {}
+        sizes = self.manifest.entry(job.name).sizes or {}
         unchecked = [path for path in job.own_files if path not in self._inspected and path.exists()]
         self._inspected.update(p for p in unchecked if self.output.is_whole(job.source, p, sizes.get(p.name)))
         return [path for path in unchecked if path not in self._inspected]
 
     def _read(self, job: Job) -> Input | None:
         """None for a file without points."""
-        self.ledger.record(job.name, job.stamp)
+        self.manifest.record(job.name, job.stamp)
         try:
             return self.trained.task.prepare_file(job.source, self.surveys.get(job.source), self.output.field)
         except NoPointsError as error:
@@ -187,7 +187,7 @@ class Folder:
             self.output.write_empty(job.source, job.result)
         else:
             row = self.output.write(job.source, job.result, answer)
-        self.ledger.record(job.name, job.stamp, job.own_files, row, notes.as_data())
+        self.manifest.record(job.name, job.stamp, job.own_files, row, notes.as_data())
 
 
 def _fit_together(first: Job, second: Job) -> bool:

@@ -6,7 +6,7 @@ from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.sources.listing import INPUT_TABLE
 from sparse_nonlocal.data.sources.manifest import all_entries
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.spreadsheet import write_csv
+from sparse_nonlocal.utils.spreadsheet import write_csv
 
 _HEADER = ["file", "status", "found_and_done"]
 

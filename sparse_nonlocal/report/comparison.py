@@ -17,7 +17,7 @@ from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values, label_of
 from sparse_nonlocal.errors import UserError
 
-NO_BEARING = keys_with(Role.NO_BEARING, TrainConfig)
+NOT_COMPARED = keys_with(Role.NOT_COMPARED, TrainConfig)
 
 
 @dataclass
@@ -109,7 +109,7 @@ def _settings(config: TrainConfig) -> Values:
         names_the_option = re.fullmatch(r"\w+(\.\d+)?\.(name|_target_)", key)
         if isinstance(value, dict) and "_target_" in value:
             settings |= {f"{key}.{option}": item for option, item in value.items()}
-        elif key not in NO_BEARING and not names_the_option:
+        elif key not in NOT_COMPARED and not names_the_option:
             settings[key] = value
     return settings
 

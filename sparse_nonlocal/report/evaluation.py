@@ -11,7 +11,7 @@ import numpy as np
 from sparse_nonlocal.checkpoint.format import LAST
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import EvalConfig
-from sparse_nonlocal.config.data import OwnData, SceneSettings
+from sparse_nonlocal.config.data import CustomData, SceneSettings
 from sparse_nonlocal.data.colours import warn_of_unused_colours
 from sparse_nonlocal.data.findings import log_notes
 from sparse_nonlocal.data.sources.catalog import SPLITS
@@ -24,11 +24,11 @@ from sparse_nonlocal.report.identity import evaluation_digest, evaluation_source
 from sparse_nonlocal.report.pictures import confusion_picture, write_picture
 from sparse_nonlocal.report.scores import METRICS_FILE, class_table, score, summary, write_metrics
 from sparse_nonlocal.report.truth import require_true_labels
-from sparse_nonlocal.runtime.own_models import importing_on
+from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.spreadsheet import write_csv
 from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.tally import Tally
+from sparse_nonlocal.utils.spreadsheet import write_csv
 
 log = logging.getLogger(__name__)
 RESULTS = [METRICS_FILE, FILES_TABLE, "confusion.csv", "confusion.png"]
@@ -41,7 +41,7 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
     folder, data = _output_folder(config), trained.config.data
     if config.errors and not isinstance(data, SceneSettings):
         raise UserError(f"errors is for scenes. For objects, {FILES_TABLE} lists the mistakes.")
-    if config.errors and isinstance(data, OwnData):
+    if config.errors and isinstance(data, CustomData):
         raise UserError(f"errors copies each scene's file, and {data.label} has none. See {FILES_TABLE} instead.")
     if config.errors and Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(str(data.root))):
         raise UserError(f"Error clouds in {folder} would be taken for data. Choose an output outside data.root.")

@@ -14,9 +14,9 @@ from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.report.pictures import error_colours, segmentation_picture, write_picture
 from sparse_nonlocal.report.scores import score
-from sparse_nonlocal.spreadsheet import write_csv
 from sparse_nonlocal.tasks.dataset import Classes
 from sparse_nonlocal.tasks.tally import Tally
+from sparse_nonlocal.utils.spreadsheet import write_csv
 
 FILES_TABLE, ERRORS = "files.csv", "errors"
 FileScores = dict[str, Any]

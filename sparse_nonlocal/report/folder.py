@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sparse_nonlocal import locks
 from sparse_nonlocal.config.commands import EvalConfig, ReportConfig
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.storage import write_text
+from sparse_nonlocal.utils import locks
+from sparse_nonlocal.utils.storage import write_text
 
 log = logging.getLogger(__name__)
 RECORD = ".snl-results.json"  # for each name, the digest of the work that wrote it, and that of its content

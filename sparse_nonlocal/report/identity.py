@@ -90,8 +90,8 @@ def _data_of(task: Task[Any, Any], name: str) -> Iterator[bytes]:
     """The content of an item that is held in memory, or else the size and time of each of its files."""
     catalog, path = task.catalog, Path(str(task.settings.root), name)
     try:
-        if catalog.own:
-            cloud, codes = catalog.own.read(name)
+        if catalog.custom:
+            cloud, codes = catalog.custom.read(name)
             yield from map(np.ndarray.tobytes, [cloud.points, codes, *cloud.fields.values()])
         elif name in catalog.points:
             yield catalog.points[name].tobytes()

@@ -14,8 +14,8 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.image import imsave
 from matplotlib.patches import Patch
 
-from sparse_nonlocal.storage import writing
 from sparse_nonlocal.tasks.dataset import Classes
+from sparse_nonlocal.utils.storage import writing
 
 MAX_NAMED_CLASSES = 60
 MAX_LEGEND_CLASSES = 20

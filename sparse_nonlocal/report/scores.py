@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparse_nonlocal.storage import write_text
+from sparse_nonlocal.utils.storage import write_text
 
 Metrics = dict[str, Any]
 _OVER = ("instance", "category")  # what the IoU of parts is averaged over

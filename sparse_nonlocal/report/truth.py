@@ -25,7 +25,7 @@ _RESULT_SUFFIXES = (".labels", ".ply", *LAS_SUFFIXES)
 
 
 def require_true_labels(task: Task[Any, Any], items: Sequence[Item]) -> None:
-    if not isinstance(task, Scenes) or task.catalog.own:  # an object's label is its folder, which no prediction sets
+    if not isinstance(task, Scenes) or task.catalog.custom:  # an object's label is its folder, which no prediction sets
         return
     is_output, predicted = cache(lambda folder: (folder / PREDICTIONS_MARK).is_dir()), list[Path]()
     for item in items:

@@ -12,16 +12,16 @@ from sparse_nonlocal import engine as builtin_engine
 from sparse_nonlocal import minkowski
 from sparse_nonlocal.attention.adding import attach_blocks, detach_blocks, find_places, matching_widths
 from sparse_nonlocal.config.commands import Runtime, TrainConfig
-from sparse_nonlocal.config.model import AttentionSettings, OwnModel
+from sparse_nonlocal.config.model import AttentionSettings, CustomModel
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski.global_pooling import keep_samples_in_order
 from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.crosses import guard_crosses
+from sparse_nonlocal.runtime.custom_models import build_custom_model
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network, marked_as_block
-from sparse_nonlocal.runtime.own_models import build_own_model
 
 Placements = list[dict[str, int]]  # for each of `config.added_attention`, the width after each module that it follows
 _ADDED = "_blocks_from_settings"
@@ -42,8 +42,8 @@ def choose_engine(runtime: Runtime, device: torch.device) -> ModuleType:
 def build_model(config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, classes: int) -> nn.Module:
     """On the CPU, and without the blocks that `after` places."""
     settings, engine = config.model, choose_engine(runtime, device)
-    if isinstance(settings, OwnModel):
-        model = build_own_model(settings, runtime.engine, channels, classes)
+    if isinstance(settings, CustomModel):
+        model = build_custom_model(settings, runtime.engine, channels, classes)
         earlier = vars(model).get(_ADDED)  # of a live model, after another run
         if earlier and earlier.entries != config.added_attention:
             log.warning("The blocks that an earlier run added to this model are removed, since `attention` differs.")
@@ -53,11 +53,13 @@ def build_model(config: TrainConfig, runtime: Runtime, device: torch.device, cha
     return _NETWORKS[settings.network](engine, channels, classes, attention=attention, **settings.options)
 
 
-def build_network(config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, classes: int) -> Network:
+def build_network(
+    config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, classes: int, per_point: bool
+) -> Network:
     model, engine = build_model(config, runtime, device, channels, classes), choose_engine(runtime, device)
     if device.type == "cpu" and runtime.precision != "fp32":
         log.warning(f"On a CPU, precision={runtime.precision} will be slower than fp32.")
-    if not isinstance(config.model, OwnModel):
+    if not isinstance(config.model, CustomModel):
         return Network(model.to(device), engine.SparseTensor, runtime.precision)
     if runtime.engine == "minkowski":
         guard_crosses(model, engine, device)
@@ -68,7 +70,7 @@ def build_network(config: TrainConfig, runtime: Runtime, device: torch.device, c
         engine.clear_global_coordinate_manager()  # which the user's file may have switched on
         return engine.SparseTensor(features, coordinates)
 
-    expected = Expected(classes, per_voxel=config.data.kind == "scenes")
+    expected = Expected(classes, per_voxel=per_point)
     return Network(model.to(device), input_of_a_new_pass, runtime.precision, expected)
 
 

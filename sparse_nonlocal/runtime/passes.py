@@ -1,79 +1,31 @@
-"""A network's passes in training: first the geometry, which waits for the device, then arithmetic that never does."""
+"""A network's forward passes in training."""
 
-import os
-import shutil
-import sys
-from importlib import import_module
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from sparse_nonlocal import engine
-from sparse_nonlocal.engine.coordinates.lookahead import Capacities, look_ahead
-from sparse_nonlocal.engine.coordinates.questions import Plan
-from sparse_nonlocal.engine.kernels import is_tiled, why_not_tuned
-from sparse_nonlocal.engine.kernels.toolchain import what_extensions_need, why_triton_cannot_start
-from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.network import Network
 
 
 class Passes(nn.Module):
-    """The first pass runs as any other, and shows what the network asks about its voxels."""
+    """The module that DistributedDataParallel wraps. `experimental` has a subclass that compiles and prefetches."""
 
-    def __init__(self, network: Network, compiles: bool = False, pads: bool = False) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.plan = network, Plan()
-        self.capacities = Capacities() if pads else None
-        self.compiled = None
-        if compiles:
-            mode = "reduce-overhead" if pads and network.device.type == "cuda" else None
-            self.compiled = torch.compile(self._run_model, dynamic=True, mode=mode)
+        self.network = network
+
+    def begin_step(self) -> None:
+        """Called before anything of a step is staged."""
+
+    def staging(self) -> AbstractContextManager[list[Any]]:
+        """The context in which a step's inputs are prepared. Put all that the step will read in its list."""
+        return nullcontext([])
 
     def prepare(self, coordinates: Tensor, features: Tensor) -> Any:
-        x = self.network.input(coordinates, features)
-        return look_ahead(x, self.plan, bool(self.compiled), self.capacities) if self.plan else x
+        """The sparse tensor for `coordinates` `[rows, 4]` and `features` `[rows, channels]`."""
+        return self.network.input(coordinates, features)
 
     def forward(self, x: Any) -> Tensor:
-        """Logits for each voxel go on past the input's rows, if those were padded."""
-        if self.compiled and self.plan:
-            torch.compiler.cudagraph_mark_step_begin()
-            # Sizes may be equal by chance, and a float that is taken to vary has the graph compiled twice.
-            shapes, tracing = map(import_module, ("torch.fx.experimental._config", "torch._dynamo.config"))
-            with shapes.patch(use_duck_shape=False), tracing.patch(specialize_float=True):
-                return self.network.logits(x, self.compiled)
-        if not self.plan and isinstance(x, engine.SparseTensor):
-            x.coordinate_manager.plan = self.plan  # which the pass fills in
+        """The outputs for what `prepare` gave: `[samples, outputs]`, or at least `[rows, outputs]`."""
         return self.network.logits(x, self.network.model)
-
-    def _run_model(self, x: Any) -> Any:
-        return self.network.model(x)
-
-
-def require_a_compiler(device: torch.device) -> None:
-    if device.type == "cuda":
-        if reason := why_triton_cannot_start():
-            raise UserError(f"On a GPU, train.compile needs Triton, but {reason}.")
-        return
-    compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")  # as torch chooses
-    if not shutil.which(compiler):
-        raise UserError(f"On a CPU, train.compile needs the C++ compiler {compiler}. Install it, or set CXX.")
-    if need := what_extensions_need(compiler):
-        raise UserError(f"train.compile needs {need}.")
-
-
-def why_no_cuda_graphs(network: Network, parts: int, ranks: int) -> str | None:
-    """They need padding, and only networks and blocks of our own are known to leave that out of their sums."""
-    blocks = network.attention_blocks().values()
-    if not is_tiled(network.device) or why_not_tuned(network.device):
-        return "they need a GPU and the tiled kernels"
-    if network.expected or not all(takes_padding(part) for part in (network.model, *blocks)):
-        return "this network or one of its blocks cannot take padded rows"
-    if parts > 1 or ranks > 1:
-        return "they need train.accumulate=1 and one rank"
-    return None
-
-
-def takes_padding(module: nn.Module) -> bool:
-    """A subclass may compute anything."""
-    return type(module).__module__.startswith("sparse_nonlocal.") and getattr(module, "_takes_padding", False)

@@ -24,7 +24,6 @@ class World:
     rank: int = 0
     size: int = 1
     local_rank: int = 0  # the index of this process's GPU
-    joins_alone: bool = False  # a group of one, which tries the collectives on a single GPU
 
     @classmethod
     def from_environment(cls) -> "World":
@@ -39,7 +38,7 @@ class World:
 
     @property
     def is_group(self) -> bool:
-        return self.size > 1 or self.joins_alone
+        return self.size > 1
 
     @contextmanager
     def joined(self, device: torch.device) -> Iterator[Callable[[], None]]:

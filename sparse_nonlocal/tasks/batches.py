@@ -12,14 +12,14 @@ from torch import Tensor
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.device_voxelizer import voxelize
-from sparse_nonlocal.data.moves import Move, deferred, moved, stacked
 from sparse_nonlocal.data.transforms import Transform
 from sparse_nonlocal.data.voxelizer import Statistics, Voxelizer, collate
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.experimental.device_transforms import DeviceTransform, deferred, moved, stacked
+from sparse_nonlocal.experimental.device_voxelizer import voxelize
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.dataset import IGNORED
 from sparse_nonlocal.tasks.task import Drawn, Sample, Sampling, Task
+from sparse_nonlocal.utils.integers import ceil_div
 
 Group = list[int]  # the places in an epoch of the one or two samples that the network gets as one
 
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
         return self._replace(rows=self.rows[kept], labels=self.labels[kept])
 
 
-class Draft(NamedTuple):
+class PointBatch(NamedTuple):
     """A batch whose points are still to be moved and voxelized."""
 
     points: Tensor
@@ -47,7 +47,7 @@ class Draft(NamedTuple):
     budgets: Tensor
     labels: Tensor
     labels_points: bool
-    moves: list[Move]
+    moves: list[DeviceTransform]
     voxelizer: Voxelizer
 
     def labelled(self, device: torch.device) -> Batch:
@@ -83,7 +83,7 @@ class TrainingBatches(torch.utils.data.Dataset):
     def steps_per_epoch(self) -> int:
         return ceil_div(len(self.sources), self.sampling.batch_size)
 
-    def __getitem__(self, step: int) -> list[Batch | Draft]:
+    def __getitem__(self, step: int) -> list[Batch | PointBatch]:
         epoch, position = divmod(step, self.steps_per_epoch)
         indices = _shuffled_steps(self.seed, epoch, len(self.sources), self.steps_per_epoch)[position]
         groups = self._groups(step, indices.tolist())  # before they are shared out, so any number of ranks mixes alike
@@ -111,7 +111,7 @@ class TrainingBatches(torch.utils.data.Dataset):
         )
         return self.task.merged(first, rest[0], sampling) if rest else first
 
-    def _batch(self, epoch: int, groups: list[Group]) -> Batch | Draft:
+    def _batch(self, epoch: int, groups: list[Group]) -> Batch | PointBatch:
         if self.as_drafts:
             return self._draft(epoch, groups)
         samples = [self._sample(epoch, group) for group in groups]
@@ -120,16 +120,16 @@ class TrainingBatches(torch.utils.data.Dataset):
         labels = np.concatenate([sample.labels for sample in samples])
         return Batch(*collate([sample.voxels for sample in samples]), torch.from_numpy(rows), torch.from_numpy(labels))
 
-    def _draft(self, epoch: int, groups: list[Group]) -> Draft:
+    def _draft(self, epoch: int, groups: list[Group]) -> PointBatch:
         augment, at_once = self.sampling.augment, self.task.reads_moved_points(self.sampling)
-        moves: list[list[Move]] = [[] for _ in groups]
+        moves: list[list[DeviceTransform]] = [[] for _ in groups]
         drawn = [
             self._drawn(epoch, group, augment if at_once else deferred(augment, its_moves))
             for group, its_moves in zip(groups, moves, strict=True)
         ]
         clouds, labels, budgets = zip(*drawn, strict=True)
         names = set.intersection(*(set(cloud.fields) for cloud in clouds))
-        return Draft(
+        return PointBatch(
             points=_joined([cloud.points for cloud in clouds]),
             fields={name: _joined([cloud.fields[name] for cloud in clouds]) for name in names},
             sample=torch.repeat_interleave(torch.tensor([len(cloud.points) for cloud in clouds])),
@@ -140,7 +140,7 @@ class TrainingBatches(torch.utils.data.Dataset):
             voxelizer=self.sampling.voxelizer,
         )
 
-    def _filler(self, epoch: int, groups: list[Group]) -> Batch | Draft:
+    def _filler(self, epoch: int, groups: list[Group]) -> Batch | PointBatch:
         """Every rank must take part in every pass, if only with a sample that does not count."""
         batch = self._batch(epoch, groups)
         return batch._replace(labels=torch.full_like(batch.labels, IGNORED))

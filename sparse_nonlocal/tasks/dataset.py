@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.sources.layouts import Item
-from sparse_nonlocal.data.traits import Traits
 
 IGNORED = -1  # as a label
 PROBES = 16
@@ -24,7 +24,7 @@ class Example(Protocol):
     def field_moments(self) -> np.ndarray: ...
 
     @property
-    def traits(self) -> Traits: ...
+    def traits(self) -> InputStats: ...
 
     @property
     def notes(self) -> Notes: ...

@@ -19,20 +19,20 @@ from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.geometry.grid import unit_mistake
+from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.objects import Object, ObjectPreparation
 from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.survey import Survey
-from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.data.transforms import augmented
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.tasks.dataset import Classes, Dataset, probes
 from sparse_nonlocal.tasks.outputs import Measures, Table
 from sparse_nonlocal.tasks.tally import Tally
 from sparse_nonlocal.tasks.task import Answer, Drawn, Input, Preparation, Preview, Sampling, Task
+from sparse_nonlocal.utils.progress import tracked
 
 KEPT_POINTS = 4_000_000  # about 100 MB. Any further objects are read from the cache each time.
 
@@ -61,7 +61,7 @@ class LabelledObject:
         return np.array(self.source.summary["moments"])
 
     @property
-    def traits(self) -> Traits:
+    def traits(self) -> InputStats:
         return self.source.summary.get("traits", {})
 
     @property

@@ -21,8 +21,8 @@ from sparse_nonlocal.data.formats.las_pdal import pdal_advice
 from sparse_nonlocal.data.formats.names import class_field_names
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.errors import NoPointsError, UserError
-from sparse_nonlocal.spreadsheet import write_csv
 from sparse_nonlocal.tasks.dataset import Classes
+from sparse_nonlocal.utils.spreadsheet import write_csv
 
 TABLE = Path("predictions.csv")
 CODES = ""  # among a scene's answers, which no measure is named

@@ -14,9 +14,9 @@ from sparse_nonlocal.data.findings import PLACEHOLDERS, Finding, Notes
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.frames import UNREFERENCED, Georeference
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
+from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.survey import Survey
-from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.task import Input
 
@@ -38,7 +38,7 @@ def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field
     with naming_file(path):
         clean = _clean(steps, cloud, stated, field)
         del cloud
-        context = (partial(survey.with_context, path), partial(survey.field_traits, path)) if survey else ()
+        context = (partial(survey.with_context, path), partial(survey.field_stats, path)) if survey else ()
         return _prepared(steps, clean, stated, *context)._replace(possible_codes=steps.layout.possible_codes(path))
 
 
@@ -75,12 +75,12 @@ def _prepared(
     clean: Input,
     stated: Georeference,
     with_context: Callable[[Cloud], tuple[Cloud, Surroundings | None]] = lambda cloud: (cloud, None),
-    survey_traits: Callable[[], Traits] = dict,
+    survey_stats: Callable[[], InputStats] = dict,
 ) -> Input:
     cloud, notes = clean.cloud, clean.notes
     if not len(cloud.points):
         return clean
-    inspection = steps.inspect(cloud, stated, survey_traits)
+    inspection = steps.inspect(cloud, stated, survey_stats)
     joined, surroundings = with_context(cloud)
     cloud.points, cloud.fields = joined.points, joined.fields  # which frees the file's own rows
     del joined

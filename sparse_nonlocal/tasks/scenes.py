@@ -24,18 +24,16 @@ from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_amo
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
+from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.survey import Survey, find_surveys
-from sparse_nonlocal.data.traits import Traits
 from sparse_nonlocal.data.transforms import augmented, changes_terrain
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.integers import ceil_div
-from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.tasks.dataset import IGNORED, Classes, Dataset, probes
@@ -44,6 +42,8 @@ from sparse_nonlocal.tasks.scene_inputs import file_input, scene_input
 from sparse_nonlocal.tasks.tally import Loss, Tally
 from sparse_nonlocal.tasks.task import Answer, Drawn, Input, Preparation, Preview, Sampling, Task, Training
 from sparse_nonlocal.tasks.tiling import network_tiles, tile_probabilities
+from sparse_nonlocal.utils.integers import ceil_div
+from sparse_nonlocal.utils.progress import tracked
 
 log = logging.getLogger(__name__)
 FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
@@ -70,7 +70,7 @@ class LabelledScene:
         return np.array(self.entry.summary["moments"])
 
     @property
-    def traits(self) -> Traits:
+    def traits(self) -> InputStats:
         return self.entry.summary["traits"]
 
     @property
@@ -127,7 +127,7 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         return LabelledScenePreparation(self.layout, self.model_unit, drift, classes)
 
     def _training_units(self) -> Units:
-        if self.catalog.own:
+        if self.catalog.custom:
             return units_of(UNSTATED, self.settings)
         names = [item.name for item in self.catalog.items if item.split == "train"]
         found = Counter[Units]()
@@ -149,7 +149,7 @@ class Scenes(Task[SceneSettings, LabelledScene]):
         if other_codes := sorted({code for summary in summaries for code in summary["other_codes"]}):
             log.warning(f"Ignored the codes {other_codes}, which are in neither data.classes nor data.ignore.")
         present = sorted({code for summary in summaries for code in summary["codes"]})
-        name_of = self.catalog.own.name_of if self.catalog.own else str
+        name_of = self.catalog.custom.name_of if self.catalog.custom else str
         groups = settings.classes or {name_of(code): [code] for code in present}
         classes = Classes(list(groups), [group[0] for group in groups.values()])
         examples = {item: LabelledScene(entry, classes) for item, entry in entries.items()}

@@ -22,20 +22,20 @@ from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.objects import ObjectPreparation
 from sparse_nonlocal.data.scenes import LabelledScenePreparation
 from sparse_nonlocal.data.sources.catalog import Catalog
+from sparse_nonlocal.data.sources.custom import CustomDataset
 from sparse_nonlocal.data.sources.layouts import Item, set_labels_aside
 from sparse_nonlocal.data.sources.listing import Listing
-from sparse_nonlocal.data.sources.own import OwnSet
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.data.transforms import Transform
 from sparse_nonlocal.data.voxelizer import Voxelizer, Voxels
 from sparse_nonlocal.errors import BadFileError, UnknownCodesError, UserError
-from sparse_nonlocal.progress import tracked
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.dataset import Classes, Dataset, E
 from sparse_nonlocal.tasks.outputs import Measures, Output
 from sparse_nonlocal.tasks.tally import Loss, Tally
+from sparse_nonlocal.utils.progress import tracked
 
 log = logging.getLogger(__name__)
 FILES_ADVICE = "Mend them, or set data.skip_bad_files=true."
@@ -229,7 +229,7 @@ class Task(ABC, Generic[S, E]):
         settings = self.settings.model_dump(include=keys_with(Role.CACHE_KEY, type(self.settings)))
         key = settings | {name: value for name, value in self.preparation.items() if value}
         key |= {"drift": asdict(steps.drift)} if steps.drift else {}
-        if own := self.catalog.own:
+        if own := self.catalog.custom:
             results = [_made_entry(own, item, steps, key) for item in tracked(items, "Preparing", len(items), "cloud")]
         else:
             results = self._prepare_files(items, key)
@@ -247,7 +247,7 @@ class Task(ABC, Generic[S, E]):
 
     def _tell_passed_over(self) -> None:
         if self.catalog.listing:
-            self.catalog.listing.tell()
+            self.catalog.listing.log_skipped()
 
     def _report_bad_files(self, errors: list[BadFileError]) -> None:
         listing = "".join(f"\n  {error}" for error in errors)
@@ -258,7 +258,7 @@ class Task(ABC, Generic[S, E]):
             log.warning(f"Skipped bad files: {len(errors)}.{listing}")
 
 
-def _made_entry(own: OwnSet, item: Item, steps: Steps, key: object) -> Entry | BadFileError:
+def _made_entry(own: CustomDataset, item: Item, steps: Steps, key: object) -> Entry | BadFileError:
     def prepare(cloud: Cloud, codes: np.ndarray) -> Any:
         try:
             return steps.prepare_labelled(cloud, codes)

@@ -8,11 +8,11 @@ from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.geometry.grid import count_cells
 from sparse_nonlocal.data.geometry.tiles import ground_cells, tiles
-from sparse_nonlocal.data.traits import sample_rows
-from sparse_nonlocal.progress import Progress
+from sparse_nonlocal.data.input_stats import sample_rows
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.inspection import PROBE_VOXELS, input_strides
-from sparse_nonlocal.threads import in_threads
+from sparse_nonlocal.utils.progress import Progress
+from sparse_nonlocal.utils.threads import in_threads
 
 # A tile may outgrow a training batch, since nothing is kept for a backward pass.
 LEAST_BUDGETS, MOST_BUDGETS = 4, 16

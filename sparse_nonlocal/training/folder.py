@@ -10,16 +10,16 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from sparse_nonlocal import locks
 from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint, load_checkpoint
 from sparse_nonlocal.config.commands import RunPaths
 from sparse_nonlocal.config.request import as_literal
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.scores import METRICS_FILE, Metrics, write_metrics
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.storage import is_intact, write_text
 from sparse_nonlocal.training.text_log import TextLog
 from sparse_nonlocal.training.trainer import Counters
+from sparse_nonlocal.utils import locks
+from sparse_nonlocal.utils.storage import is_intact, write_text
 
 log = logging.getLogger(__name__)
 RUNS, CONFIG_FILE, LOG_FILE = Path("runs"), "config.yaml", "train.log"

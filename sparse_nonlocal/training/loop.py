@@ -15,15 +15,15 @@ from torch.utils.data import DataLoader
 
 from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.interrupts import Interrupted, Interrupts, outlive_signals
-from sparse_nonlocal.progress import Progress
 from sparse_nonlocal.report.scores import Metrics, score, summary
 from sparse_nonlocal.runtime.inference import Inference
-from sparse_nonlocal.tasks.batches import Batch, Draft, TrainingBatches
+from sparse_nonlocal.tasks.batches import Batch, PointBatch, TrainingBatches
 from sparse_nonlocal.tasks.dataset import Classes
-from sparse_nonlocal.training.board import Board
 from sparse_nonlocal.training.folder import RunFolder
+from sparse_nonlocal.training.tensorboard import TensorBoardLogger
 from sparse_nonlocal.training.trainer import Trainer
+from sparse_nonlocal.utils.interrupts import Interrupted, Interrupts, outlive_signals
+from sparse_nonlocal.utils.progress import Progress
 
 log = logging.getLogger(__name__)
 SECONDS_BETWEEN_PICTURES = 120
@@ -42,7 +42,7 @@ class Loop:
     folder: RunFolder
     best: Metrics | None = None
     stopped_early: bool = False
-    _board: Board | None = None
+    _board: TensorBoardLogger | None = None
     _interrupts: Interrupts = field(default_factory=Interrupts)
     _saved_at: float = field(default_factory=time.monotonic)
     _drawn_at: float = -math.inf
@@ -80,10 +80,10 @@ class Loop:
         self.best = self.folder.begin(self._checkpoint())
         log.info(f"{f'Resuming at step {steps:,} in' if steps else 'Saving to'} {self.folder.path}")
         if self.trainer.world.is_writer:
-            self._board = Board(self.folder.path, steps)
+            self._board = TensorBoardLogger(self.folder.path, steps)
             self._board.hyperparameters(self.template.config.model_dump())
 
-    def _remaining_batches(self) -> Iterator[list[Batch | Draft]]:
+    def _remaining_batches(self) -> Iterator[list[Batch | PointBatch]]:
         workers, on_gpu = self.trainer.settings.workers, self.trainer.network.device.type == "cuda"
         if workers is None:  # on a CPU, the cores are better spent on the model
             workers = min(8, joblib.cpu_count() // torch.cuda.device_count()) if on_gpu else 0
@@ -135,8 +135,8 @@ class Loop:
     def _validate(self, finished: bool) -> None:
         trainer, task, sampling = self.trainer, self.batches.task, self.batches.sampling
         classes = Classes(self.template.classes, self.template.codes)
-        trainer.world.share_buffers(trainer.kept_network)
-        inference, tally = Inference(trainer.kept_network, sampling.voxelizer), task.tally(classes, trainer.loss)
+        trainer.world.share_buffers(trainer.eval_model)
+        inference, tally = Inference(trainer.eval_model, sampling.voxelizer), task.tally(classes, trainer.loss)
         task.score(self.validation_examples, inference, sampling.batch_size, tally, trainer.world)
         epoch, step = self._epochs_done(), trainer.counters.steps
         metrics = {
@@ -170,7 +170,7 @@ class Loop:
         return best.get("risen_at", best["epoch"])
 
     def _checkpoint(self, validation: Metrics | None = None) -> Checkpoint:
-        weights, state = self.trainer.kept_network.model.state_dict(), self.trainer.state_dict()
+        weights, state = self.trainer.eval_model.model.state_dict(), self.trainer.state_dict()
         return self.template.model_copy(update={"model": weights, "validation": validation, "training": state})
 
     def _save(self, name: str, validation: Metrics | None = None) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse_nonlocal.config.commands import TrainConfig
-from sparse_nonlocal.config.losses import DiceSettings, FocalSettings, OwnLoss
+from sparse_nonlocal.config.losses import CustomLoss, DiceSettings, FocalSettings
 from sparse_nonlocal.config.section import as_list
 from sparse_nonlocal.config.targets import instantiate, options_of, resolve
 from sparse_nonlocal.config.training import TrainSettings
@@ -112,7 +112,7 @@ def class_weights(counts: np.ndarray, classes: list[str], settings: TrainSetting
 
 
 def _term(loss: Any, settings: TrainSettings) -> Total:
-    if isinstance(loss, OwnLoss):
+    if isinstance(loss, CustomLoss):
         return of_the_pass(_own(loss))
     if isinstance(loss, FocalSettings):
         return partial(focal, gamma=loss.gamma)
@@ -121,7 +121,7 @@ def _term(loss: Any, settings: TrainSettings) -> Total:
     return of_the_pass(lovasz) if loss.name == "lovasz" else partial(cross_entropy, smoothing=settings.label_smoothing)
 
 
-def _own(loss: OwnLoss) -> Callable[[Tensor, Tensor], Tensor]:
+def _own(loss: CustomLoss) -> Callable[[Tensor, Tensor], Tensor]:
     named, options = resolve(loss.target), options_of(loss.target)
     function = instantiate(loss.target) if inspect.isclass(named) else partial(named, **options) if options else named
     if isinstance(function, nn.Module) and any(parameter.requires_grad for parameter in function.parameters()):

@@ -17,7 +17,6 @@ from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.batches import TrainingBatches
 from sparse_nonlocal.tasks.dataset import Dataset, probes
 from sparse_nonlocal.training.loop import Loop
-from sparse_nonlocal.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 FEW_VOXELS, MANY_VOXELS = 8, 10_000
@@ -38,8 +37,6 @@ def log_setup(config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatch
     # A user's own are refused by now. These come from the defaults, or from the stored run that this one follows.
     if unused := sorted(unused_settings(config).keys() - PLACEMENT_KEYS - {"init_from"}):
         log.info(f"Not used with these settings: {', '.join(unused)}.")
-    if config.train.overlap and network.device.type != "cuda":  # not refused, since a run may move between devices
-        log.info("train.overlap needs a GPU, so here each step is prepared in turn. The results are the same.")
 
     samples = [batches.sample(0, index).voxels for index in probes(len(batches.sources))]
     coordinates, strides = collate(samples)[0], input_strides(network, samples[0])
@@ -56,13 +53,6 @@ def log_setup(config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatch
                 f"The block at {name} sees up to {most:,} voxels, and its time grows with their square. "
                 f"Try later {key}, or attention=serialized."
             )
-
-
-def log_compiling(trainer: Trainer) -> None:
-    if trainer.settings.compile:
-        reason = trainer.why_no_cuda_graphs
-        graphs = f"There are no CUDA graphs, since {reason}." if reason else "It is then replayed as CUDA graphs."
-        log.info(f"The second step compiles the network, which takes minutes. {graphs}")
 
 
 def log_stop(loop: Loop) -> None:

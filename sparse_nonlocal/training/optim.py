@@ -8,10 +8,10 @@ from torch import nn
 
 from sparse_nonlocal.attention.adding import HOLDER
 from sparse_nonlocal.config.targets import instantiate
-from sparse_nonlocal.config.training import AnyOptim, OwnOptim
+from sparse_nonlocal.config.training import AnyOptim, CustomOptim
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.patterns import matches_within
 from sparse_nonlocal.training.muon import Muon
+from sparse_nonlocal.utils.patterns import matches_within
 
 PRODUCTS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Embedding)
 
@@ -21,7 +21,7 @@ def build_optimizer(model: nn.Module, settings: AnyOptim, state: Any = None) -> 
     groups = _groups(model, settings, state)
     peaks = [group["lr"] for group in groups]
     optimizer: torch.optim.Optimizer
-    if isinstance(settings, OwnOptim):
+    if isinstance(settings, CustomOptim):
         optimizer = instantiate(settings.target | {"lr": settings.lr}, groups)
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise UserError(f"optim: {settings.label} is no torch.optim.Optimizer.")

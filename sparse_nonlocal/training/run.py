@@ -8,22 +8,22 @@ from typing import Any
 
 import torch
 
+from sparse_nonlocal import experimental
 from sparse_nonlocal.checkpoint.fine_tuning import head_of, load_fitting_weights
 from sparse_nonlocal.checkpoint.format import Checkpoint
 from sparse_nonlocal.checkpoint.resuming import require_resumable, require_same_data
 from sparse_nonlocal.checkpoint.start import Start, find_start, paths_of
 from sparse_nonlocal.config.commands import TrainConfig
-from sparse_nonlocal.config.model import OwnModel
+from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.targets import resolve
 from sparse_nonlocal.data.drift.fields import fits
 from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import log_notes
+from sparse_nonlocal.data.input_stats import BANDS, INTENSITIES, extremes
 from sparse_nonlocal.data.sources.splits import fingerprint
-from sparse_nonlocal.data.traits import BANDS, INTENSITIES, extremes
 from sparse_nonlocal.data.voxelizer import Statistics, collate, pooled_statistics
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.interrupts import Interrupted
 from sparse_nonlocal.runtime.building import (
     Placements,
     build_model,
@@ -32,11 +32,10 @@ from sparse_nonlocal.runtime.building import (
     find_placements,
     place_attention,
 )
+from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.runtime.devices import choose_device
-from sparse_nonlocal.runtime.kernels import kernels_for_training, log_kernels
+from sparse_nonlocal.runtime.kernels import log_kernels
 from sparse_nonlocal.runtime.network import Network
-from sparse_nonlocal.runtime.own_models import importing_on
-from sparse_nonlocal.runtime.passes import require_a_compiler
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks import task_for
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
@@ -48,6 +47,7 @@ from sparse_nonlocal.training.loop import Loop
 from sparse_nonlocal.training.losses import Objective, Total, class_weights, loss_terms
 from sparse_nonlocal.training.schedule import default_epochs
 from sparse_nonlocal.training.trainer import Trainer
+from sparse_nonlocal.utils.interrupts import Interrupted
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def train(request: Request) -> tuple[Path, float | None]:
         config = start.resolve(request)
         device = choose_device(config)
         cleanup.enter_context(importing_on(config.engine))
-        cleanup.enter_context(kernels_for_training(config.train.compile, device))
+        cleanup.enter_context(experimental.training_context(config, device))
         terms = _check_before_the_data(config, start, device)
         wait_for_ranks = cleanup.enter_context(world.joined(device))
         folder.claim(start.resumed_file)
@@ -89,7 +89,6 @@ def train(request: Request) -> tuple[Path, float | None]:
             trainer.restore(start.resumed)
         messages.log_setup(config, dataset, batches, network)
         log_kernels(config, device)
-        messages.log_compiling(trainer)
 
         # Steps, validation and checkpoints, until the end or a signal.
         loop = Loop(trainer, batches, _validation_examples(config, dataset), template, folder)
@@ -112,12 +111,8 @@ def _check_before_the_data(config: TrainConfig, start: Start, device: torch.devi
         raise UserError("train.sync_norm needs CUDA: torch's SyncBatchNorm refuses CPU tensors.")
     if config.train.average_decay and config.engine == "minkowski":
         raise UserError("train.average_decay needs engine=builtin: MinkowskiEngine's layers cannot be copied.")
-    if (config.train.compile or config.train.overlap) and config.engine == "minkowski":
-        raise UserError("train.compile and train.overlap need engine=builtin, whose geometry can be worked out ahead.")
-    if config.train.compile:
-        require_a_compiler(device)
     sampling_of(config, statistics={})
-    if isinstance(config.model, OwnModel):  # which may refuse made-up sizes
+    if isinstance(config.model, CustomModel):  # which may refuse made-up sizes
         choose_engine(config, device)
         resolve(config.model.target)
     else:
@@ -179,7 +174,7 @@ def _network(
     if start.pretrained and start.pretrained.classes != classes:
         head = head_of(partial(build_model, config, config, device, channels), len(classes))
     torch.manual_seed(config.seed)
-    network = build_network(config, config, device, channels, len(classes))
+    network = build_network(config, config, device, channels, len(classes), batches.task.labels_points)
     probe = collate([batches.sample(0, index).voxels for index in (0, len(batches.sources) - 1)])
     placements = start.resumed.placements if start.resumed else find_placements(config, network, *probe)
     place_attention(config, network, placements)

@@ -10,7 +10,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from sparse_nonlocal.config.targets import instantiate, resolve
 from sparse_nonlocal.config.training import AnyOptim
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 MIN_EPOCHS, MIN_STEPS = 12, 400
 LENGTHS = ("total_steps", "total_iters", "T_max")  # what torch's schedulers call the length of a run

@@ -11,15 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from sparse_nonlocal import experimental
 from sparse_nonlocal.checkpoint.format import Checkpoint
 from sparse_nonlocal.config.training import AnyOptim, TrainSettings
 from sparse_nonlocal.errors import DivergedError, UserError
 from sparse_nonlocal.runtime.network import Network
-from sparse_nonlocal.runtime.passes import Passes, why_no_cuda_graphs
-from sparse_nonlocal.runtime.side_stream import SideStream
+from sparse_nonlocal.runtime.passes import Passes
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.tasks.batches import Batch, Draft
-from sparse_nonlocal.training.average import MovingAverage
+from sparse_nonlocal.tasks.batches import Batch, PointBatch
+from sparse_nonlocal.training.ema import ModelEma
 from sparse_nonlocal.training.guard import Snapshot, step_if
 from sparse_nonlocal.training.losses import Objective
 from sparse_nonlocal.training.optim import build_optimizer, freeze
@@ -72,25 +72,23 @@ class Trainer:
         self.frozen = freeze(network.model, optim.frozen)
         self._start_optimizer()
         self.scaler = torch.GradScaler(network.device.type, enabled=network.precision == "fp16")
-        self.why_no_cuda_graphs = why_no_cuda_graphs(network, settings.accumulate, world.size)
-        self.passes = Passes(network, settings.compile, pads=settings.compile and not self.why_no_cuda_graphs)
+        self.passes = experimental.training_passes(network, settings, world) or Passes(network)
         self.parallel: Any = self.passes
         if world.is_group:  # a user's model may have parameters that a pass leaves out
             self.parallel = DistributedDataParallel(self.passes, find_unused_parameters=network.expected is not None)
-        self.average = MovingAverage(network, settings.average_decay) if settings.average_decay else None
+        self.average = ModelEma(network, settings.average_decay) if settings.average_decay else None
         self.unread: list[tuple[Tensor, StepResult]] = []
-        self._side = SideStream(network.device, settings.overlap)
 
     @property
-    def kept_network(self) -> Network:
+    def eval_model(self) -> Network:
         """The one to score and save: the moving average, if there is one."""
         return self.average.network if self.average else self.network
 
-    def train_step(self, parts: Sequence[Batch | Draft]) -> None:
+    def train_step(self, parts: Sequence[Batch | PointBatch]) -> None:
         """Learn from this rank's share of a step. What came of it stays on the device until `read_results`."""
         step, self.counters.steps = self.counters.steps, self.counters.steps + 1
-        self._side.next_step()
-        with self._side.working() as held:
+        self.passes.begin_step()
+        with self.passes.staging() as held:
             batches = [part.labelled(self.network.device) for part in parts]
             labels, voxels = torch.cat([batch.labels for batch in batches]), sum(len(b.features) for b in batches)
             weight, count, voxels = self.world.sum([self.loss.weight(labels), len(labels), voxels]).tolist()
@@ -120,7 +118,7 @@ class Trainer:
         return results
 
     def state_dict(self) -> dict[str, Any]:
-        """What resuming needs besides the weights of `kept_network`."""
+        """What resuming needs besides the weights of `eval_model`."""
         state: dict[str, Any] = {
             "progress": asdict(self.counters),
             "optimizer": self.optimizer.state_dict(),
@@ -134,7 +132,7 @@ class Trainer:
         state = checkpoint.training or {}
         try:
             self.counters = Counters(**state["progress"])
-            self.kept_network.model.load_state_dict(checkpoint.model)
+            self.eval_model.model.load_state_dict(checkpoint.model)
             self._start_optimizer(state["optimizer"])
             if state["scaler"]:
                 self.scaler.load_state_dict(state["scaler"])
@@ -157,7 +155,7 @@ class Trainer:
         for batch in batches:
             self.network.train()
             self.network.freeze_norms(None if self.settings.freeze_norm else self.frozen)
-            with self._side.working() as held:
+            with self.passes.staging() as held:
                 rows, labels = (tensor.to(device, non_blocking=True) for tensor in (batch.rows, batch.labels))
                 x = self.passes.prepare(batch.coordinates, batch.features)
                 held += rows, labels, x, x.F

@@ -10,7 +10,7 @@ import sparse_nonlocal.engine as builtin
 from sparse_nonlocal import add_attention
 from sparse_nonlocal.attention import GlobalContext
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.patterns import matches, matches_within
+from sparse_nonlocal.utils.patterns import matches, matches_within
 
 
 def build(engine):

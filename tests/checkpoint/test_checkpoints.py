@@ -44,7 +44,7 @@ def test_pickled_code_is_not_run(altered, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("target", ["marker.Block", "sparse_nonlocal.storage.os.getpid"])
+@pytest.mark.parametrize("target", ["marker.Block", "sparse_nonlocal.utils.storage.os.getpid"])
 @pytest.mark.parametrize("place", ["attention", "augment"])
 def test_a_named_class_is_not_even_imported_without_trust(altered, tmp_path, monkeypatch, target, place):
     (tmp_path / "marker.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")

@@ -256,7 +256,7 @@ def test_labelled_copies_and_error_maps_are_of_the_scene_as_its_layout_reads_it(
 def test_a_benchmark_names_the_files_that_are_not_its_own(tmp_path, warnings, layout, scene, belongings):
     touched(touched(tmp_path, scene, "mine/a.laz", "mine/.snl-predict/entry").joinpath(scene).parent, *belongings)
     listing = benchmark(layout, tmp_path).inputs(tmp_path)
-    listing.tell()
+    listing.log_skipped()
     assert listing.files == [tmp_path / scene]
     assert warnings[0].splitlines()[1:] == [f"  1 not among the scenes of data={layout}: mine/a.laz"]
 
@@ -281,7 +281,7 @@ def test_a_scene_that_the_lists_lack_is_passed_over(tmp_path, warnings):
         made(tmp_path / f"{name}.json").write_text(json.dumps(table))
     for layout, name in {"shapenetpart": "02773838/{}.txt", "nuscenes": "samples/LIDAR_TOP/{}.pcd.bin"}.items():
         assert listed(layout, tmp_path) == {name.format("a"): "val"}
-        benchmark(layout, tmp_path).catalog.listing.tell()
+        benchmark(layout, tmp_path).catalog.listing.log_skipped()
         assert f"1 in none of the download's lists: {name.format('b')}" in warnings[-1]
     result = benchmark("nuscenes", tmp_path).layout.submission(tmp_path / "samples/LIDAR_TOP/a.pcd.bin")
     assert result.as_posix() == "lidarseg/mini_val/d_lidarseg.bin"

@@ -77,7 +77,7 @@ def test_splits_by_names_patterns_and_lists(tmp_path, warnings):
     touched(tmp_path, *names).joinpath("test.txt").write_bytes(b"\xef\xbb\xbf# held out\r\n.\\a\\0.xyz\r\n\r\n1\r\n")
     given = {"val": ["c", "night_*"], "test": "@test.txt"}
     assert splits("scenes", tmp_path, splits=given) == {"test": names[:2], "val": names[2:4], "train": names[4:]}
-    task("scenes", tmp_path, splits={"train": ["a"]}).catalog.listing.tell()
+    task("scenes", tmp_path, splits={"train": ["a"]}).catalog.listing.log_skipped()
     assert "3 in none of data.splits: b/c/2.xyz" in warnings[0]
     for wrong, message in [({"val": "d"}, "matches no cloud"), ({"val": "a", "test": "a/0"}, "in both val and test")]:
         with pytest.raises(UserError, match=message):

@@ -9,7 +9,7 @@ import pytest
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.drift.fields import field_corrections
 from sparse_nonlocal.data.drift.reference import Reference
-from sparse_nonlocal.data.traits import extremes, field_traits
+from sparse_nonlocal.data.input_stats import extremes, field_stats
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
@@ -149,7 +149,7 @@ def test_intensity_on_another_scale_gives_the_clean_files_answer(scene_run, rele
 )
 def test_only_what_depends_on_the_sensor_is_rescaled(field, factor, correction):
     def traits(values):
-        return field_traits(Cloud(POINTS, {field: values}), [field])
+        return field_stats(Cloud(POINTS, {field: values}), [field])
 
     values = 100.0 + INTENSITY
     check = Reference({name: [v, v] for name, v in traits(values).items()}, {field: [values.mean(), values.std()]})

@@ -11,9 +11,9 @@ import pytest
 from sparse_nonlocal.data import survey
 from sparse_nonlocal.errors import BadFileError
 from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.predict.ledger import Ledger
+from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.pipeline import overlapped
-from sparse_nonlocal.storage import aside_of
+from sparse_nonlocal.utils.storage import aside_of
 from tests.commands import finish, predict, refusal, start, table
 from tests.toy_data import task, toy_scene, write_las
 
@@ -216,7 +216,7 @@ def test_array_tasks_leave_each_others_files_alone(object_run, objects, tmp_path
     for name, value in {"COUNT": 2, "MIN": 1, "ID": 2}.items():
         monkeypatch.setenv(f"SLURM_ARRAY_TASK_{name}", str(value))
     names = sorted(path.relative_to(objects / "pole") for path in (objects / "pole").rglob("*.xyz"))
-    other = Ledger(objects / "pole", tmp_path, "")
+    other = Manifest(objects / "pole", tmp_path, "")
     claims = other.claimed(names)
     held = [next(claims), next(claims)]
     assert held == names[6:8]

@@ -1,4 +1,4 @@
-"""Several commands with one output, and results that are not what the ledger recorded."""
+"""Several commands with one output, and results that are not what the manifest recorded."""
 
 import json
 import shutil
@@ -13,7 +13,7 @@ import pytest
 from sparse_nonlocal.data.sources.manifest import entry_path
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import folders
-from sparse_nonlocal.predict.ledger import Lease, Ledger
+from sparse_nonlocal.predict.manifest import Lease, Manifest
 from tests.commands import finish, predict, refusal, start, table
 from tests.toy_data import toy_scene
 
@@ -88,8 +88,8 @@ def test_other_work_is_refused_while_a_command_runs(scene_run, scenes, tiles, tm
 @pytest.mark.parametrize("word", ["overwrite=false", "overwrite=true", "resume=auto"])
 def test_identical_commands_share_the_work(scene_run, tiles, tmp_path, folder_of, monkeypatch, word):
     first, second = (folder_of(scene_run, tiles, tmp_path / "out", word) for _ in range(2))
-    go_on, wait_for = threading.Event(), second.ledger.wait_for
-    monkeypatch.setattr(second.ledger, "wait_for", lambda name: (go_on.set(), wait_for(name)))
+    go_on, wait_for = threading.Event(), second.manifest.wait_for
+    monkeypatch.setattr(second.manifest, "wait_for", lambda name: (go_on.set(), wait_for(name)))
     with stopped_before(first, "1.laz", go_on):
         assert second.label() == []
         assert len(list((tmp_path / "out").glob("*.laz"))) == 6  # it does not end before the other's files are there
@@ -109,7 +109,7 @@ def test_array_tasks_may_bring_their_own_inputs_unless_their_results_collide(tmp
     monkeypatch.setenv("SLURM_ARRAY_JOB_ID", "1")
 
     def joined(source, result):
-        return Ledger(tmp_path / source, tmp_path, "settings").joined([tmp_path / result])
+        return Manifest(tmp_path / source, tmp_path, "settings").joined([tmp_path / result])
 
     with (
         joined("a.laz", "a.laz"),

@@ -7,7 +7,7 @@ import pytest
 WORKER_WITHOUT_ALARM = """
 import signal, time
 del signal.alarm  # as on Windows
-from sparse_nonlocal import interrupts
+from sparse_nonlocal.utils import interrupts
 interrupts.WORKER_GRACE_SECONDS = 2
 interrupts.outlive_signals(0)
 signal.raise_signal(signal.SIGINT)

@@ -17,11 +17,11 @@ from sparse_nonlocal import engine as ME
 from sparse_nonlocal.attention import GlobalContext, MultiHead, NonLocal, Serialized, SqueezeExcite
 from sparse_nonlocal.engine.coordinates.lookahead import Capacities
 from sparse_nonlocal.engine.kernels import cpu
+from sparse_nonlocal.experimental.passes import Passes, takes_padding
 from sparse_nonlocal.export.probes import random_batch
 from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network
-from sparse_nonlocal.runtime.passes import Passes, takes_padding
 from sparse_nonlocal.tasks.batches import Batch
 from sparse_nonlocal.training.losses import Objective, dice, focal, lovasz, of_the_pass
 from tests.commands import on_objects, refusal

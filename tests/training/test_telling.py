@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from sparse_nonlocal import progress
 from sparse_nonlocal.engine.kernels import chosen_kernels
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.training.trainer import Trainer
+from sparse_nonlocal.utils import progress
 from tests.commands import curve, metrics, on_objects, refusal, snl
 from tests.toy_data import EXTENTS
 

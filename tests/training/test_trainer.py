@@ -106,7 +106,7 @@ def test_the_average_follows_the_weights():
     for _ in range(2):
         step(trainer, [make_batch(0, 1)])
         biases.append(weights(trainer)["model.head.bias"])
-    torch.testing.assert_close(trainer.kept_network.model.head.bias, 0.75 * biases[0] + 0.25 * biases[1])
+    torch.testing.assert_close(trainer.eval_model.model.head.bias, 0.75 * biases[0] + 0.25 * biases[1])
 
 
 def test_synced_norms_reach_the_attention_blocks():
@@ -134,7 +134,7 @@ def test_a_skipped_step_leaves_no_trace_in_the_optimizer_or_the_average(name, sp
         clean.train_step([batch])
     assert trainer.read_results() == clean.read_results()
     assert trainer.counters.non_finite_steps == 1
-    for part in (lambda t: t.kept_network.state_dict()), weights, lambda t: t.optimizer.state_dict()["state"]:
+    for part in (lambda t: t.eval_model.state_dict()), weights, lambda t: t.optimizer.state_dict()["state"]:
         torch.testing.assert_close(part(trainer), part(clean), rtol=0, atol=0)
 
 
@@ -156,6 +156,6 @@ def test_buffers_that_are_replaced_resized_infinite_or_expanded():
     batch = make_batch(0, 1)
     assert step(trainer, [batch])
     assert step(trainer, [batch._replace(features=batch.features * torch.nan)]) is None
-    for model in trainer.network.model, trainer.kept_network.model:
+    for model in trainer.network.model, trainer.eval_model.model:
         torch.testing.assert_close(model.mean, batch.features.mean(0))
         assert (model.mask.tolist(), len(model.history)) == ([0, -torch.inf], 3)

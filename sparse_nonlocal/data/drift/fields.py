@@ -10,7 +10,7 @@ from sparse_nonlocal.config.data import DataSettings, SceneSettings
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.reference import UNRECORDED, Reference
 from sparse_nonlocal.data.findings import Finding
-from sparse_nonlocal.data.traits import BANDS, FIELD_FACTOR, INTENSITIES, Traits
+from sparse_nonlocal.data.input_stats import BANDS, FIELD_FACTOR, INTENSITIES, InputStats
 
 COLOUR_DEPTHS = (1, 255, 65_535)  # the brightest value of each
 COLOUR_FACTOR = 4  # by up to this, a scene may simply be darker or brighter
@@ -25,9 +25,9 @@ class Rescaling(NamedTuple):
 
 
 def field_corrections(
-    reference: Reference, traits: Traits, settings: DataSettings, survey_traits: Callable[[], Traits] = dict
+    reference: Reference, traits: InputStats, settings: DataSettings, survey_stats: Callable[[], InputStats] = dict
 ) -> tuple[dict[str, Rescaling], list[Finding]]:
-    """The correction of each field that needs one. That for `survey_traits` is preferred, so no seam shows."""
+    """The correction of each field that needs one. That for `survey_stats` is preferred, so no seam shows."""
     rescalings, findings = dict[str, Rescaling](), []
     for field in settings.fields:
         if f"{field}.mean" not in traits or field not in reference.statistics:
@@ -50,7 +50,7 @@ def field_corrections(
             if is_given or not (own := _rescaling(reference, field, traits, settings)):
                 findings.append(Finding(field, "unlike", f"{seen}. If that is another scale, set data.field_scale."))
                 continue
-            factor, shift = shared = _rescaling(reference, field, survey_traits(), settings) or own
+            factor, shift = shared = _rescaling(reference, field, survey_stats(), settings) or own
             rescalings[field] = shared if fits(reference, field, factor * mean + shift, factor * deviation) else own
             action = f"so it is rescaled to match. To prevent that, set 'data.field_scale={{{field}:1}}'."
             findings.append(Finding(field, "corrected", f"{seen}, {action}"))
@@ -71,7 +71,7 @@ def fits(reference: Reference, field: str, mean: float, deviation: float) -> boo
     return not is_shifted and smallest / factor <= math.hypot(mean, deviation) <= largest * factor
 
 
-def _rescaling(reference: Reference, field: str, traits: Traits, settings: DataSettings) -> Rescaling | None:
+def _rescaling(reference: Reference, field: str, traits: InputStats, settings: DataSettings) -> Rescaling | None:
     """What brings a field that depends on the sensor to the training data's scale."""
     (target_mean, target_deviation), mean = reference.statistics[field], traits.get(f"{field}.mean", 0)
     deviation = traits.get(f"{field}.deviation", 0)

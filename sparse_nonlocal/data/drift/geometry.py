@@ -8,7 +8,7 @@ import numpy as np
 from sparse_nonlocal.config.data import METRES, SceneSettings
 from sparse_nonlocal.data.drift.reference import UNRECORDED, Reference
 from sparse_nonlocal.data.findings import Finding
-from sparse_nonlocal.data.traits import Traits
+from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 
@@ -23,7 +23,7 @@ Correction = tuple[dict[str, str], str]  # data keys, and the evidence for them
 
 
 def geometry_correction(
-    reference: Reference, traits: Traits, settings: SceneSettings, unit: float | None
+    reference: Reference, traits: InputStats, settings: SceneSettings, unit: float | None
 ) -> tuple[dict[str, str], Finding] | None:
     """The data keys that correct the first fault of a scene's axes or units. `unit` is the model's, in metres.
 
@@ -39,7 +39,7 @@ def geometry_correction(
     return changes, Finding(key, "corrected", message)
 
 
-def doubts(reference: Reference, traits: Traits, settings: SceneSettings, unit: float | None) -> Iterator[Finding]:
+def doubts(reference: Reference, traits: InputStats, settings: SceneSettings, unit: float | None) -> Iterator[Finding]:
     """What else is unlike the training data in a corrected scene, and has no correction."""
     for key in ("unit", "z_unit"):
         if key in reference.given and _contradicts(traits, settings, key):
@@ -61,7 +61,7 @@ def doubts(reference: Reference, traits: Traits, settings: SceneSettings, unit: 
             yield Finding("density", "unlike", message)
 
 
-def require_upright(traits: Mapping[str, Traits], settings: SceneSettings) -> None:
+def require_upright(traits: Mapping[str, InputStats], settings: SceneSettings) -> None:
     """Refuse training scenes of which most lie on their side, or any if the rest clearly stand upright."""
     for axis in "xy":
         floors = {
@@ -86,7 +86,7 @@ def _in_the_file(axis: str, settings: SceneSettings) -> str:
     return next(name for name, turn in UPRIGHT.items() if np.array_equal(turn[:, 2], up))
 
 
-def _up_axis(reference: Reference, traits: Traits, settings: SceneSettings) -> Correction | None:
+def _up_axis(reference: Reference, traits: InputStats, settings: SceneSettings) -> Correction | None:
     has_crs = "unit" in traits
     if "up_axis" in reference.given or "floor.y" not in traits or (has_crs and settings.up_axis == "z"):
         return None
@@ -111,7 +111,7 @@ def _up_axis(reference: Reference, traits: Traits, settings: SceneSettings) -> C
 
 
 def _stated_units(
-    reference: Reference, traits: Traits, settings: SceneSettings, unit: float | None
+    reference: Reference, traits: InputStats, settings: SceneSettings, unit: float | None
 ) -> Correction | None:
     for key in ("unit", "z_unit"):
         # The training files may have had the same wrong CRS, which the run's setting corrected.
@@ -129,7 +129,7 @@ def _stated_units(
     return None
 
 
-def _feet(reference: Reference, traits: Traits, settings: SceneSettings, unit: float | None) -> Correction | None:
+def _feet(reference: Reference, traits: InputStats, settings: SceneSettings, unit: float | None) -> Correction | None:
     """Feet taken for metres make a scene 3.3 times as tall and, if x and y are in feet too, 11 times as sparse."""
     is_known = "z_unit" in traits or "z_unit" in reference.given or settings.z_unit != "auto"
     is_known |= "unit" in reference.given or settings.unit != "auto"
@@ -165,17 +165,17 @@ def _feet(reference: Reference, traits: Traits, settings: SceneSettings, unit: f
     return None
 
 
-def _is_usual(reference: Reference, traits: Traits, name: str, factor: float = 1) -> bool:
+def _is_usual(reference: Reference, traits: InputStats, name: str, factor: float = 1) -> bool:
     """Whether a trait is about `factor` times what it was in training."""
     least, most = reference.traits.get(name, (math.inf, 0))
     return least / USUAL_FACTOR <= traits.get(name, 0) / factor <= most * USUAL_FACTOR
 
 
-def _differs_by(reference: Reference, traits: Traits, name: str, factor: float) -> bool:
+def _differs_by(reference: Reference, traits: InputStats, name: str, factor: float) -> bool:
     return _is_usual(reference, traits, name, factor) and not _is_usual(reference, traits, name)
 
 
-def _contradicts(traits: Traits, settings: SceneSettings, key: str) -> bool:
+def _contradicts(traits: InputStats, settings: SceneSettings, key: str) -> bool:
     chosen = getattr(settings, key)
     return key in traits and chosen != "auto" and not math.isclose(METRES[chosen], traits[key], rel_tol=1e-4)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparse_nonlocal.data.traits import Extremes
+from sparse_nonlocal.data.input_stats import Extremes
 
 UNRECORDED = 1.5  # a further allowance for a checkpoint without traits
 INSISTING_KEYS = ("up_axis", "unit", "z_unit", "field_scale", "leave_out")

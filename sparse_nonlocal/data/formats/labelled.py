@@ -16,7 +16,7 @@ from sparse_nonlocal.data.formats.las_new import write_new_las
 from sparse_nonlocal.data.formats.ply_labels import write_ply
 from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 FORMATS = ("ply", "las", "laz")
 _COPC_SUFFIX = ".copc.laz"

@@ -16,7 +16,7 @@ from sparse_nonlocal.data.formats.las_compression import reading_backend
 from sparse_nonlocal.data.formats.las_fields import LasField, las_fields, needed_layers
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT, repair_header
 from sparse_nonlocal.errors import NoPointsError, UserError
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 if TYPE_CHECKING:
     import laspy

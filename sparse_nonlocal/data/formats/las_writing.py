@@ -16,7 +16,7 @@ from sparse_nonlocal.data.formats.las_compression import TEXT_ERRORS, compressin
 from sparse_nonlocal.data.formats.las_records import Span
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 if TYPE_CHECKING:
     import laspy

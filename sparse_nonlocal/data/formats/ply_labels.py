@@ -13,7 +13,7 @@ from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, wri
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
 from sparse_nonlocal.data.formats.names import field_name, header_names, named_columns
 from sparse_nonlocal.data.formats.provenance import ply_comment
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 log = logging.getLogger(__name__)
 

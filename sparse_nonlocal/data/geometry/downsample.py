@@ -6,7 +6,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting
 from sparse_nonlocal.data.geometry.grid import cell_keys, cell_means
 from sparse_nonlocal.data.geometry.tiles import tiles
-from sparse_nonlocal.threads import in_threads
+from sparse_nonlocal.utils.threads import in_threads
 
 _ROWS_AT_ONCE = 1_000_000
 _STEPS_PER_CELL = 4096

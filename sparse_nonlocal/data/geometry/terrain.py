@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from sparse_nonlocal.data.geometry.tiles import ground_cells, tiles
-from sparse_nonlocal.threads import in_threads
+from sparse_nonlocal.utils.threads import in_threads
 
 CELL_METRES = 2.0
 # Lengths are in cells.

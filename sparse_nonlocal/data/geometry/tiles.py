@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from sparse_nonlocal.threads import in_threads
+from sparse_nonlocal.utils.threads import in_threads
 
 FILL = 0.9  # of a tile, which leaves room for uneven density
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.config.data import DataSettings, ObjectSettings, OwnData
+from sparse_nonlocal.config.data import CustomData, DataSettings, ObjectSettings
 from sparse_nonlocal.data.formats import HDF5_SUFFIXES, SUFFIXES
 from sparse_nonlocal.data.sources import hdf5
 from sparse_nonlocal.data.sources.benchmarks import Layout
+from sparse_nonlocal.data.sources.custom import CustomDataset
 from sparse_nonlocal.data.sources.download import download_modelnet
 from sparse_nonlocal.data.sources.found_splits import take_split_lists, with_found_splits
 from sparse_nonlocal.data.sources.layouts import Item, list_objects
 from sparse_nonlocal.data.sources.listing import Listing
-from sparse_nonlocal.data.sources.own import OwnSet
 from sparse_nonlocal.data.sources.splits import list_files, with_given_splits, with_missing_splits
 from sparse_nonlocal.data.sources.synthetic import generate_shapes
 from sparse_nonlocal.errors import BadFileError, UserError
@@ -31,12 +31,12 @@ class Catalog:
     bad_files: list[BadFileError] = field(default_factory=list)
     made_splits: list[str] = field(default_factory=list)
     listing: Listing | None = None
-    own: OwnSet | None = None
+    custom: CustomDataset | None = None
 
 
 def object_catalog(settings: ObjectSettings) -> Catalog:
-    if isinstance(settings, OwnData):
-        return _own_catalog(settings)
+    if isinstance(settings, CustomData):
+        return _custom_catalog(settings)
     if settings.kind == "synthetic":
         classes, items, points = generate_shapes(settings.points)
         return _with_all_splits(Catalog(items, classes, points), settings)
@@ -52,16 +52,16 @@ def object_catalog(settings: ObjectSettings) -> Catalog:
     return replace(catalog, classes=sorted({item.class_name for item in catalog.items}))
 
 
-def _own_catalog(settings: OwnData) -> Catalog:
-    items = (own := OwnSet(settings)).items()
+def _custom_catalog(settings: CustomData) -> Catalog:
+    items = (own := CustomDataset(settings)).items()
     names = {item.class_name for item in items} - {"", *own.classes}
     classes = own.classes + sorted(names, key=int if all(re.fullmatch(r"-?\d+", name) for name in names) else str)
-    return _with_all_splits(Catalog(items, classes, own=own), settings)
+    return _with_all_splits(Catalog(items, classes, custom=own), settings)
 
 
 def scene_catalog(layout: Layout) -> Catalog:
-    if isinstance(layout.settings, OwnData):
-        return _own_catalog(layout.settings)
+    if isinstance(layout.settings, CustomData):
+        return _custom_catalog(layout.settings)
     listing = layout.listing(_root(layout.settings))
     listing.used_otherwise(list_files(layout.settings.splits or {}, listing.root))
     listing.keep_only(layout.settings.suffixes)

@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
-from sparse_nonlocal import locks
 from sparse_nonlocal.data.formats import SUFFIXES
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.utils import locks
 
 URLS = {
     "modelnet10": "http://3dvision.princeton.edu/projects/2014/3DShapeNets/ModelNet10.zip",

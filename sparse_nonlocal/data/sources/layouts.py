@@ -96,7 +96,7 @@ def _holds_names(path: Path) -> bool:
 
 def _require_one_layout(listing: Listing, items: list[Item], unsplit: list[Path], layouts: str) -> None:
     if not items:
-        listing.tell()
+        listing.log_skipped()
         raise UserError(
             f"{listing.root} holds no clouds as {layouts}. The known suffixes are {' '.join(SUFFIXES)}. "
             "To read delimited text under another, list it in data.suffixes."

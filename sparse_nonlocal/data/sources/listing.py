@@ -80,7 +80,7 @@ class Listing:
         for passed in self._passed_over.values():
             passed[:] = [path for path in passed if path not in used]
 
-    def tell(self) -> None:
+    def log_skipped(self) -> None:
         lines = []
         for reason, paths in self._passed_over.items():
             names = [path.relative_to(self.root).as_posix() for path in sorted(paths)[:_NAMES_SHOWN]]

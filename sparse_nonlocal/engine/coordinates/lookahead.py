@@ -14,7 +14,7 @@ from sparse_nonlocal.engine.coordinates.sets import VoxelSets
 from sparse_nonlocal.engine.coordinates.windows import find_map
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.engine.ops.convolution import arrange
-from sparse_nonlocal.integers import round_up
+from sparse_nonlocal.utils.integers import round_up
 
 HEADROOM = 1.15
 

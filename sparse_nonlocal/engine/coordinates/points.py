@@ -6,7 +6,7 @@ from torch import Tensor
 from sparse_nonlocal.engine.arguments import Ints
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap, floor_to_integers
 from sparse_nonlocal.engine.coordinates.region import Region, cube, scaled
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 
 def voxels_of(points: Tensor, cell: Ints) -> Tensor:
@@ -43,7 +43,7 @@ def interpolation(voxels: CoordinateMap, cell: Ints, points: Tensor) -> tuple[Te
     """
     cells = voxels_of(points, cell)
     rows = rows_around(voxels, cells, corners(cell)).T
-    shares = (widened(points) - cells)[:, 1:] / cells.new_tensor(cell)
+    shares = (upcast(points) - cells)[:, 1:] / cells.new_tensor(cell)
     weights = shares.new_ones(len(points), 1)
     for share in shares.split(1, dim=1):
         weights = torch.cat([weights * (1 - share), weights * share], 1)

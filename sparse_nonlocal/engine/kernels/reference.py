@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 _VALUES_AT_ONCE = 2**22  # gathered along links
 
@@ -39,7 +39,7 @@ def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
     """`out[u] = sum_k features[table[k, u]] @ weight[k]`, for `weight` of `[K, in, out]`."""
     out = _zeros_for(features[:0] @ weight[0], kernel_map.out_rows)
     for k, sources, targets in kernel_map.pairs():
-        out.index_add_(0, targets, widened(features.index_select(0, sources) @ weight[k]))
+        out.index_add_(0, targets, upcast(features.index_select(0, sources) @ weight[k]))
     return out.to(features.dtype)
 
 
@@ -47,7 +47,7 @@ def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap) -> T
     """The gradient of `convolve` for its features, given that of its result."""
     out = _zeros_for(gradient[:0] @ weight[0].T, kernel_map.in_rows)
     for k, sources, targets in kernel_map.pairs():
-        out.index_add_(0, sources, widened(gradient.index_select(0, targets) @ weight[k].T))
+        out.index_add_(0, sources, upcast(gradient.index_select(0, targets) @ weight[k].T))
     return out.to(gradient.dtype)
 
 
@@ -65,7 +65,7 @@ def gather_scatter(
     """`out[targets[i]] += features[sources[i]] * weights[slots[i]]`. `weights` has one column, or one a channel."""
     out, links = _zeros_for(features[:0] * weights[:0], rows), _VALUES_AT_ONCE // max(features.shape[1], 1) + 1
     for source, slot, target in zip(sources.split(links), slots.split(links), targets.split(links), strict=True):
-        out.index_add_(0, target, widened(features.index_select(0, source)) * weights.index_select(0, slot))
+        out.index_add_(0, target, upcast(features.index_select(0, source)) * weights.index_select(0, slot))
     return out.to(features.dtype)
 
 
@@ -80,4 +80,4 @@ def largest_sources(features: Tensor, sources: Tensor, targets: Tensor, rows: in
 
 def _zeros_for(terms: Tensor, rows: int) -> Tensor:
     """Where to sum rows like `terms`. Made from those, since under `vmap` it must be batched if any factor is."""
-    return widened(terms).new_zeros((rows, terms.shape[1]))
+    return upcast(terms).new_zeros((rows, terms.shape[1]))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sparse_nonlocal.engine.kernels import kernels_for
 from sparse_nonlocal.engine.kernels.folded import Folded
 from sparse_nonlocal.engine.ops.batch_norm import batch_norm
-from sparse_nonlocal.norms import normalize_real_rows, track
+from sparse_nonlocal.utils.norms import normalize_real_rows, track
 
 FusedBatchNorm = nn.BatchNorm1d  # the class that models pickled by release 0.1.0 name
 

@@ -12,7 +12,7 @@ from sparse_nonlocal.engine.layers.fused_norm import is_watched, normalize
 from sparse_nonlocal.engine.layers.network import Function, MinkowskiModuleBase
 from sparse_nonlocal.engine.layers.synced_norm import SyncedBatchNorm
 from sparse_nonlocal.engine.tensors.base import Self
-from sparse_nonlocal.segments import segment_mean, widened
+from sparse_nonlocal.utils.segments import segment_mean, upcast
 
 
 class MinkowskiBatchNorm(nn.Module):
@@ -86,7 +86,7 @@ class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
 
 
 def _standardize(features: Tensor, samples: Tensor, count: int, eps: float) -> Tensor:
-    features = widened(features)  # 1e-8 is 0 in float16
+    features = upcast(features)  # 1e-8 is 0 in float16
     centred = features - segment_mean(features, samples, count).index_select(0, samples)
     return centred * (segment_mean(centred.square(), samples, count) + eps).rsqrt().index_select(0, samples)
 

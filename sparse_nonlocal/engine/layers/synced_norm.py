@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from sparse_nonlocal.norms import track
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.norms import track
+from sparse_nonlocal.utils.segments import upcast
 
 
 class _SumOverRanks(torch.autograd.Function):
@@ -28,7 +28,7 @@ class SyncedBatchNorm(nn.BatchNorm1d):
         in_a_group = distributed.is_available() and distributed.is_initialized()
         if not (self.training and in_a_group and distributed.get_world_size(self.process_group) > 1):
             return super().forward(input)
-        x = widened(input)
+        x = upcast(input)
         mean, variance, rows = self._moments(x)
         if self.track_running_stats:
             track(self, mean.detach(), (variance * rows / (rows - 1).clamp(min=1)).detach())

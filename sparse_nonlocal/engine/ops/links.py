@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.kernels import kernels_for
 from sparse_nonlocal.engine.ops.operator import Operator
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 
 def linked_sum(features: Tensor, sources: Tensor, targets: Tensor, rows: int, weights: Tensor | None = None) -> Tensor:
@@ -24,7 +24,7 @@ def linked_sum(features: Tensor, sources: Tensor, targets: Tensor, rows: int, we
 def linked_mean(features: Tensor, sources: Tensor, targets: Tensor, rows: int) -> Tensor:
     """A row without links is zero."""
     counts = count_links(targets, rows).clamp_(min=1)
-    return (linked_sum(widened(features), sources, targets, rows) / counts[:, None]).to(features.dtype)
+    return (linked_sum(upcast(features), sources, targets, rows) / counts[:, None]).to(features.dtype)
 
 
 def linked_max(features: Tensor, sources: Tensor, targets: Tensor, rows: int) -> Tensor:

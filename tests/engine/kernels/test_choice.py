@@ -10,7 +10,7 @@ import torch
 from sparse_nonlocal.engine import kernels
 from sparse_nonlocal.engine.kernels import chosen_kernels, kernels_for, toolchain, why_not_tuned
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.runtime import passes
+from sparse_nonlocal.experimental import passes
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 

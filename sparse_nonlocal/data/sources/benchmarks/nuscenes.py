@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparse_nonlocal.cache_folder import cache_folder
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.storage import write_text, writing
+from sparse_nonlocal.utils.cache_folder import cache_folder
+from sparse_nonlocal.utils.storage import write_text, writing
 
 # The first and the last number of each run of validation scenes.
 _VALIDATION_RUNS = [

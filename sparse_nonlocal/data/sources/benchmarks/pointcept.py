@@ -14,7 +14,7 @@ from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
 from sparse_nonlocal.data.sources.layouts import Item, require_all_in_splits
 from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 FIELDS = {"color": COLOURS, "normal": NORMALS, "strength": ("intensity",)}
 

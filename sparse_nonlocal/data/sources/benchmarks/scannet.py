@@ -12,7 +12,7 @@ from sparse_nonlocal.data.formats import read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.storage import write_text
+from sparse_nonlocal.utils.storage import write_text
 
 VALIDATION_LIST = "scannetv2_val.txt"
 

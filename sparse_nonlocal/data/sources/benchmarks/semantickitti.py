@@ -8,7 +8,7 @@ import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
-from sparse_nonlocal.storage import writing
+from sparse_nonlocal.utils.storage import writing
 
 VALIDATION_SEQUENCE, FIRST_TEST_SEQUENCE = 8, 11
 # Where a point lies from the scanner, which a crop does not tell. The scales are finest close to it.

@@ -13,7 +13,7 @@ from torch import Tensor
 from sparse_nonlocal.engine.kernels.cpu.launch import Floats, Kernel
 from sparse_nonlocal.engine.kernels.cpu.vectors import LANES, advance, gate, load, splat, store
 from sparse_nonlocal.engine.kernels.folded import Folded
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 _BLOCK = 256  # rows per task
 

@@ -30,7 +30,7 @@ from sparse_nonlocal.engine.kernels.cpu.vectors import (
 )
 from sparse_nonlocal.engine.kernels.folded import Folded
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.integers import ceil_div, round_up
+from sparse_nonlocal.utils.integers import ceil_div, round_up
 
 _BLOCK_BANDS = 8  # a task's output rows, few enough that they and their inputs stay in the L2 cache
 _GROUP = 64  # a task's output columns

@@ -23,7 +23,7 @@ from numba import types
 from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.cpu.vectors import TILE, instruction
-from sparse_nonlocal.integers import round_up
+from sparse_nonlocal.utils.integers import round_up
 
 Floats = Annotated[Any, types.CPointer(types.float32)]
 Ints = Annotated[Any, types.CPointer(types.int32)]

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.cpu.launch import Floats, Kernel, Longs, checked
 from sparse_nonlocal.engine.kernels.cpu.vectors import LANES, load, splat, store
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 _WORK_PER_TASK = 2**16  # values moved: a task with fewer costs more to start than it saves
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from sparse_nonlocal.engine.kernels import reference
 from sparse_nonlocal.engine.kernels.cpu.launch import Floats, Ints, Kernel, Longs
 from sparse_nonlocal.engine.kernels.cpu.vectors import KEY_LANES, count_below
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 _SEARCH_BLOCK = 4096  # output keys per task
 _LONGEST_WALK = 64  # shifts further apart than this each get a merge of their own

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.cpu.launch import Floats, Ints, Kernel, Longs
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 BAND = 128  # output rows: the finest division of a map among tasks
 

@@ -10,7 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.folded import Folded
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 _ROWS, _COLUMNS = 128, 32  # of a program's tile
 _PARTS = 128  # the rows are summed in this many parts, and those in turn by one program

@@ -15,7 +15,7 @@ from sparse_nonlocal.engine.kernels.folded import Folded
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.engine.kernels.tiled.batch_norm import normalized
 from sparse_nonlocal.engine.kernels.tiled.layout import TILE_ROWS, Tiles, tiles_of
-from sparse_nonlocal.integers import ceil_div, round_up
+from sparse_nonlocal.utils.integers import ceil_div, round_up
 
 _BUSY = 128  # programs: about one for each multiprocessor. With fewer, each tile's sum is split among several.
 _LEAST_STEPS = 8  # in a split

@@ -10,7 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 TILE_ROWS = 64
 _PATTERN_ROWS = 256

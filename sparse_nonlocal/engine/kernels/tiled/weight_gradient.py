@@ -11,7 +11,7 @@ from sparse_nonlocal.engine.kernels import reference
 from sparse_nonlocal.engine.kernels.cuda import DTYPES, dot_precision
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.engine.kernels.tiled.layout import pairs_of
-from sparse_nonlocal.integers import ceil_div
+from sparse_nonlocal.utils.integers import ceil_div
 
 TILE_PAIRS = 32
 _PROGRAMS = 512  # about this many share the work

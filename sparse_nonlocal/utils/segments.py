@@ -21,11 +21,11 @@ def segment_max(rows: Tensor, groups: Tensor, count: int) -> Tensor:
     return start.scatter_reduce(0, groups[:, None].expand_as(rows), rows, "amax")
 
 
-def widened(values: Tensor) -> Tensor:
+def upcast(values: Tensor) -> Tensor:
     """Half precision as float32, since it stops counting after a few hundred terms. Anything else as it is."""
     return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
 
 
 def _wide_sum(rows: Tensor, groups: Tensor, count: int) -> Tensor:
-    wide = widened(rows)
+    wide = upcast(rows)
     return wide.new_zeros((count, rows.shape[1])).index_add(0, groups, wide)

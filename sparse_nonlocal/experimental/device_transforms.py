@@ -21,23 +21,23 @@ IN_PLACE = (ours.DropPoints, ours.Thin, ours.Gain, ours.Colour)  # they neither 
 _ORIGIN_AND_AXES = np.eye(4, 3, -1)
 
 
-class Move(NamedTuple):
+class DeviceTransform(NamedTuple):
     """`apply(cloud, *draws)` gives the new points, with each of `draws` repeated for every point."""
 
     apply: Callable[..., Tensor]
     draws: tuple[Any, ...]
 
 
-def deferred(transforms: Sequence[Transform], moves: list[Move]) -> list[Transform]:
+def deferred(transforms: Sequence[Transform], moves: list[DeviceTransform]) -> list[Transform]:
     """Stand-ins that draw the same random numbers, and add to `moves`. All up to a user's last one stay as they are."""
     known = (*AFFINE, *IN_PLACE, ours.Jitter, ours.Elastic)
     start = max((i for i, transform in enumerate(transforms, 1) if type(transform) not in known), default=0)
     return [*transforms[:start], *(partial(_draw, transform, moves) for transform in transforms[start:])]
 
 
-def stacked(moves_of_each_sample: Sequence[list[Move]]) -> list[Move]:
+def stacked(moves_of_each_sample: Sequence[list[DeviceTransform]]) -> list[DeviceTransform]:
     return [
-        Move(
+        DeviceTransform(
             alike[0].apply,
             tuple(torch.from_numpy(np.stack(parts)) for parts in zip(*(m.draws for m in alike), strict=True)),
         )
@@ -45,7 +45,7 @@ def stacked(moves_of_each_sample: Sequence[list[Move]]) -> list[Move]:
     ]
 
 
-def moved(cloud: Cloud, sample: Tensor, moves: Sequence[Move]) -> Cloud:
+def moved(cloud: Cloud, sample: Tensor, moves: Sequence[DeviceTransform]) -> Cloud:
     """For a cloud of tensors, with the `stacked` moves of its samples."""
     for apply, draws in moves:
         points: Any = apply(cloud, *(draw.to(sample.device, non_blocking=True)[sample] for draw in draws))
@@ -53,18 +53,18 @@ def moved(cloud: Cloud, sample: Tensor, moves: Sequence[Move]) -> Cloud:
     return cloud
 
 
-def _draw(transform: Transform, moves: list[Move], cloud: Cloud, random: np.random.Generator) -> Cloud:
+def _draw(transform: Transform, moves: list[DeviceTransform], cloud: Cloud, random: np.random.Generator) -> Cloud:
     if isinstance(transform, AFFINE):
         image = transform(Cloud(_ORIGIN_AND_AXES, cloud.fields), random)  # which turns any normals too
-        moves.append(Move(_map_affinely, (image.points[1:] - image.points[0], image.points[0])))
+        moves.append(DeviceTransform(_map_affinely, (image.points[1:] - image.points[0], image.points[0])))
         return Cloud(cloud.points, image.fields)
     if isinstance(transform, ours.Elastic):
-        moves.append(Move(_bend, transform._draw(random)))
+        moves.append(DeviceTransform(_bend, transform._draw(random)))
         return cloud
     if isinstance(transform, ours.Jitter):  # as fields, so that the noise stays with its points if some are dropped
         noise = transform(Cloud(np.zeros_like(cloud.points)), random).points
         names = [f"_noise_{len(moves)}_{axis}" for axis in "xyz"]
-        moves.append(Move(partial(_add_fields, names), ()))
+        moves.append(DeviceTransform(partial(_add_fields, names), ()))
         return Cloud(cloud.points, cloud.fields | dict(zip(names, noise.T, strict=True)))
     return transform(cloud, random)
 

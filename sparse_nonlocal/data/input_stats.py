@@ -12,7 +12,7 @@ from sparse_nonlocal.data.geometry.grid import cell_populations
 from sparse_nonlocal.data.geometry.terrain import REACH, heights_above_terrain, lowest_points
 from sparse_nonlocal.data.transforms import UPRIGHT
 
-Traits = dict[str, float]
+InputStats = dict[str, float]
 Extremes = dict[str, list[float]]  # each trait's lowest and highest value among the training files
 
 SAMPLE_ROWS = 200_000
@@ -25,9 +25,9 @@ INTENSITIES = ("intensity", "reflectance", "reflectivity", "amplitude", "remissi
 BANDS = (*COLOURS, "nir")
 
 
-def field_traits(cloud: Cloud, names: Sequence[str]) -> Traits:
+def field_stats(cloud: Cloud, names: Sequence[str]) -> InputStats:
     """`low` and `high` bound all but a fiftieth of the values. A field without any counts as 0."""
-    traits: Traits = {}
+    traits: InputStats = {}
     for name in (name for name in names if name not in NORMALS):
         values = typical_values(cloud.fields[name])
         figures = {"low": values.min(), "high": values.max(), "mean": values.mean(), "deviation": values.std()}
@@ -47,7 +47,7 @@ def typical_values(values: np.ndarray) -> np.ndarray:
     return sample.clip(*np.percentile(sample, [1, 99])) if len(sample) else np.zeros(1)
 
 
-def shape_traits(points: np.ndarray, voxel_size: float) -> Traits:
+def shape_stats(points: np.ndarray, voxel_size: float) -> InputStats:
     """Points to a square unit, and how much more smooth floor the scene would have with each other axis up."""
     points = _middle(points) / (COLUMN_VOXELS * voxel_size)
     solid = _without_strays(points, 1)
@@ -59,7 +59,7 @@ def shape_traits(points: np.ndarray, voxel_size: float) -> Traits:
     return traits
 
 
-def height_traits(points: np.ndarray, cell: float) -> Traits:
+def height_stats(points: np.ndarray, cell: float) -> InputStats:
     """Two lengths along z: the `top` that a hundredth of the points exceed, and the `roughness` of hard surfaces."""
     sample = points[sample_rows(len(points))]
     distances = np.abs(sample - np.median(sample, 0))[:, :2].max(1)
@@ -78,13 +78,13 @@ def _roughness(points: np.ndarray) -> float:
     return float(np.percentile((z - places @ (np.linalg.pinv(places) @ z)).std((1, 2)), 20))
 
 
-def unit_traits(stated: Units) -> Traits:
+def unit_stats(stated: Units) -> InputStats:
     return {name: metres for name, metres in zip(("unit", "z_unit"), stated, strict=True) if metres}
 
 
-def extremes(all_traits: Iterable[Traits]) -> Extremes:
+def extremes(all_stats: Iterable[InputStats]) -> Extremes:
     found: Extremes = {}
-    for traits in all_traits:
+    for traits in all_stats:
         for name, value in traits.items():
             low, high = found.get(name, (value, value))
             found[name] = [min(low, value), max(high, value)]

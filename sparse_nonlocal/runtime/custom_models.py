@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from sparse_nonlocal.config.model import OwnModel
+from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski.aliases import registered
@@ -31,7 +31,7 @@ def importing_on(engine: str) -> Iterator[None]:
             _imported_for.update(dict.fromkeys(_users_of_an_engine(set(sys.modules) - before), engine))
 
 
-def build_own_model(settings: OwnModel, engine: str, channels: int, classes: int) -> nn.Module:
+def build_custom_model(settings: CustomModel, engine: str, channels: int, classes: int) -> nn.Module:
     with importing_on(engine):
         model = instantiate(settings.target, channels, classes)
     if not isinstance(model, nn.Module) or not list(model.parameters()):

@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sparse_nonlocal import locks
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
 from sparse_nonlocal.data.sources.manifest import Entry, entry_path, read_entry
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.utils import locks
 
 
 class Lease(NamedTuple):
@@ -24,7 +24,7 @@ class Lease(NamedTuple):
     destinations: list[str]  # below the output
 
 
-class Ledger:
+class Manifest:
     """An entry for each input, by its name. Each process claims a file before it starts it.
 
     So no file is left out whichever of them run, and array tasks that each have a folder of their own do all of it.

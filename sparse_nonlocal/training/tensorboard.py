@@ -25,7 +25,7 @@ from sparse_nonlocal.training.trainer import StepResult
 SCORES = ("loss", "accuracy", "mean_class_accuracy", "miou")
 
 
-class Board:
+class TensorBoardLogger:
     """Writes events at once. torch's SummaryWriter has a thread for that, which a full disk kills or hangs."""
 
     def __init__(self, folder: Path, first_step: int) -> None:

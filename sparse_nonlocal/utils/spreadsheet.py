@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable
 from pathlib import Path
 
-from sparse_nonlocal.storage import write_text
+from sparse_nonlocal.utils.storage import write_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

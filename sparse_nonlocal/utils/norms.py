@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.segments import widened
+from sparse_nonlocal.utils.segments import upcast
 
 
 def track(norm: Any, mean: Tensor, variance: Tensor) -> None:
@@ -22,7 +22,7 @@ def normalize_real_rows(norm: Any, features: Tensor, real: Tensor | None) -> Ten
         return norm(features)
     if not norm.training:
         return norm(features).where(real, 0)
-    x, rows = widened(features).where(real, 0), real.sum()
+    x, rows = upcast(features).where(real, 0), real.sum()
     mean = x.sum(0) / rows
     centred = (x - mean).where(real, 0)
     variance = centred.square().sum(0) / rows

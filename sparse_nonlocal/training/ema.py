@@ -9,7 +9,7 @@ from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.training.guard import writable_buffers
 
 
-class MovingAverage:
+class ModelEma:
     def __init__(self, network: Network, decay: float) -> None:
         self.network, self.decay = copy.deepcopy(network), decay
         self.steps = torch.zeros((), dtype=torch.int64, device=network.device)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparse_nonlocal.config.data import OwnData
+from sparse_nonlocal.config.data import CustomData
 from sparse_nonlocal.config.live import SPLITS
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.data.cleaning import checked_copy
@@ -16,10 +16,10 @@ from sparse_nonlocal.errors import BadFileError, UserError
 TORCH_IGNORED = -100
 
 
-class OwnSet:
+class CustomDataset:
     """An item is named by its sequence and its index, as `train/7`."""
 
-    def __init__(self, settings: OwnData) -> None:
+    def __init__(self, settings: CustomData) -> None:
         made = instantiate(settings.target)
         self._settings, self._parts = settings, dict(made) if isinstance(made, Mapping) else {"train": made}
         for split, part in self._parts.items():

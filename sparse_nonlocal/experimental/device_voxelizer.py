@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sparse_nonlocal.data.geometry.grid import KEY_BITS
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.segments import segment_max, segment_mean
+from sparse_nonlocal.utils.segments import segment_max, segment_mean
 
 
 class BatchVoxels(NamedTuple):

@@ -1,0 +1,1 @@
+name: auto # classification for objects, and semantic segmentation for scenes

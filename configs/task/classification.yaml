@@ -1,0 +1,1 @@
+name: classification # one class for each object

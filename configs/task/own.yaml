@@ -1,0 +1,1 @@
+_target_: null # a subclass of sparse_nonlocal.tasks.Task, called as Task(data, **options); further keys are those options

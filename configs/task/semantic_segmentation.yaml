@@ -1,0 +1,1 @@
+name: semantic_segmentation # one class for each point of a scene
