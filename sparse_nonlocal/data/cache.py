@@ -5,6 +5,7 @@ checksums only if it has been touched since it was written, so a launch with a w
 The summary of a file's entry has the `digest` of its sources' content, so no later launch reads those either.
 """
 
+import copy
 import hashlib
 import json
 import logging
@@ -136,7 +137,7 @@ def _build(prepare: Callable[..., Any], task: _Task, entry: Path, parent: int) -
         options = {"context": task.context} if task.context else {}
         _save(entry, prepare(*task.sources, **options), digest=_content_digest(task.sources))
     except BadFileError as error:
-        return type(error)(str(error))  # without the traceback, which holds the file's arrays
+        return copy.copy(error)  # A copy has no traceback, which would keep the file's arrays in memory.
     return None
 
 

@@ -124,7 +124,7 @@ def read_rows(
             raise NoPointsError
         if not any(np.isfinite(part).all(axis=1).any() for part in np.array_split(cloud.points, 32)):
             raise UserError("holds no points with finite coordinates")
-        chosen = choose_fields(cloud, fields, optional)
+        chosen = choose_fields(cloud, fields, optional, label_field)
         return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
 
 

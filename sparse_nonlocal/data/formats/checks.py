@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.errors import BadFileError, MissingLibraryError, UserError
+from sparse_nonlocal.errors import BadFileError, MissingLibraryError, UserError, for_file
 
 MAX_POINTS = 2_000_000_000
 
@@ -22,14 +22,19 @@ def check_complete(promised: int, held: int) -> None:
         raise UserError(f"its header promises {promised:,} rows, but it holds {held:,}")
 
 
+def code_field(columns: Mapping[str, np.ndarray]) -> str | None:
+    """Return the name of the column that holds class codes: the first column, if its dtype is an integer."""
+    name, values = next(iter(columns.items()))
+    return name if values.dtype.kind in "iu" else None
+
+
 def check_columns(columns: Mapping[str, np.ndarray], count: int) -> None:
-    """The first column holds class codes."""
-    for index, (name, values) in enumerate(columns.items()):
-        kinds, wanted = ("biuf", "a number") if index else ("iu", "an integer")
-        if values.shape != (count,) or values.dtype.kind not in kinds:
+    """Refuse columns that do not hold one number for each of a file's `count` rows."""
+    for name, values in columns.items():
+        if values.shape != (count,) or values.dtype.kind not in "biuf":
             raise UserError(
-                f"has {count:,} rows and needs {wanted} for each, "
-                f"but got {values.dtype} of shape {list(values.shape)} for {name}"
+                f"The file has {count:,} rows and needs a number for each, "
+                f"but got {values.dtype} of shape {list(values.shape)} for {name}."
             )
 
 
@@ -49,14 +54,14 @@ def naming_file(path: Path) -> Iterator[None]:
     except (ImportError, MissingLibraryError):
         raise
     except UserError as error:
-        raise (type(error) if isinstance(error, BadFileError) else BadFileError)(f"{path}: {error}") from error
+        raise for_file(error, path) from error
     except MemoryError as error:
-        raise BadFileError(f"{path}: does not fit in memory; split it into tiles") from error
+        raise BadFileError("The file does not fit in memory. Split it into tiles.", path) from error
     except BaseException as error:  # The libraries raise every kind of exception on damaged input.
         # A Rust panic is no `Exception`, and each library has a class of its own for it, which cannot be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         if isinstance(error, OSError) and error.strerror:
-            raise BadFileError(f"{path}: {error.strerror}") from error
+            raise BadFileError(f"{error.strerror}.", path) from error
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise BadFileError(f"{path}: damaged, or not a {path.suffix.lower()} file ({cause})") from error
+        raise BadFileError(f"damaged, or not a {path.suffix.lower()} file ({cause})", path) from error

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import MissingFieldError, UserError, in_words
 
 AXES = ("x", "y", "z")
 COLOURS = ("red", "green", "blue")
@@ -104,19 +104,34 @@ def find_field(cloud: Cloud, asked: str) -> str | None:
     return next((name for name in names if name in cloud.fields), None)
 
 
-def choose_fields(cloud: Cloud, wanted: Sequence[str] | None, optional: Sequence[str] = ()) -> dict[str, str]:
-    """For each name that is asked for, that of its field. `None` asks for all."""
+def choose_fields(
+    cloud: Cloud, wanted: Sequence[str] | None, optional: Sequence[str] = (), label_field: str | None = None
+) -> dict[str, str]:
+    """Map each requested name to the name of the field that it means.
+
+    Args:
+        cloud: The cloud whose fields are searched.
+        wanted: Fields that must exist and hold numbers. `None` asks for all fields.
+        optional: Fields that are returned only if they exist and hold numbers.
+        label_field: The value of `data.label_field`, so that an error can name the setting that is wrong.
+    """
     if wanted is None:
         return {name: name for name in cloud.fields}
     found = {asked: name for asked in [*wanted, *optional] if (name := find_field(cloud, asked)) is not None}
     if missing := [asked for asked in wanted if asked not in found]:
-        known = ", ".join(cloud.fields) or "none"
-        if "column4" in cloud.fields:
-            known += ". If it is a text, data.text_fields can name its columns"
-        raise UserError(f"has no field {', '.join(map(repr, missing))}; its fields are: {known}")
+        raise _missing_field_error(missing, [*AXES, *cloud.fields], label_field)
     for asked in wanted:
         _check_numeric(asked, cloud.fields[found[asked]])
     return {asked: name for asked, name in found.items() if is_numeric(cloud.fields[name])}
+
+
+def _missing_field_error(missing: list[str], present: list[str], label_field: str | None) -> MissingFieldError:
+    keys = dict.fromkeys("data.label_field" if name == label_field else "data.features" for name in missing)
+    advice = f"Set {in_words(list(keys))}."
+    if "column4" in present:
+        advice += " For text files without a header, data.text_fields can name the columns."
+    cause = f"The file has no field {in_words([f'`{name}`' for name in missing], 'or')}. It has {in_words(present)}."
+    return MissingFieldError(cause, missing=missing, present=present, advice=advice)
 
 
 def is_numeric(values: np.ndarray) -> bool:

@@ -39,7 +39,7 @@ def read_obj(path: Path) -> Mesh:
     loaded = load_obj(io.StringIO(_plain_obj(_uncommented_text(path))), skip_materials=True, maintain_order=True)
     mesh = next(iter(loaded.get("geometry", {}).values()), loaded)
     if "vertices" not in mesh:
-        raise UserError("holds no points")
+        raise UserError("The file holds no points.")
     keys = {"xyz": "vertices", "rgb": "vertex_colors", "normals": "vertex_normals"}
     columns = {name: mesh[key] for name, key in keys.items() if len(mesh.get(key, ())) == len(mesh["vertices"])}
     return Mesh.from_faces(cloud_from_columns(columns), mesh.get("faces", np.empty(0)))
@@ -59,7 +59,7 @@ def read_stl(path: Path) -> Mesh:
         loaded = load_stl_ascii(io.StringIO(text))
     solids = list(loaded["geometry"].values()) if "geometry" in loaded else [loaded]
     if not solids:
-        raise UserError("holds no points")
+        raise UserError("The file holds no points.")
     corners = np.concatenate([solid["vertices"] for solid in solids], dtype=np.float64)
     return Mesh.from_faces(Cloud(corners), np.arange(len(corners)).reshape(-1, 3))
 

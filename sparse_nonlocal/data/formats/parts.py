@@ -25,7 +25,7 @@ def placed(part: Cloud, linear: np.ndarray, shift: np.ndarray) -> Cloud:
 def joined(parts: Sequence[Cloud]) -> Cloud:
     """A field is NaN in the parts that lack it."""
     if not parts:
-        raise UserError("holds no points")
+        raise UserError("The file holds no points.")
     check_limit(sum(len(part.points) for part in parts))
     if len(parts) == 1:
         return parts[0]

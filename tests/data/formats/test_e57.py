@@ -86,7 +86,7 @@ def test_a_damaged_file_is_refused_and_left_alone(write, write_e57, refusal):
     for damaged in (content[:-1024], content[:100] + bytes([content[100] ^ 1]) + content[101:]):
         assert "damaged" in refusal(path := write("b.e57", damaged))
         assert path.read_bytes() == damaged
-    assert refusal(write_e57()) == "holds no points"
+    assert refusal(write_e57()) == "The file holds no points."
 
 
 def test_without_the_library_it_says_what_to_install(write, monkeypatch):

@@ -131,7 +131,7 @@ def test_missing_empty_and_foreign_files_are_refused(tmp_path, write, refusal, s
     ids=lambda value: value if "." in str(value)[:2] else "",
 )
 def test_a_cloud_with_no_points_is_refused(write, refusal, name, content):
-    assert refusal(write(name, content)) == "holds no points"
+    assert refusal(write(name, content)) == "The file holds no points."
 
 
 def test_an_unknown_format_lists_the_known_ones(write, refusal):
@@ -222,7 +222,10 @@ def test_ply_fields_get_standard_names(write, refusal):
     path = write("a.ply", ply(b"1 2 3 4 5 6\n", 1, more=more))
     assert {name: v.item() for name, v in read_cloud(path).fields.items()} == {"red": 4, "return_number": 5, "label": 6}
     assert list(read_cloud(path, fields=["label"]).fields) == ["label"]
-    assert refusal(path, fields=["class"]) == "has no field 'class'; its fields are: red, return_number, label"
+    assert (
+        refusal(path, fields=["class"])
+        == "The file has no field `class`. It has x, y, z, red, return_number and label."
+    )
 
 
 @pytest.mark.parametrize(
@@ -337,7 +340,7 @@ def test_laz_is_read_in_little_more_memory_than_the_result(write, refusal, monke
     assert peak < 1.3 * 25 * len(points)
     np.testing.assert_allclose(cloud.points, points, rtol=0, atol=1e-8)
     assert {name: values.tolist() for name, values in cloud.fields.items()} == {"classification": codes.tolist()}
-    assert "its fields are: intensity, return_number" in refusal(path, fields=["label"])
+    assert "It has x, y, z, intensity, return_number" in refusal(path, fields=["label"])
 
 
 @pytest.mark.parametrize("part", ["variable-length records", "sizes for a point", "table of compressed chunks"])

@@ -82,7 +82,7 @@ def test_only_buffers_in_the_files_folder_are_opened(tmp_path, write, refusal):
         ({"position": {"normalized": True}}, "normalized"),
         ({"position": {"count": 2}}, "differ in number"),
         ({"primitive": {"mode": 6}}, "fans"),
-        ({"primitive": {"mode": 1}}, "holds no points"),
+        ({"primitive": {"mode": 1}}, "The file holds no points."),
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "twice"),
         ({"asset": {"version": "1.0"}}, "only glTF 2"),
     ],

@@ -184,7 +184,7 @@ def test_an_empty_copy_opens(tmp_path, refusal, version, point_format, name):
     data = tile(version, point_format, rows=0)
     write_labelled(written_by_laszip(tmp_path / "a.laz", data), tmp_path / name, {"classification": CODES[:0]})
     assert_labelled_copy(tmp_path / name, data, [])
-    assert refusal(tmp_path / name) == "holds no points"
+    assert refusal(tmp_path / name) == "The file holds no points."
 
 
 @pytest.mark.parametrize("name", ["a.las", "a.laz"])

@@ -49,7 +49,7 @@ def test_optional_fields_come_only_if_they_are_numbers(tmp_path, write, refusal)
     text = write("a.csv", "x,y,z,intensity,withheld,classification\n1,2,3,4,1,tree\n")
     cloud = read_rows(text, ["intensity"], ["withheld", "classification", "absent", "intensity"])
     assert {name: values.tolist() for name, values in cloud.fields.items()} == {"intensity": [4], "withheld": [1]}
-    assert "no field 'absent'" in refusal(text, read_rows, fields=["absent"], optional=["absent"])
+    assert "no field `absent`" in refusal(text, read_rows, fields=["absent"], optional=["absent"])
 
     data = write_random(tmp_path / "a.laz", 6)
     cloud = read_rows(tmp_path / "a.laz", [], ["red", "withheld"])
@@ -107,7 +107,7 @@ def test_a_las_header_gives_the_bounds_unless_they_are_impossible(tmp_path, writ
 
 def test_a_file_without_points_has_no_bounds(tmp_path, refusal):
     laspy.create(point_format=6).write(tmp_path / "a.las")
-    assert refusal(tmp_path / "a.las", read_bounds) == "holds no points"
+    assert refusal(tmp_path / "a.las", read_bounds) == "The file holds no points."
 
 
 def test_a_field_can_be_named_as_its_file_spells_it(write, refusal):
@@ -115,7 +115,7 @@ def test_a_field_can_be_named_as_its_file_spells_it(write, refusal):
     cloud = read_rows(path, ["scalar_Label", "label", "R"], ["Return Number", "Absent", "RED"])
     found = {name: values.item() for name, values in cloud.fields.items()}
     assert found == {"scalar_Label": 2, "label": 1, "R": 3, "Return Number": 4, "RED": 3}
-    assert "no field 'scalar_Class'" in refusal(path, fields=["scalar_Class"])
+    assert "no field `scalar_Class`" in refusal(path, fields=["scalar_Class"])
 
 
 @pytest.mark.parametrize("has_own", [False, True])

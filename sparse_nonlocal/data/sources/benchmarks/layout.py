@@ -124,7 +124,7 @@ class Benchmark(Layout):
         if not self.owns(path) or (cloud := self.read_all(path)) is None:
             return super().read(path, fields, optional)
         with naming_file(path):
-            chosen = choose_fields(cloud, fields, optional)
+            chosen = choose_fields(cloud, fields, optional, self.settings.label_field)
         return Cloud(cloud.points, {asked: cloud.fields[own] for asked, own in chosen.items()})
 
     def read_whole(self, path: Path) -> Cloud:
