@@ -9,12 +9,10 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_cloud
 from sparse_nonlocal.data.formats.colours import ClassColours
-from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, row_chunks
 from sparse_nonlocal.data.formats.las_labels import copy_las
 from sparse_nonlocal.data.formats.las_new import write_new_las
 from sparse_nonlocal.data.formats.ply_labels import write_ply
-from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.utils.storage import writing
 
@@ -48,17 +46,19 @@ def write_labelled(
     read: Callable[[Path], Cloud] = _read_whole,
     predicted: bool = False,
 ) -> None:
-    """Write the rows of `source`, in order, in the format of the destination's suffix: whole or not at all.
+    """Write the rows of `source`, in order, with new columns. The file is written completely or not at all.
 
     Args:
         source: Any file that `read_cloud` reads.
-        destination: A `.las`, `.laz` or `.ply`; or a `.labels`, which takes the codes alone.
-        columns: One value for each row. The first holds the class codes. Each replaces the source's field of its name.
-        colours: The class colours of a slice of rows, uint8 `[n, 3]`. A source without colours gets them, unless
-            it is LAS or LAZ and is copied.
-        paint: Write the class colours in any case.
-        read: Gives all rows and fields of a source that is no LAS or LAZ.
-        predicted: Note in a LAS, LAZ or PLY that the codes are predictions. The source's own note is kept in any case.
+        destination: A `.las`, `.laz` or `.ply` file; or a `.labels` file, which takes the first column alone.
+        columns: Arrays of shape `[rows]`, each of which replaces the source's field of the same name. The first holds
+            class codes if its dtype is an integer. The others become extra dimensions or scalar fields.
+        colours: Gives the class colours of a slice of rows, uint8 `[n, 3]`. A source without colours gets them, unless
+            it is a LAS or LAZ file that is copied.
+        paint: Whether to write the class colours even if the source has colours.
+        read: Reads all rows and fields of a source that is not LAS or LAZ.
+        predicted: Whether to note in a LAS, LAZ or PLY file that the class codes are predictions. Without class codes,
+            the note lists every column. A note that the source already has is always kept.
     """
     if paint and colours is None:
         raise ValueError("paint needs colours")
@@ -66,17 +66,16 @@ def write_labelled(
         raise BadFileError(f"{source}: would be overwritten by its labelled copy; choose another destination")
 
     suffix = destination.suffix.lower()
-    predictions = predicted_fields(source) | set(standard_names(list(columns)[:1]) if predicted else ())
     if suffix == ".labels":
         _write_lines(destination, next(iter(columns.values())))
     elif suffix == ".ply":
-        write_ply(source, destination, columns, colours, paint, read, predictions)
+        write_ply(source, destination, columns, colours, paint, read, predicted)
     elif suffix not in LAS_SUFFIXES:
         raise UserError(f"Cannot write {destination}: its suffix must be .labels, .ply, .las or .laz.")
     elif source.suffix.lower() in LAS_SUFFIXES:
-        copy_las(source, destination, columns, colours if paint else None, predictions)
+        copy_las(source, destination, columns, colours if paint else None, predicted)
     else:
-        write_new_las(source, destination, columns, colours, paint, read, predictions)
+        write_new_las(source, destination, columns, colours, paint, read, predicted)
 
 
 def _write_lines(destination: Path, codes: np.ndarray) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparse_nonlocal.data.formats.checks import check_columns, naming_file
+from sparse_nonlocal.data.formats.checks import check_columns, code_field, naming_file
 from sparse_nonlocal.data.formats.colours import ClassColours, written_colours
 from sparse_nonlocal.data.formats.columns import COLOURS, standard_names
 from sparse_nonlocal.data.formats.las import las_chunks, open_las
@@ -25,7 +25,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     write_las,
 )
 from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, named_columns
-from sparse_nonlocal.data.formats.provenance import note_in_las
+from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def copy_las(
     destination: Path,
     columns: dict[str, np.ndarray],
     colours: ClassColours | None,
-    predictions: Collection[str],
+    predicted: bool,
 ) -> None:
     """Copy `source` with its columns set, with `colours` if there are any, and with a note of the predicted fields."""
     with naming_file(source):
@@ -56,7 +56,7 @@ def copy_las(
         _check_values(columns, header.point_format)
         header.vlrs[:], trailing = leading_records(source, _is_copied), trailing_records(source, header, _is_copied)
         describe_dimensions(header, descriptions)
-        note_in_las(header, predictions)
+        note_in_las(header, fields_to_note(source, columns, predicted))
     write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours), trailing)
 
 
@@ -71,7 +71,8 @@ def _by_dimension(columns: dict[str, np.ndarray], header: laspy.LasHeader) -> di
     if field not in spellings:  # The file's own `Classification` may lie beside the standard's.
         field = next((name for name, dimension in spellings.items() if dimension == field), field)
         columns = dict(zip([field, *others], columns.values(), strict=True)) if field not in others else columns
-    if field.isprintable() and len(field.encode()) <= LAS_NAME_BYTES:  # The user chose it, and will ask for it.
+    # The user chose the name of the class codes and will ask for it, so it is kept as typed if LAS can hold it.
+    if code_field(columns) and field.isprintable() and len(field.encode()) <= LAS_NAME_BYTES:
         spellings.setdefault(standard_names([field])[0], field)
     named = named_columns(columns, spellings)
     if len(dimensions := {spellings.get(name, name): values for name, values in named.items()}) < len(named):
@@ -83,7 +84,7 @@ def _make_room(header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_co
     """Give the header a point format that holds the columns, and return the descriptions of its extra bytes."""
     import laspy
 
-    old, field = header.point_format, next(iter(columns))
+    old, field = header.point_format, code_field(columns)
     new = laspy.PointFormat(_FORMAT_WITH_COLOUR.get(old.id, old.id) if needs_colour else old.id)
     descriptions = extra_descriptions(header)
     if (undescribed := old.num_extra_bytes - sum(entry.dtype().itemsize for entry in descriptions)) > 0:
@@ -110,12 +111,12 @@ def _make_room(header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_co
 
 
 def _check_values(columns: dict[str, np.ndarray], point_format: laspy.PointFormat) -> None:
-    (field, codes), *others = columns.items()
-    check_las_codes(codes, point_format, field)
-    for name, values in others:
+    for name, values in columns.items():
         info = point_format.dimension_by_name(name)
-        if info.num_elements > 1 or (info.is_standard and not fits(values, info)):
-            raise UserError(f"its field {name} cannot hold the new values of that name")
+        if name == code_field(columns):
+            check_las_codes(values, point_format, name)
+        elif info.num_elements > 1 or (info.is_standard and not fits(values, info)):
+            raise UserError(f"The file's field {name} cannot hold the new values of that name. Choose another name.")
 
 
 def _labelled_chunks(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats.checks import check_columns, naming_file
+from sparse_nonlocal.data.formats.checks import check_columns, code_field, naming_file
 from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, written_colours
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, finite_bounds, is_numeric
 from sparse_nonlocal.data.formats.las import row_chunks
@@ -22,7 +22,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     write_las,
 )
 from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, field_name, header_names, named_columns
-from sparse_nonlocal.data.formats.provenance import note_in_las
+from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def write_new_las(
     colours: ClassColours | None,
     paint: bool,
     read: Callable[[Path], Cloud],
-    predictions: Collection[str],
+    predicted: bool,
 ) -> None:
     import laspy
 
@@ -57,8 +57,8 @@ def write_new_las(
         header = laspy.LasHeader(version="1.4", point_format=8 if "nir" in fields else 7)
         header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
         header.scales, header.offsets = _scales(bounds), bounds.mean(axis=0).round()
-        dimensions = _place_fields(header, fields | columns, next(iter(columns)), is_finite)
-        note_in_las(header, set(map(field_name, predictions)))
+        dimensions = _place_fields(header, fields | columns, code_field(columns), is_finite)
+        note_in_las(header, set(map(field_name, fields_to_note(source, columns, predicted))))
 
     def chunks() -> Iterator[laspy.PackedPointRecord]:
         for rows in row_chunks(len(is_finite)):
@@ -90,7 +90,7 @@ def _scales(bounds: np.ndarray) -> np.ndarray:
 
 
 def _place_fields(
-    header: laspy.LasHeader, fields: dict[str, np.ndarray], code_field: str, is_finite: np.ndarray
+    header: laspy.LasHeader, fields: dict[str, np.ndarray], field: str | None, is_finite: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Return the values of each dimension, adding to the header those that no standard one holds without loss."""
     point_format = header.point_format
@@ -98,14 +98,17 @@ def _place_fields(
     placed = {
         name: name
         for name, values in fields.items()
-        if name in standard and (name == code_field or fits(values, standard[name]))
+        if name in standard and (name == field or fits(values, standard[name]))
     }
     extra = [name for name in fields if name not in placed]
     placed |= zip(extra, header_names(extra, LAS_NAME_BYTES, {*AXES, *reserved_names(point_format)}), strict=True)
-    types = {name: np.dtype(np.int32) if name == code_field else fields[name].dtype for name in extra}
+    types = {name: np.dtype(np.int32) if name == field else fields[name].dtype for name in extra}
     describe_dimensions(header, [add_dimension(point_format, placed[name], types[name]) for name in extra])
 
-    codes, info = fields[code_field], point_format.dimension_by_name(placed[code_field])
-    codes = np.where(is_finite | ((info.min <= codes) & (codes <= info.max)), codes, 0)
-    check_las_codes(codes, point_format, placed[code_field])
-    return {placed[name]: values for name, values in (fields | {code_field: codes}).items()}
+    dimensions = {placed[name]: values for name, values in fields.items()}
+    if field is not None:
+        # A row without finite coordinates has no prediction, and its stand-in code need not fit the dimension.
+        codes, info = fields[field], point_format.dimension_by_name(placed[field])
+        dimensions[info.name] = np.where(is_finite | ((info.min <= codes) & (codes <= info.max)), codes, 0)
+        check_las_codes(dimensions[info.name], point_format, info.name)
+    return dimensions

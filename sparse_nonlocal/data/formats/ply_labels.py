@@ -1,18 +1,18 @@
 """A labelled cloud as a binary PLY. CloudCompare loads the properties named `scalar_...` as scalar fields."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats.checks import check_codes, check_columns, naming_file
+from sparse_nonlocal.data.formats.checks import check_codes, check_columns, code_field, naming_file
 from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, written_colours
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
 from sparse_nonlocal.data.formats.names import field_name, header_names, named_columns
-from sparse_nonlocal.data.formats.provenance import ply_comment
+from sparse_nonlocal.data.formats.provenance import fields_to_note, ply_comment
 from sparse_nonlocal.utils.storage import writing
 
 log = logging.getLogger(__name__)
@@ -37,24 +37,27 @@ def write_ply(
     colours: ClassColours | None,
     paint: bool,
     read: Callable[[Path], Cloud],
-    predictions: Collection[str],
+    predicted: bool,
 ) -> None:
     cloud = ChunkedFile(source, read)
     with naming_file(source):
         check_columns(columns, cloud.count)
         columns = named_columns(columns, cloud.types)
-        field, codes = next(iter(columns.items()))
-        check_codes(codes, -(2**31), 2**31 - 1, f"the field {field}", advice="use smaller codes")
+        types = cloud.types | {name: values.dtype for name, values in columns.items()}
+        if field := code_field(columns):
+            check_codes(columns[field], -(2**31), 2**31 - 1, f"the field {field}", advice="Use smaller codes.")
+            types[field] = np.dtype(np.int32)
 
     own_colours, normals = (names if set(names) <= set(cloud.types) else () for names in (COLOURS, NORMALS))
     own_range = None
     if own_colours and not paint:
         own_range = colour_range(part.fields for _, part in cloud.chunks(COLOURS))
-    types = cloud.types | {name: values.dtype for name, values in columns.items()} | {field: np.dtype(np.int32)}
     scalars = [name for name in types if name not in (*own_colours, *normals)]
     plain_names = dict(zip(scalars, header_names(scalars, _NAME_BYTES, AXES + COLOURS), strict=True))
     properties = {name: name for name in normals} | {name: f"scalar_{plain}" for name, plain in plain_names.items()}
-    note = ply_comment({plain_names.get(name) or field_name(name) for name in predictions})
+    note = ply_comment(
+        {plain_names.get(name) or field_name(name) for name in fields_to_note(source, columns, predicted)}
+    )
     layout = dict.fromkeys(AXES, "f8") | dict.fromkeys(COLOURS, "u1")
     layout |= {written: _ply_type(types[name]) for name, written in properties.items()}
 

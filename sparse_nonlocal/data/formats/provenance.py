@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from sparse_nonlocal.data.formats.checks import naming_file
+import numpy as np
+
+from sparse_nonlocal.data.formats.checks import code_field, naming_file
+from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
 
 if TYPE_CHECKING:
@@ -32,6 +35,15 @@ def predicted_fields(path: Path) -> set[str]:
                 header = itertools.takewhile(lambda line: line.strip() != b"end_header", lines)
                 notes = [line.removeprefix(_COMMENT) for line in header if line.startswith(_COMMENT)]
     return {unquote(name) for note in notes for name in note.split()}
+
+
+def fields_to_note(source: Path, columns: Mapping[str, np.ndarray], predicted: bool) -> set[str]:
+    """Return the standard names that the note in a labelled copy of `source` must list.
+
+    They are those in the source's note and, if `predicted`, the column of class codes, or every column without one.
+    """
+    names = [field] if (field := code_field(columns)) else list(columns)
+    return predicted_fields(source) | set(standard_names(names) if predicted else ())
 
 
 def note_in_las(header: laspy.LasHeader, fields: Collection[str]) -> None:

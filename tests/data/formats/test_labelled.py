@@ -7,6 +7,7 @@ import pytest
 
 from sparse_nonlocal.data.formats import las, read_cloud
 from sparse_nonlocal.data.formats.labelled import labelled_name, write_labelled
+from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.errors import UserError
 
 CODES = np.array([2, 6, 2])
@@ -164,8 +165,8 @@ def test_any_class_name_gets_a_field_of_its_own(convert, tmp_path, suffixes):
         (".laz", {"columns": {"classification": CODES * 100}}, "a.npz: the code 600 does not fit .*field=NAME"),
         (".laz", {"points": POINTS * [[1], [1], [1e30]]}, "a.npz: its points span 8e.30"),
         (".laz", {"descriptor": np.ones((3, 352))}, "a.npz: needs 352 extra dimensions"),
-        (".laz", {"columns": {"a": CODES, "b": np.ones(4)}}, r"a.npz: has 3 rows .* \[4\] for b"),
-        (".ply", {"columns": {"a": CODES[:2]}}, "a.npz: has 3 rows"),
+        (".laz", {"columns": {"a": CODES, "b": np.ones(4)}}, r"a.npz: The file has 3 rows .* \[4\] for b"),
+        (".ply", {"columns": {"a": CODES[:2]}}, "a.npz: The file has 3 rows"),
         (".ply", {"columns": {"a": CODES + 2**40}}, "a.npz: the code .* does not fit"),
         (".ply", {"columns": {"Red": CODES}}, "a.npz: 'Red' cannot hold labels"),
         (".pcd", {}, "b.pcd: its suffix must be"),
@@ -175,6 +176,33 @@ def test_refusals_write_nothing(convert, tmp_path, suffix, options, cause):
     with pytest.raises(UserError, match=cause):
         convert(suffix, **options)
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz", ".ply"])
+@pytest.mark.parametrize("source_suffix", [".ply", ".laz"])
+def test_columns_without_class_codes(convert, tmp_path, source_suffix, suffix):
+    source = convert(source_suffix, depth=np.array([1, 2, 3], np.uint8))
+    columns = {"depth": np.array([0.25, np.nan, -1e12]), "Tree Height": np.array([1.5, 2.5, 300], np.float32)}
+    write_labelled(source, path := tmp_path / f"c{suffix}", columns, predicted=True)
+    cloud = read_cloud(path)
+    np.testing.assert_array_equal(cloud.fields["depth"], columns["depth"], strict=True)
+    np.testing.assert_array_equal(cloud.fields["tree_height"], columns["Tree Height"], strict=True)
+    np.testing.assert_array_equal(cloud.fields["classification"], CODES)
+    np.testing.assert_allclose(cloud.points, POINTS)
+    assert predicted_fields(path) == {"depth", "tree_height"}
+
+
+@pytest.mark.parametrize("suffix", [".laz", ".ply"])
+def test_the_note_lists_columns_under_their_written_names(convert, tmp_path, suffix):
+    write_labelled(
+        convert(".laz"), path := tmp_path / f"c{suffix}", {"a b": CODES / 2, "a-b": CODES / 4}, predicted=True
+    )
+    assert predicted_fields(path) == {"a_b", "a_b_2"} <= set(read_cloud(path).fields)
+
+
+def test_beside_class_codes_no_column_is_noted_as_predicted(convert, tmp_path):
+    write_labelled(convert(".ply"), tmp_path / "c.laz", {"tree": CODES, "confidence": CODES / 8}, predicted=True)
+    assert predicted_fields(tmp_path / "c.laz") == {"tree"}
 
 
 def test_a_ply_is_never_overwritten_by_its_own_labels(convert):

@@ -96,7 +96,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
         (6, [256, 1], "classification", "code 256 does not fit .* 0 to 255"),
         (6, [-1, 1], "classification", "code -1 does not fit"),
         (6, [1, 2, 3], "classification", r"has 2 rows .* shape \[3\]"),
-        (6, [1.5, 2], "classification", "needs an integer"),
+        (6, [1.5, 2], "classification", "classification cannot hold the new values"),
         (6, [1, 2], "height", "scaled"),
         (6, [1, 2], "z", "cannot hold labels"),
         (6, [1, 2], "bit_fields", "two fields named bit_fields"),
@@ -195,7 +195,7 @@ def test_painting_changes_only_the_colours(tmp_path, point_format, painted):
 
 def test_a_column_that_a_standard_field_cannot_hold_is_refused(tmp_path):
     source = write_tile(tmp_path / "a.las", rows=2)
-    with pytest.raises(UserError, match="its field intensity cannot hold"):
+    with pytest.raises(UserError, match="field intensity cannot hold"):
         write_labelled(source, tmp_path / "b.las", {"a": np.array([1, 2]), "intensity": np.array([0.5, 1])})
 
 
