@@ -1,4 +1,4 @@
-"""What must not have changed when a run is resumed."""
+"""Checks that a resumed run has the same settings and the same data as before."""
 
 from sparse_nonlocal.checkpoint.format import Checkpoint
 from sparse_nonlocal.config.commands import TrainConfig
@@ -9,6 +9,7 @@ _NAMES_SHOWN = 3
 
 
 def require_resumable(config: TrainConfig, resumed: Checkpoint) -> None:
+    """Refuse a config that differs from the checkpoint's in a key that is not `Role.RESUMABLE`."""
     now, before = config.as_stored(epochs=None).flattened(), resumed.config.flattened()
     resumable = keys_with(Role.RESUMABLE, TrainConfig)
     if changed := [key for key in now | before if now.get(key) != before.get(key) and key not in resumable]:
@@ -22,6 +23,7 @@ def require_resumable(config: TrainConfig, resumed: Checkpoint) -> None:
 
 
 def require_same_data(now: Checkpoint, resumed: Checkpoint) -> None:
+    """Refuse to resume if the classes, the lists of files or the content of a file have changed."""
     if now.classes != resumed.classes:
         raise UserError(f"Cannot resume: the classes were {resumed.classes}, and are now {now.classes}.")
     for split in ("train", "val"):

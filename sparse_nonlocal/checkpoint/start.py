@@ -12,8 +12,8 @@ from sparse_nonlocal.checkpoint.format import (
     DamagedCheckpointError,
     ForeignFileError,
     load_checkpoint,
-    with_splits,
 )
+from sparse_nonlocal.checkpoint.migration import splits_on_resume, with_current_splitting
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import RunPaths, TrainConfig
 from sparse_nonlocal.config.data import DataSettings
@@ -23,36 +23,34 @@ from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
-_EARLIER_GROUPINGS = ("file", "name")  # the defaults of data.split_by in earlier releases
 
 
 @dataclass(frozen=True)
 class Start:
-    """A run is new, or resumed from `resumed_file`, or starts from `pretrained` weights."""
+    """What a run starts from: nothing, the `resumed` checkpoint, or pretrained `weights`."""
 
     resumed: Checkpoint | None = None
     resumed_file: Path | None = None
     pretrained: Checkpoint | None = None
-    weights: Weights | None = None  # its, or a plain state dict
+    weights: Weights | None = None  # those of `pretrained`, or a plain state dict
 
     def settings(self) -> Values:
-        """What the run inherits, so that it need not be typed again."""
+        """Return the settings that the run inherits from its checkpoint."""
         if self.pretrained:
             kept = keys_with(Role.FINE_TUNING, TrainConfig)
             return {key: value for key, value in self.pretrained.settings().items() if key in kept}
         return self.resumed.settings() if self.resumed else {}
 
     def resolve(self, request: Request) -> TrainConfig:
-        """The user's settings over the inherited ones. The same data keeps its splits, and new data gets its own."""
+        """Apply the user's settings over the inherited ones. The same data keeps its splits, and new data does not."""
         inherited = self.settings()
         if self.pretrained and _names_other_data(request, self.pretrained.config.data):
-            data = inherited["data"]
-            data["splits"] = data["splits"] or None
-            data["split_by"] = "auto" if data["split_by"] in _EARLIER_GROUPINGS else data["split_by"]
+            inherited["data"] = with_current_splitting(inherited["data"])
         config = request.resolve(TrainConfig, inherited)
-        if self.resumed and not config.data.splits and not self.resumed.config.data.splits:
-            return with_splits(config, self.resumed.config.data.splits)  # though an earlier config.yaml says null
-        return config
+        if not self.resumed:
+            return config
+        splits = splits_on_resume(self.resumed.config.data.splits, config.data.splits)
+        return config.model_copy(update={"data": config.data.model_copy(update={"splits": splits})})
 
 
 def _names_other_data(request: Request, before: DataSettings) -> bool:
@@ -61,10 +59,12 @@ def _names_other_data(request: Request, before: DataSettings) -> bool:
 
 
 def paths_of(request: Request) -> RunPaths:
+    """Return `output`, `resume` and `init_from`, which are needed before any checkpoint is opened."""
     return checked(RunPaths, {key: request.value(key) for key in RunPaths.model_fields})
 
 
 def find_start(paths: RunPaths) -> Start:
+    """Load the checkpoint to resume or to fine-tune, if there is one. Resuming takes precedence."""
     if paths.resume == "auto":
         if not paths.output:
             raise UserError("resume=auto continues the run in `output`. Add output=FOLDER, or use resume=FILE.")
@@ -102,5 +102,7 @@ def _latest_in(folder: Path) -> Start | None:
         return start
     if present:
         names = " and ".join(path.name for path in present)
-        raise UserError(f"Nothing in {folder} can be resumed: damage to {names}. Start again in another output=FOLDER.")
+        raise UserError(
+            f"Nothing in {folder} can be resumed: {names} cannot be read. Start again in another output=FOLDER."
+        )
     return None

@@ -10,17 +10,17 @@ from typing import Annotated, Any
 from pydantic import WrapValidator
 from torch import Tensor
 
-from sparse_nonlocal.runtime.crosses import UNRECORDED_BUILTIN
-
 Weights = dict[str, Tensor]
 
 
 def metadata_of(weights: Any) -> Mapping[str, Any]:
+    """Return a state dict's metadata by module name, or an empty mapping if it has none."""
     metadata = getattr(weights, "_metadata", None)
     return metadata if isinstance(metadata, dict) else {}
 
 
 def with_metadata(weights: Weights, metadata: Mapping[str, Any]) -> Weights:
+    """Return a state dict of the same tensors that carries `metadata`."""
     state_dict: Any = OrderedDict(weights)
     state_dict._metadata = metadata
     return state_dict
@@ -31,20 +31,3 @@ def _keeping_metadata(weights: Any, validate: Callable[[Any], Weights]) -> Weigh
 
 
 StateDict = Annotated[Weights, WrapValidator(_keeping_metadata)]
-
-
-def assume_default_cross(*state_dicts: Any) -> None:
-    """For weights that the built-in engine trained before checkpoints had metadata: they load as they did then."""
-    for weights in state_dicts:
-        if isinstance(weights, OrderedDict):
-            vars(weights)["_metadata"] = _Unrecorded()
-
-
-class _Unrecorded(dict[str, Any]):
-    """Answers for every module, since the weights' names do not list those without weights, such as a pooling."""
-
-    def get(self, _module: str, _default: Any = None, /) -> Any:
-        return dict(UNRECORDED_BUILTIN)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return OrderedDict, ()  # a checkpoint that is saved again must name no class of ours
