@@ -10,6 +10,7 @@ from scripts.gpu_check.errors import error, worst
 from scripts.gpu_check.finding import Finding
 from scripts.gpu_check.setting import DTYPES, Setting
 from scripts.gpu_check.shapes import synthetic_shapes, voxelize
+from sparse_nonlocal.engine.coordinates.region import cube
 from sparse_nonlocal.engine.kernels import cuda, reference
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
@@ -51,11 +52,11 @@ def check_products(setting: Setting) -> Iterator[Finding]:
     for (size, stride, inputs, outputs), precision in itertools.product(
         setting.size(LAYERS, [(2, 2, 3, 5)]), precisions
     ):
-        found = manager.kernel_map_between(key, manager.stride(key, stride), (size,) * 3, (1,) * 3)
+        found = manager.kernel_map_between(key, manager.stride(key, stride), cube((size,) * 3), (1,) * 3)
         kernel_map = KernelMap(found.table.clone(), found.in_rows)
         kernel_map.table[1] = -1  # an empty offset
         if setting.tuned == "tiled":
-            setting.module.arrange(kernel_map, trains=True)  # geometry may wait
+            setting.module.arrange(kernel_map)  # geometry may wait
         features, weight, gradient = (
             torch.randn(shape, device=setting.device).to(DTYPES[precision])
             for shape in ((kernel_map.in_rows, inputs), (size**3, inputs, outputs), (kernel_map.out_rows, outputs))

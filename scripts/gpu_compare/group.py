@@ -17,11 +17,19 @@ from sparse_nonlocal.runtime.world import World
 ALONE = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
 
 
+class GroupOfOne(World):
+    """A world that opens a process group although it has one rank."""
+
+    @property
+    def is_group(self) -> bool:
+        return True
+
+
 def check(setting: Setting) -> Iterator[Finding]:
     with (
         tempfile.TemporaryDirectory() as output,
         mock.patch.dict(os.environ, ALONE),
-        mock.patch.object(World, "from_environment", return_value=World(joins_alone=True)),
+        mock.patch.object(World, "from_environment", return_value=GroupOfOne()),
         setting.kernels(setting.size("tiled", "reference")),
     ):
         train(*words(setting, output), "train.epochs=1", f"train.sync_norm={not setting.rehearsal}")

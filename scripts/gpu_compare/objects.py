@@ -31,7 +31,7 @@ def check(setting: Setting) -> Iterator[Finding]:
 
         before = milliseconds(_release(Path(folder)), "plain", "auto")
         yield Finding(f"{RELEASE}, ms", before)
-        for way in setting.size(("ahead", "compiled"), ("ahead",)):
+        for way in setting.size(("prefetched", "compiled"), ("prefetched",)):
             yield Finding(f"{way}, ms", now := milliseconds(CHECKOUT, way, setting.size("tiled", "auto")))
     yield Finding(f"speed over {RELEASE}", before / now, at_least=setting.size(TARGET, None))
 

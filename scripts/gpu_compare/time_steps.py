@@ -17,16 +17,15 @@ from sparse_nonlocal.models import ResNet
 def forward_of(model: nn.Module, device: torch.device, way: str) -> Callable[[Tensor, Tensor], Tensor]:
     if way == "plain":
         return lambda coordinates, features: model(engine.SparseTensor(features, coordinates))
-    from sparse_nonlocal.experimental.passes import Passes
-    from sparse_nonlocal.experimental.side_stream import SideStream
+    from sparse_nonlocal.experimental.passes import PrefetchingPasses
     from sparse_nonlocal.runtime.network import Network
 
-    passes = Passes(Network(model, engine.SparseTensor), compiles=way == "compiled", pads=way == "compiled")
-    side = SideStream(device, enabled=True)
+    compiles = way == "compiled"
+    passes = PrefetchingPasses(Network(model, engine.SparseTensor), compiles=compiles, pads=compiles, overlaps=True)
 
     def forward(coordinates: Tensor, features: Tensor) -> Tensor:
-        side.next_step()
-        with side.working() as held:
+        passes.begin_step()
+        with passes.staging() as held:
             held.append(x := passes.prepare(coordinates, features))
         return passes(x)
 

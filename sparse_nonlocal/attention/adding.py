@@ -17,7 +17,7 @@ HOLDER = "added_attention"
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)  # which would run or list a further child
 
 
-class Place(NamedTuple):
+class InsertionPoint(NamedTuple):
     """What a module gives."""
 
     width: int
@@ -45,20 +45,20 @@ def add_attention(
 
 
 @torch.no_grad()
-def find_places(network: nn.Module, example: Any) -> dict[str, Place]:
+def find_places(network: nn.Module, example: Any) -> dict[str, InsertionPoint]:
     """The modules that a block can follow, in the order in which they end: all that give voxels of one width."""
-    seen: dict[str, list[Place | None]] = defaultdict(list)
+    seen: dict[str, list[InsertionPoint | None]] = defaultdict(list)
 
-    def note(name: str, _module: nn.Module, _inputs: Any, out: Any) -> None:
+    def record(name: str, _module: nn.Module, _inputs: Any, out: Any) -> None:
         if not (hasattr(out, "coordinate_map_key") and out.tensor_stride[0] and len(out.F)):
             return seen[name].append(None)
-        seen[name].append(Place(out.F.shape[1], out.tensor_stride[0], len(out.F) // len(out.C[:, 0].unique())))
+        seen[name].append(InsertionPoint(out.F.shape[1], out.tensor_stride[0], len(out.F) // len(out.C[:, 0].unique())))
 
     with ExitStack() as undo, torch.random.fork_rng(devices=[]):
         for name, module in network.named_modules():
             undo.callback(setattr, module, "training", module.training)
             if name and HOLDER not in name.split("."):
-                undo.enter_context(module.register_forward_hook(partial(note, name)))
+                undo.enter_context(module.register_forward_hook(partial(record, name)))
         network.eval()(example)
     return {
         name: first
@@ -67,7 +67,7 @@ def find_places(network: nn.Module, example: Any) -> dict[str, Place]:
     }
 
 
-def matching_widths(places: dict[str, Place], patterns: Sequence[str]) -> dict[str, int]:
+def matching_widths(places: dict[str, InsertionPoint], patterns: Sequence[str]) -> dict[str, int]:
     unmatched = [pattern for pattern in patterns if not any(matches(pattern, name) for name in places)]
     if unmatched or not patterns:
         cause = (
@@ -90,13 +90,14 @@ def attach_blocks(
     holder, like = _holder(network), next(network.parameters(), torch.empty(0))
     with torch.random.fork_rng(devices=[]):
         blocks = {
-            name: _made(make_block, name, width).to(like).train(network.training) for name, width in widths.items()
+            name: _build_block(make_block, name, width).to(like).train(network.training)
+            for name, width in widths.items()
         }
     for name, block in blocks.items():
         key = f"after_{name.replace('.', '_')}"
         while key in holder:
             key += "_again"
-        network.get_submodule(name).register_forward_hook(_Then(block))
+        network.get_submodule(name).register_forward_hook(_BlockHook(block))
         holder[key] = block
     return blocks
 
@@ -107,11 +108,11 @@ def detach_blocks(network: nn.Module, blocks: Iterable[nn.Module]) -> None:
         del holder[key]
     for module in network.modules():
         hooks = module._forward_hooks
-        for number in [n for n, hook in hooks.items() if isinstance(hook, _Then) and hook.block in unwanted]:
+        for number in [n for n, hook in hooks.items() if isinstance(hook, _BlockHook) and hook.block in unwanted]:
             del hooks[number]
 
 
-def _made(make_block: Callable[[int], nn.Module], name: str, width: int) -> nn.Module:
+def _build_block(make_block: Callable[[int], nn.Module], name: str, width: int) -> nn.Module:
     try:
         return make_block(width)
     except UserError as error:
@@ -125,7 +126,7 @@ def _holder(network: nn.Module) -> nn.ModuleDict:
     return getattr(host, HOLDER)
 
 
-class _Then:
+class _BlockHook:
     """A hook that is an object, so that a copy or a pickle of the network gets its own block."""
 
     def __init__(self, block: nn.Module) -> None:

@@ -12,7 +12,6 @@ class Block(nn.Module):
     """A residual block that starts as the identity, because `gamma` scales its update and starts at 0."""
 
     quadratic = False
-    _takes_padding = False  # whether padded rows leave its results as they are
 
     def __init__(self) -> None:
         super().__init__()

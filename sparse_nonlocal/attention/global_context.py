@@ -16,8 +16,6 @@ class GlobalContext(Block):
     result  = X + gamma * W2 ReLU(LayerNorm(W1 context))
     """
 
-    _takes_padding = True
-
     def __init__(self, channels: int, *, reduction: int = 4) -> None:
         super().__init__()
         hidden = bottleneck_width(channels, reduction)
@@ -29,7 +27,7 @@ class GlobalContext(Block):
     def forward(self, x: SparseT) -> SparseT:
         samples = Groups.of_samples(x)
         context = samples.reduce(self._weights(x.F, samples) * x.F, "sum").to(x.F.dtype)
-        return with_features(x, self.add(x.F, samples.spread(self.transform(context))))
+        return with_features(x, self.add(x.F, samples.broadcast(self.transform(context))))
 
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
@@ -39,5 +37,5 @@ class GlobalContext(Block):
 
     def _weights(self, features: Tensor, samples: Groups) -> Tensor:
         scores = upcast(self.score(features))
-        weights = (scores - samples.spread(samples.reduce(scores.detach(), "max"))).exp()
-        return weights / samples.spread(samples.reduce(weights, "sum"))
+        weights = (scores - samples.broadcast(samples.reduce(scores.detach(), "max"))).exp()
+        return weights / samples.broadcast(samples.reduce(weights, "sum"))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sparse_nonlocal.batch.groups import Groups, lexsort
 from sparse_nonlocal.batch.pairing import Pairing, pair
-from sparse_nonlocal.batch.sparse import Sparse, of_voxels
+from sparse_nonlocal.batch.sparse import Sparse, cached_geometry
 
 
 def grid_positions(x: Sparse) -> Tensor:
@@ -16,12 +16,12 @@ def grid_positions(x: Sparse) -> Tensor:
 
 def local_positions(x: Sparse) -> Tensor:
     """Grid positions counted from the lowest corner of each sample."""
-    return of_voxels(x, _local_positions)
+    return cached_geometry(x, _local_positions)
 
 
 def _local_positions(x: Sparse) -> Tensor:
     positions, samples = grid_positions(x), Groups.of_samples(x)
-    return positions + samples.spread(samples.reduce(-positions, "max"))
+    return positions + samples.broadcast(samples.reduce(-positions, "max"))
 
 
 def coarse_cells(x: Sparse, stride: int) -> tuple[Groups, Pairing]:
@@ -34,4 +34,4 @@ def coarse_cells(x: Sparse, stride: int) -> tuple[Groups, Pairing]:
     opens_cell[1:] = (keys[1:] != keys[:-1]).any(1)
     cells = Groups(rows, (opens_cell.cumsum(0) - 1).bincount())
     cells_by_sample = Groups(torch.arange(len(cells), device=rows.device), keys[opens_cell, 0].bincount())
-    return cells.completed(), pair(x, samples, cells_by_sample)
+    return cells, pair(samples, cells_by_sample)

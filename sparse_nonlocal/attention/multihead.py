@@ -9,7 +9,7 @@ from sparse_nonlocal.attention.block import Block, require_counts
 from sparse_nonlocal.attention.grid import local_positions
 from sparse_nonlocal.batch.buckets import softmax_attention
 from sparse_nonlocal.batch.pairing import Pairing, within_samples
-from sparse_nonlocal.batch.sparse import Sparse, SparseT, of_voxels, with_features
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, cached_geometry, with_features
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.utils.segments import upcast
 
@@ -25,7 +25,6 @@ class MultiHead(Block):
     """
 
     quadratic = True
-    _takes_padding = True
 
     def __init__(self, channels: int, *, heads: int = 4, mlp_ratio: int = 2, rotary_base: float = 100.0) -> None:
         super().__init__()
@@ -57,7 +56,7 @@ class MultiHead(Block):
         return scores.new_zeros(len(k)).index_put((seen,), scores.softmax(0).mean(1))
 
     def _pairing(self, x: Sparse) -> Pairing:
-        return of_voxels(x, within_samples)
+        return cached_geometry(x, within_samples)
 
     def _rotated(self, features: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, k, v = self.qkv(self.norm(features)).unflatten(1, (3, self.heads, self.head_width)).unbind(1)

@@ -11,9 +11,8 @@ from sparse_nonlocal.attention.grid import coarse_cells
 from sparse_nonlocal.attention.pairwise import concatenation, dot_product
 from sparse_nonlocal.batch.buckets import run_in_buckets, softmax_attention
 from sparse_nonlocal.batch.pairing import within_samples
-from sparse_nonlocal.batch.sparse import Sparse, SparseT, of_voxels, real_rows, with_features
+from sparse_nonlocal.batch.sparse import Sparse, SparseT, cached_geometry, with_features
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.utils.norms import normalize_real_rows
 from sparse_nonlocal.utils.segments import upcast
 
 SOFTMAX_FORMS = ("embedded_gaussian", "gaussian")
@@ -57,7 +56,6 @@ class NonLocal(Block):
         self.quadratic = pairwise in SOFTMAX_FORMS
         self.scale = (width if embedded else channels) ** -0.5 if scaled else 1.0
         self.key_stride = key_stride
-        self._takes_padding = key_stride == 1
         self.query = _projection(channels, width) if embedded else nn.Identity()
         self.key = _projection(channels, width) if embedded else nn.Identity()
         self.value = _projection(channels, width)
@@ -82,20 +80,21 @@ class NonLocal(Block):
         return block.train(module.training)
 
     def forward(self, x: SparseT) -> SparseT:
-        real = real_rows(x)
-        q, k, v = (_project(part, x.F, real) for part in (self.query, self.key, self.value))
+        attended = self._attend(x, self.query(x.F), self.key(x.F), self.value(x.F))
+        return with_features(x, self.add(x.F, self.out(attended)))
+
+    def _attend(self, x: Sparse, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """Return `A V` for projections of `[rows, width]`."""
         if self.key_stride > 1:
-            cells, pairing = of_voxels(x, coarse_cells, self.key_stride)
+            cells, pairing = cached_geometry(x, coarse_cells, self.key_stride)
             k, v = cells.reduce(k, "max"), cells.reduce(v, "max")
         else:
-            pairing = of_voxels(x, within_samples)
+            pairing = cached_geometry(x, within_samples)
         q, k = self._score_terms(q, k)
         one_head = q[:, None], k[:, None], v[:, None]
         if self.pairwise in SOFTMAX_FORMS:
-            y = softmax_attention(*one_head, pairing, self.scale)
-        else:
-            y = run_in_buckets(AVERAGING_FORMS[self.pairwise], *one_head, pairing) * self.scale
-        return with_features(x, self.add(x.F, _project(self.out, y[:, 0], real)))
+            return softmax_attention(*one_head, pairing, self.scale)[:, 0]
+        return (run_in_buckets(AVERAGING_FORMS[self.pairwise], *one_head, pairing) * self.scale)[:, 0]
 
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
@@ -108,7 +107,7 @@ class NonLocal(Block):
         scores = self.scale * ((q + k).relu() if self.pairwise == "concatenation" else q * k).sum(1)
         weights = scores.new_zeros(len(cells))
         weights[seen] = scores.softmax(0) if self.pairwise in SOFTMAX_FORMS else scores / len(seen)
-        return cells.spread(weights / cells.counts)
+        return cells.broadcast(weights / cells.counts)
 
     def _score_terms(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         if self.pairwise == "concatenation":
@@ -121,13 +120,6 @@ class NonLocal(Block):
 
 def _projection(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU())
-
-
-def _project(projection: nn.Module, features: Tensor, real: Tensor | None) -> Tensor:
-    if real is None or isinstance(projection, nn.Identity):
-        return projection(features)
-    linear, norm, relu = projection.children()
-    return relu(normalize_real_rows(norm, linear(features), real))
 
 
 def _from_dense_projection(module: nn.Module, name: str) -> nn.Sequential:

@@ -6,12 +6,12 @@ from sparse_nonlocal.attention.curves import curve_order
 from sparse_nonlocal.attention.grid import local_positions
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.pairing import Pairing, pair
-from sparse_nonlocal.batch.sparse import Sparse, of_voxels
+from sparse_nonlocal.batch.sparse import Sparse, cached_geometry
 
 
 def patches_of(x: Sparse, curve: str, size: int, axes: tuple[int, ...] = ()) -> Pairing:
     """A short last patch also sees the rows just before it, up to `size` keys. The curve takes `axes` in that order."""
-    return of_voxels(x, _patches, curve, size, axes)
+    return cached_geometry(x, _patches, curve, size, axes)
 
 
 def _patches(x: Sparse, curve: str, size: int, axes: tuple[int, ...]) -> Pairing:
@@ -25,4 +25,4 @@ def _patches(x: Sparse, curve: str, size: int, axes: tuple[int, ...]) -> Pairing
     key_counts = sample_sizes.clamp(max=size)
     # A patch's keys end where its queries do.
     shifts = (queries.counts.cumsum(0) - key_counts.cumsum(0)).repeat_interleave(key_counts)
-    return pair(x, queries, Groups(rows[torch.arange(len(shifts), device=rows.device) + shifts], key_counts))
+    return pair(queries, Groups(rows[torch.arange(len(shifts), device=rows.device) + shifts], key_counts))

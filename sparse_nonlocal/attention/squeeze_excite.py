@@ -14,8 +14,6 @@ class SqueezeExcite(Block):
     result = X + gamma * (gate - 1) * X
     """
 
-    _takes_padding = True
-
     def __init__(self, channels: int, *, reduction: int = 16) -> None:
         super().__init__()
         hidden = bottleneck_width(channels, reduction)
@@ -24,4 +22,4 @@ class SqueezeExcite(Block):
     def forward(self, x: SparseT) -> SparseT:
         samples = Groups.of_samples(x)
         gate = self.gate(samples.reduce(x.F, "mean"))
-        return with_features(x, self.add(x.F, samples.spread(gate - 1) * x.F))
+        return with_features(x, self.add(x.F, samples.broadcast(gate - 1) * x.F))

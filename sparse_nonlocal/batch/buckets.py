@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sparse_nonlocal import experimental
 from sparse_nonlocal.batch.pairing import MAX_VOXELS, Pairing
 from sparse_nonlocal.errors import UserError
 
-FLASH_TYPES, FLASH_WIDTH = (torch.float16, torch.bfloat16), 256
-
-# Queries, keys and values as [groups, heads, length, width], and which keys are real as [groups, length] (None: all).
+# Queries, keys and values as [groups, heads, length, width], and a [groups, length] mask of the keys that
+# are not padding, which is None if there is no padding.
 DenseAttention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
 
 
@@ -31,9 +31,10 @@ def softmax_attention(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: 
     width = max(q.shape[-1], value_width)
     width += -width % 8
     q, k, v = (F.pad(t, (0, width - t.shape[-1])) if t.shape[-1] < width else t for t in (q, k, v))
-    if pairing.ragged and has_flash_attention(v):
-        return _ragged(q.to(v.dtype), k.to(v.dtype), v, pairing, scale)[..., :value_width]
-    with nullcontext() if torch.compiler.is_compiling() else _without_cudnn():
+    is_eager = not torch.compiler.is_compiling()
+    if is_eager and (attended := experimental.varlen_attention(q, k, v, pairing, scale)) is not None:
+        return attended[..., :value_width]
+    with _without_cudnn() if is_eager else nullcontext():
         return run_in_buckets(partial(_fused, scale=scale), q, k, v, pairing)[..., :value_width]
 
 
@@ -41,25 +42,10 @@ def run_in_buckets(attention: DenseAttention, q: Tensor, k: Tensor, v: Tensor, p
     """All tensors are `[rows, heads, width]`."""
     if not pairing.buckets:
         return v.new_zeros(0, *v.shape[1:])
-    query_rows, key_rows, real_keys = zip(*pairing.buckets, strict=True)
-    inputs = zip(_gather(q, query_rows), _gather(k, key_rows), _gather(v, key_rows), real_keys, strict=True)
+    query_rows, key_rows, key_masks = zip(*pairing.buckets, strict=True)
+    inputs = zip(_gather(q, query_rows), _gather(k, key_rows), _gather(v, key_rows), key_masks, strict=True)
     results = torch.cat([attention(*bucket).transpose(1, 2).flatten(0, 1) for bucket in inputs])
     return results.index_select(0, pairing.places)
-
-
-def has_flash_attention(values: Tensor) -> bool:
-    fits = values.is_cuda and values.dtype in FLASH_TYPES and values.shape[-1] <= FLASH_WIDTH
-    return fits and torch.cuda.get_device_capability(values.device) >= (8, 0)
-
-
-def _ragged(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: float) -> Tensor:
-    """The flash kernel itself. From torch 2.14 on, `varlen_attn` prefers cuDNN, and no flag turns that off."""
-    assert pairing.ragged
-    q, k, v = q.index_select(0, pairing.queries.rows), *(t.index_select(0, pairing.keys.rows) for t in (k, v))
-    attended, *_ = torch.ops.aten._flash_attention_forward(
-        q, k, v, *pairing.ragged, dropout_p=0.0, is_causal=False, return_debug_mask=False, scale=scale
-    )
-    return attended.index_select(0, pairing.queries.position)
 
 
 @contextmanager
@@ -73,8 +59,8 @@ def _without_cudnn() -> Iterator[None]:
         torch.backends.cuda.enable_cudnn_sdp(enabled)
 
 
-def _fused(q: Tensor, k: Tensor, v: Tensor, real: Tensor | None, scale: float) -> Tensor:
-    return F.scaled_dot_product_attention(q, k, v, None if real is None else real[:, None, None], scale=scale)
+def _fused(q: Tensor, k: Tensor, v: Tensor, key_mask: Tensor | None, scale: float) -> Tensor:
+    return F.scaled_dot_product_attention(q, k, v, None if key_mask is None else key_mask[:, None, None], scale=scale)
 
 
 def _gather(values: Tensor, rows: tuple[Tensor, ...]) -> list[Tensor]:

@@ -9,7 +9,7 @@ from sparse_nonlocal.batch.sparse import (
     Sparse,
     SparseT,
     batch_indices_of,
-    of_voxels,
+    cached_geometry,
     require_same_samples,
     with_features,
 )
@@ -30,9 +30,9 @@ def attend(query: SparseT, key: Sparse, value: Sparse, *, heads: int = 1, scale:
     q, k, v = (x.F.unflatten(1, (heads, -1)) for x in (query, key, value))
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     if _share_voxels(query, key):
-        pairing = of_voxels(query, within_samples)
+        pairing = cached_geometry(query, within_samples)
     else:
-        pairing = pair(query, Groups.of_samples(query), Groups.of_samples(key))
+        pairing = pair(Groups.of_samples(query), Groups.of_samples(key))
     return with_features(query, softmax_attention(q, k, v, pairing, scale).flatten(1))
 
 

@@ -1,13 +1,13 @@
 """Which rows belong together: a sample, a patch or a grid cell. Internal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.batch.sparse import Sparse, of_voxels
+from sparse_nonlocal.batch.sparse import Sparse, cached_geometry
 from sparse_nonlocal.utils.segments import segment_max, segment_mean, segment_sum, upcast
 
 
@@ -17,30 +17,16 @@ class Groups:
 
     rows: Tensor
     counts: Tensor
-    real: Tensor | None = None  # `[rows, 1]`, if there is padding. That is in the first group, but counts for nothing.
 
     @classmethod
     def of_samples(cls, x: Sparse) -> "Groups":
         """The samples of `x` in ascending batch order, each with its rows in their present order."""
         if in_a_graph := getattr(x.coordinate_manager, "groups_of_samples", None):  # while a network is exported
             return in_a_graph(x.coordinate_map_key)
-        return of_voxels(x, _samples)
+        return cached_geometry(x, _samples)
 
     def __len__(self) -> int:
         return self.counts.shape[0]
-
-    def completed(self) -> "Groups":
-        """With all that a pass reads worked out now."""
-        _ = self.sizes, self.group
-        return self
-
-    def padded(self, rows: int, _room: Callable[[str, int], int]) -> "Groups":
-        """Only for `spread` and `reduce`."""
-        padded = Groups(
-            self.rows[:0], self.counts, torch.arange(rows, device=self.rows.device)[:, None] < len(self.rows)
-        )
-        vars(padded)["group"] = torch.nn.functional.pad(self.group, (0, rows - len(self.rows)))
-        return padded
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -64,7 +50,7 @@ class Groups:
         start = self.starts[group]
         return self.rows[start : start + self.counts[group]]
 
-    def spread(self, values: Tensor) -> Tensor:
+    def broadcast(self, values: Tensor) -> Tensor:
         """`[groups, ...]` to `[rows, ...]`: each row gets its group's value."""
         # The gradient is a sum over the group, which half precision cannot hold.
         return upcast(values).index_select(0, self.group).to(values.dtype)
@@ -72,8 +58,6 @@ class Groups:
     def reduce(self, values: Tensor, mode: str) -> Tensor:
         """`[rows, channels]` to `[groups, channels]`, by "sum", "mean" or "max"."""
         count = self.counts.shape[0]
-        if self.real is not None:
-            values = values.where(self.real, -torch.inf if mode == "max" else 0)
         if mode == "sum":
             return segment_sum(values, self.group, count)
         if mode == "mean":
@@ -85,7 +69,7 @@ class Groups:
 
 def _samples(x: Sparse) -> Groups:
     batch_indices, rows = x.C[:, 0].to(x.F.device).sort(stable=True)
-    return Groups(rows, batch_indices.unique_consecutive(return_counts=True)[1]).completed()
+    return Groups(rows, batch_indices.unique_consecutive(return_counts=True)[1])
 
 
 def lexsort(keys: Sequence[Tensor]) -> Tensor:

@@ -1,18 +1,15 @@
 """Which queries attend to which keys, laid out for torch's attention. It follows from the voxels alone. Internal."""
 
 import math
-import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.sparse import Sparse
-from sparse_nonlocal.errors import UserError
 
 MAX_VOXELS = 250_000
 SMALL_ON_CPU, SMALL_ON_GPU = 64, 256
@@ -23,16 +20,7 @@ class Bucket(NamedTuple):
 
     queries: Tensor
     keys: Tensor
-    real_keys: Tensor | None
-
-
-class Ragged(NamedTuple):
-    """As torch's variable-length attention takes them."""
-
-    query_bounds: Tensor
-    key_bounds: Tensor
-    most_queries: int
-    most_keys: int
+    key_mask: Tensor | None
 
 
 class Pairing(NamedTuple):
@@ -42,40 +30,34 @@ class Pairing(NamedTuple):
     keys: Groups
     buckets: list[Bucket]
     places: Tensor  # where each query's result stands among those of all buckets
-    ragged: Ragged | None
     too_large: tuple[int, int] | None  # the queries and keys of a group that is, for full attention
 
-    def padded(self, rows: int, room: Callable[[str, int], int]) -> "Pairing":
-        """Only for attending. Nothing reads what the added slots give, and the added rows get the first slot's."""
-        ((queries, keys, real_keys),) = self.buckets
-        groups, old_length = room("groups", len(queries)), queries.shape[1]
-        length, key_length = room("queries", old_length), room("keys", keys.shape[1])
 
-        def grown(slots: Tensor, length: int) -> Tensor:
-            return F.pad(slots, (0, length - slots.shape[1], 0, groups - len(slots)))
-
-        real = grown(torch.ones_like(keys, dtype=torch.bool) if real_keys is None else real_keys, key_length)
-        real[:, 0] = True  # a softmax over no key is NaN
-        places = F.pad(self.places + self.places // old_length * (length - old_length), (0, rows - len(self.places)))
-        return self._replace(buckets=[Bucket(grown(queries, length), grown(keys, key_length), real)], places=places)
+def pair(queries: Groups, keys: Groups) -> Pairing:
+    """Pair each group of `queries` with the same group of `keys`, in buckets of groups that have similar sizes."""
+    members = defaultdict(list)
+    for group, counts in enumerate(zip(queries.sizes, keys.sizes, strict=True)):
+        members[bucket_of(*counts, queries.rows.device)].append(group)
+    return pair_in_buckets(queries, keys, members.values())
 
 
-def pair(x: Sparse, queries: Groups, keys: Groups) -> Pairing:
-    """For the compiler, there is one bucket whatever the sizes."""
-    sizes = list(zip(queries.sizes, keys.sizes, strict=True))
-    is_compiled = getattr(x.coordinate_manager, "is_for_the_compiler", False)
-    members, ragged = defaultdict(list), None
-    for group, counts in enumerate(sizes):
-        members[None if is_compiled else bucket_of(*counts, queries.rows.device)].append(group)
-    if _is_varlen_chosen() and sizes and not is_compiled:
-        bounds = [F.pad(groups.counts.cumsum(0, dtype=torch.int32), (1, 0)) for groups in (queries, keys)]
-        ragged = Ragged(bounds[0], bounds[1], max(queries.sizes), max(keys.sizes))
+def pair_in_buckets(queries: Groups, keys: Groups, members: Iterable[list[int]]) -> Pairing:
+    """Pair the groups as `pair` does, with one bucket for each list of group numbers in `members`."""
+    buckets, targets, spare = [], [queries.rows[:0]], len(queries.rows)
+    for groups in members:
+        rows, mask = _padded_rows(queries, groups)
+        buckets.append(Bucket(rows, *((rows, mask) if keys is queries else _padded_rows(keys, groups))))
+        # Padding is sent to a spare slot, since selecting by a mask would make the host wait for the device.
+        targets.append((rows if mask is None else rows.where(mask, spare)).flatten())
+    slots = torch.cat(targets)
+    places = slots.new_empty(spare + 1).scatter_(0, slots, torch.arange(len(slots), device=slots.device))[:-1]
+    sizes = zip(queries.sizes, keys.sizes, strict=True)
     too_large = next((counts for counts in sizes if math.prod(counts) > MAX_VOXELS**2), None)
-    return Pairing(queries, keys, *_laid_out(queries, keys, list(members.values()), is_compiled), ragged, too_large)
+    return Pairing(queries, keys, buckets, places, too_large)
 
 
 def within_samples(x: Sparse) -> Pairing:
-    return pair(x, samples := Groups.of_samples(x), samples)
+    return pair(samples := Groups.of_samples(x), samples)
 
 
 def one_of(pairings: Sequence[Pairing], index: Tensor) -> Pairing:
@@ -85,15 +67,13 @@ def one_of(pairings: Sequence[Pairing], index: Tensor) -> Pairing:
         return torch.stack(rows).index_select(0, index)[0]
 
     first = pairings[0]
-    queries, keys = first.queries, first.keys
-    if first.ragged:
-        queries = Groups(pick([each.queries.rows for each in pairings]), queries.counts)
-        keys = Groups(pick([each.keys.rows for each in pairings]), keys.counts)
+    queries = Groups(pick([each.queries.rows for each in pairings]), first.queries.counts)
+    keys = Groups(pick([each.keys.rows for each in pairings]), first.keys.counts)
     buckets = [
-        Bucket(pick([bucket.queries for bucket in alike]), pick([bucket.keys for bucket in alike]), alike[0].real_keys)
+        Bucket(pick([bucket.queries for bucket in alike]), pick([bucket.keys for bucket in alike]), alike[0].key_mask)
         for alike in zip(*(each.buckets for each in pairings), strict=True)
     ]
-    return Pairing(queries, keys, buckets, pick([each.places for each in pairings]), first.ragged, first.too_large)
+    return Pairing(queries, keys, buckets, pick([each.places for each in pairings]), first.too_large)
 
 
 def bucket_of(query_count: int, key_count: int, device: torch.device) -> tuple[int, int]:
@@ -103,30 +83,11 @@ def bucket_of(query_count: int, key_count: int, device: torch.device) -> tuple[i
     return (max(query_count, SMALL_ON_GPU) - 1).bit_length(), (max(key_count, SMALL_ON_GPU) - 1).bit_length()
 
 
-def _is_varlen_chosen() -> bool:
-    if (choice := os.environ.get("SNL_ATTENTION") or "buckets") not in ("buckets", "varlen"):
-        raise UserError(f"SNL_ATTENTION must be buckets or varlen, not {choice!r}")
-    return choice == "varlen"
-
-
-def _laid_out(
-    queries: Groups, keys: Groups, members: list[list[int]], always_masked: bool
-) -> tuple[list[Bucket], Tensor]:
-    buckets, targets, spare = [], [queries.rows[:0]], len(queries.rows)
-    for groups in members:
-        rows, real = _padded_rows(queries, groups, always_masked)
-        buckets.append(Bucket(rows, *((rows, real) if keys is queries else _padded_rows(keys, groups, always_masked))))
-        # Padding is sent to a spare slot, since selecting by a mask would make the host wait for the device.
-        targets.append((rows if real is None else rows.where(real, spare)).flatten())
-    slots = torch.cat(targets)
-    return buckets, slots.new_empty(spare + 1).scatter_(0, slots, torch.arange(len(slots), device=slots.device))[:-1]
-
-
-def _padded_rows(groups: Groups, members: list[int], always_masked: bool) -> tuple[Tensor, Tensor | None]:
+def _padded_rows(groups: Groups, members: list[int]) -> tuple[Tensor, Tensor | None]:
     sizes = [groups.sizes[member] for member in members]
     chosen = torch.tensor(members).to(groups.rows.device, non_blocking=True)[:, None]
     steps = torch.arange(max(sizes), device=groups.rows.device)
-    if min(sizes) == max(sizes) and not always_masked:
+    if min(sizes) == max(sizes):
         return groups.rows[groups.starts[chosen] + steps], None
     counts = groups.counts[chosen]
     return groups.rows[groups.starts[chosen] + steps.minimum(counts - 1)], steps < counts

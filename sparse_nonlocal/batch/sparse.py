@@ -22,7 +22,7 @@ class Sparse(Protocol):
 
 
 SparseT = TypeVar("SparseT", bound=Sparse)
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
 def with_features(x: SparseT, features: Tensor) -> SparseT:
@@ -36,21 +36,15 @@ def with_features(x: SparseT, features: Tensor) -> SparseT:
     )
 
 
-def of_voxels(x: Sparse, work: Callable[..., Answer], *options: Hashable) -> Answer:
-    """`work(x, *options)`, which reads no features. The built-in engine does it once, and can do it ahead of a pass."""
-    if hasattr(x.coordinate_manager, "derived") and hasattr(x, "coordinate_map_key"):
-        return x.coordinate_manager.derived(x.coordinate_map_key, work, *options)
-    return work(x, *options)
-
-
-def real_rows(x: Sparse) -> Tensor | None:
-    """If `x` is padded, which of its rows are not padding, as `[rows, 1]`."""
-    manager = x.coordinate_manager
-    return manager.real_rows(x.coordinate_map_key) if hasattr(manager, "real_rows") else None
+def cached_geometry(x: Sparse, compute: Callable[..., Result], *options: Hashable) -> Result:
+    """Return `compute(x, *options)`, which must not read features. The built-in engine caches it for `x`'s voxels."""
+    if hasattr(x.coordinate_manager, "cached_geometry") and hasattr(x, "coordinate_map_key"):
+        return x.coordinate_manager.cached_geometry(x.coordinate_map_key, compute, *options)
+    return compute(x, *options)
 
 
 def batch_indices_of(x: Sparse) -> list[int]:
-    return list(of_voxels(x, _batch_indices))
+    return list(cached_geometry(x, _batch_indices))
 
 
 def _batch_indices(x: Sparse) -> list[int]:

@@ -1,8 +1,6 @@
 """The built-in engine: MinkowskiEngine's names, arguments, state-dict keys and results, with nothing to compile."""
 
-import sys
-
-from sparse_nonlocal.engine import MinkowskiFunctional, MinkowskiOps, layers, modules, utils
+from sparse_nonlocal.engine import MinkowskiFunctional, MinkowskiOps, modules, utils
 from sparse_nonlocal.engine.arguments import convert_to_int_tensor
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator, convert_region_type, get_kernel_volume
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
@@ -242,9 +240,3 @@ __all__ = [
     "utils",
     "var",
 ]
-
-# A model that was pickled whole names its layers' modules, and release 0.1.0 had those in this folder.
-sys.modules.update(
-    (f"{__name__}.{name}", getattr(layers, name))
-    for name in ("convolution", "fused_norm", "normalization", "pooling", "rowwise")
-)

@@ -1,8 +1,7 @@
 """Checks on the arguments that the engine shares with MinkowskiEngine."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ Ints = tuple[int, ...]
 PerAxis = int | Sequence[int] | np.ndarray | torch.Tensor
 Array = np.ndarray | torch.Tensor
 Device = torch.device | str | int | None
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def checked_dimension(dimension: int | None) -> int:
@@ -34,11 +32,11 @@ def convert_to_int_tensor(arg: PerAxis, dimension: int) -> torch.Tensor:
     return torch.IntTensor(convert_to_int_list(arg, dimension))
 
 
-def per_axis(name: str, value: PerAxis, dimension: int, least: int = 1) -> Ints:
+def per_axis(name: str, value: PerAxis, dimension: int, minimum: int = 1) -> Ints:
     """Spell out one integer for each axis, or name the argument at fault."""
     try:
         values = convert_to_int_list(value, dimension)
-        if min(values) >= least:
+        if min(values) >= minimum:
             return tuple(values)
     except (TypeError, ValueError):
         pass
@@ -54,18 +52,3 @@ def as_tensor(values: Any) -> torch.Tensor:
 
 def times(first: Sequence[int], second: Sequence[int]) -> Ints:
     return tuple(a * b for a, b in zip(first, second, strict=True))
-
-
-def key_also_named(name: str) -> Callable[[Function], Function]:
-    """Let a method take its `key` by MinkowskiEngine's keyword too."""
-
-    def decorate(method: Function) -> Function:
-        @wraps(method)
-        def call(*arguments: Any, **options: Any) -> Any:
-            if name in options:
-                options["key"] = options.pop(name)
-            return method(*arguments, **options)
-
-        return cast(Function, call)
-
-    return decorate

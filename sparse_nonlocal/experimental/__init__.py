@@ -1,14 +1,25 @@
-"""Internal: the GPU paths that no GPU has measured. The rest of the package reaches them through this module alone."""
+"""GPU paths that no GPU has measured yet. Each is opt-in, and will either become the default or be deleted.
+
+The rest of the package may import only this module, which import-linter enforces. Each function here imports its path
+when that path is asked for, so a default run loads none of them.
+"""
 
 from __future__ import annotations
 
 import logging
-from contextlib import AbstractContextManager
+import os
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import torch
+from sparse_nonlocal.errors import UserError
 
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    import torch
+    from torch import Tensor
+
+    from sparse_nonlocal.batch.pairing import Pairing
     from sparse_nonlocal.config.commands import TrainConfig
     from sparse_nonlocal.config.training import TrainSettings
     from sparse_nonlocal.runtime.network import Network
@@ -19,26 +30,48 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def training_context(config: TrainConfig, device: torch.device) -> AbstractContextManager[None]:
-    """Refuse the experimental settings that cannot work here, and choose the kernels that the others need."""
-    from sparse_nonlocal.errors import UserError
-    from sparse_nonlocal.experimental.passes import require_a_compiler
-    from sparse_nonlocal.runtime.kernels import kernels_for_training
+def tiled_kernels() -> ModuleType:
+    """Return the kernels of `SNL_KERNELS=tiled`, a module with the functions of `engine.kernels.reference`."""
+    from sparse_nonlocal.experimental import tiled
 
+    return tiled
+
+
+def varlen_attention(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: float) -> Tensor | None:
+    """Attend with the kernel of `SNL_ATTENTION=varlen`. Return None if it is not chosen, or cannot take the inputs.
+
+    The queries, keys, values and result are `[rows, heads, width]`.
+    """
+    choice = os.environ.get("SNL_ATTENTION") or "buckets"
+    if choice == "buckets":
+        return None
+    if choice != "varlen":
+        raise UserError(f"SNL_ATTENTION must be buckets or varlen, not {choice!r}.")
+    from sparse_nonlocal.experimental import varlen
+
+    return varlen.attend(q, k, v, pairing, scale)
+
+
+def training_context(config: TrainConfig, device: torch.device) -> AbstractContextManager[None]:
+    """Refuse the experimental settings that cannot work here, and return a context that selects their kernels."""
     if (config.train.compile or config.train.overlap) and config.engine == "minkowski":
-        raise UserError("train.compile and train.overlap need engine=builtin, whose geometry can be worked out ahead.")
-    if config.train.compile:
-        require_a_compiler(device)
+        raise UserError("train.compile and train.overlap need engine=builtin, whose kernel maps can be prefetched.")
     if config.train.overlap and device.type != "cuda":  # not refused, since a run may move between devices
         log.info("train.overlap needs a GPU, so here each step is prepared in turn. The results are the same.")
-    return kernels_for_training(config.train.compile, device)
+    if not config.train.compile:
+        return nullcontext()
+    from sparse_nonlocal.experimental.compiling import kernels_for_compiling, require_a_compiler
+
+    require_a_compiler(device)
+    return kernels_for_compiling(device)
 
 
 def training_passes(network: Network, settings: TrainSettings, world: World) -> Passes | None:
-    """The passes for `train.compile` and `train.overlap`, or None if neither is set."""
+    """Return the passes for `train.compile` and `train.overlap`, or None if neither is set."""
     if not (settings.compile or settings.overlap):
         return None
-    from sparse_nonlocal.experimental.passes import PrefetchingPasses, why_no_cuda_graphs
+    from sparse_nonlocal.experimental.compiling import why_no_cuda_graphs
+    from sparse_nonlocal.experimental.passes import PrefetchingPasses
 
     reason = why_no_cuda_graphs(network, settings.accumulate, world.size)
     if settings.compile:

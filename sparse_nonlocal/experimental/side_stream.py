@@ -25,7 +25,7 @@ class SideStream:
             self._held_before, self._held = self._held, []
 
     @contextmanager
-    def working(self) -> Iterator[list[Any]]:
+    def staging(self) -> Iterator[list[Any]]:
         """Put all that the step will read in the list."""
         if not self._stream:
             yield []

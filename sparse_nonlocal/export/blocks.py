@@ -19,11 +19,15 @@ QUERIES_AT_ONCE = 128  # of full attention, whose memory is then linear in the v
 
 
 def _in_patches(
-    qkv: tuple[Tensor, Tensor, Tensor], samples: Segments, keys: Segments | None, size: int, least: float | None = None
+    qkv: tuple[Tensor, Tensor, Tensor],
+    samples: Segments,
+    keys: Segments | None,
+    size: int,
+    min_score: float | None = None,
 ) -> Tensor:
     """Cut each sample into patches of `size` queries, which see their sample's `keys` or else `size` rows of their own.
 
-    Tensors are `[rows, heads, width]`. With a `least` score, the weights are scores over their count, and no softmax.
+    Tensors are `[rows, heads, width]`. With a `min_score` score, the weights are scores over their count, and no softmax.
     """
     patches = Segments(samples.group, (samples.counts + size - 1) // size)
     numbers = count_up(patches.counts.sum())
@@ -36,9 +40,11 @@ def _in_patches(
         spans = torch.stack([torch.maximum(end - size, start), end], 1)
     else:
         spans = torch.stack([keys.starts[owner], (keys.starts + keys.counts)[owner]], 1)
-    attend = attend_by_softmax if least is None else attend_by_average
-    attended = attend(*(part.transpose(0, 1) for part in qkv), queries, spans, torch.tensor(least or 0.0)).flatten(0, 1)
-    slots = torch.arange(samples.group.shape[0]) + samples.spread(patches.starts * size - samples.starts)
+    attend = attend_by_softmax if min_score is None else attend_by_average
+    attended = attend(*(part.transpose(0, 1) for part in qkv), queries, spans, torch.tensor(min_score or 0.0)).flatten(
+        0, 1
+    )
+    slots = torch.arange(samples.group.shape[0]) + samples.broadcast(patches.starts * size - samples.starts)
     return attended.index_select(0, slots)
 
 
@@ -50,10 +56,10 @@ def _non_local(block: Any, x: Any) -> Any:
         k, v, owners = cells.reduce(k, "max"), cells.reduce(v, "max"), samples.group[firsts]
         keys = Segments(owners, torch.zeros_like(samples.counts).scatter_add(0, owners, torch.ones_like(owners)))
     q, k = block._score_terms(q, k)
-    least = None if block.pairwise in SOFTMAX_FORMS else torch.finfo().min
+    min_score = None if block.pairwise in SOFTMAX_FORMS else torch.finfo().min
     if block.pairwise == "concatenation":  # a + b is [a, 1] . [1, b]
-        q, k, least = torch.cat([q, torch.ones_like(q)], 1), torch.cat([torch.ones_like(k), k], 1), 0
-    y = _in_patches((block.scale * q[:, None], k[:, None], v[:, None]), samples, keys, QUERIES_AT_ONCE, least)
+        q, k, min_score = torch.cat([q, torch.ones_like(q)], 1), torch.cat([torch.ones_like(k), k], 1), 0
+    y = _in_patches((block.scale * q[:, None], k[:, None], v[:, None]), samples, keys, QUERIES_AT_ONCE, min_score)
     return with_features(x, block.add(x.F, block.out(y[:, 0])))
 
 
@@ -61,7 +67,7 @@ def _local_positions(x: Any, samples: Segments) -> Tensor:
     positions = x.C[:, 1:].long() // torch.tensor(x.tensor_stride)
     highest = positions.amax(0).expand(samples.counts.shape[0], -1)
     corners = highest.scatter_reduce(0, samples.group[:, None].expand_as(positions), positions, "amin")
-    return positions - samples.spread(corners)
+    return positions - samples.broadcast(corners)
 
 
 def _along_a_curve(

@@ -32,18 +32,18 @@ def _pairs(network: nn.Module, run: Run) -> list[Pair]:
     products: list[tuple[Tensor, str]] = []
     pairs: dict[str, str] = {}
 
-    def note_product(name: str, _layer: nn.Module, _inputs: Any, out: Any) -> None:
+    def record_product(name: str, _layer: nn.Module, _inputs: Any, out: Any) -> None:
         products.append((getattr(out, "F", out), name))
 
-    def note_norm(name: str, _norm: nn.Module, inputs: tuple[Tensor]) -> None:
+    def record_norm(name: str, _norm: nn.Module, inputs: tuple[Tensor]) -> None:
         pairs.update({product: name for features, product in products if features is inputs[0] and features.ndim == 2})
 
     with ExitStack() as hooks:
         for name, module in network.named_modules():
             if isinstance(module, nn.Linear | MinkowskiConvolutionBase):
-                hooks.enter_context(module.register_forward_hook(partial(note_product, name)))
+                hooks.enter_context(module.register_forward_hook(partial(record_product, name)))
             elif isinstance(module, nn.BatchNorm1d | nn.SyncBatchNorm) and module.running_mean is not None:
-                hooks.enter_context(module.register_forward_pre_hook(partial(note_norm, name)))
+                hooks.enter_context(module.register_forward_pre_hook(partial(record_norm, name)))
         run(network)
     return [(product, norm) for norm, product in {norm: product for product, norm in pairs.items()}.items()]
 

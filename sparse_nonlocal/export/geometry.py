@@ -1,4 +1,4 @@
-"""Voxels, neighbours and samples, as steps of the graph. Every set is in key order, so a sample's rows are together."""
+"""GraphCoordinates, neighbours and samples, as steps of the graph. Every set is in key order, so a sample's rows are together."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -18,7 +18,7 @@ from sparse_nonlocal.export.primitives import search, unique
 
 
 @dataclass
-class Voxels:
+class GraphCoordinates:
     coordinates: Tensor
 
 
@@ -33,7 +33,7 @@ class Segments:
     def starts(self) -> Tensor:
         return self.counts.cumsum(0) - self.counts
 
-    def spread(self, values: Tensor) -> Tensor:
+    def broadcast(self, values: Tensor) -> Tensor:
         return values.index_select(0, self.group)
 
     def reduce(self, values: Tensor, mode: str) -> Tensor:
@@ -61,7 +61,7 @@ class GraphManager(CoordinateManager):
     def __init__(self, coordinates: Tensor) -> None:
         super().__init__(coordinates.shape[1] - 1)
         self.input_key = CoordinateMapKey((1,) * self.D)
-        self._voxels = {self.input_key: Voxels(coordinates.int())}
+        self._voxels = {self.input_key: GraphCoordinates(coordinates.int())}
 
     def voxels(self, key: CoordinateMapKey) -> Any:
         if key not in self._voxels:
@@ -74,7 +74,7 @@ class GraphManager(CoordinateManager):
             cells = floored(self.voxels(key).coordinates.long(), (1, *coarse.tensor_stride))
             fits = cells.amin((0, 1)) >= torch.iinfo(torch.int32).min
             cells = checked(cells, fits, "coordinates must fit int32 when they are rounded down to a layer's stride")
-            self._voxels[coarse] = Voxels(cells.index_select(0, distinct(cells)[0]).int())
+            self._voxels[coarse] = GraphCoordinates(cells.index_select(0, distinct(cells)[0]).int())
         return coarse
 
     def groups_of_samples(self, key: CoordinateMapKey) -> Segments:
@@ -86,12 +86,12 @@ class GraphManager(CoordinateManager):
                 return Segments(places, torch.zeros_like(known).scatter_add(0, places, torch.ones_like(places)))
             firsts, *segments = unique(batch_indices)
             origins = torch.nn.functional.pad(batch_indices.index_select(0, firsts)[:, None], (0, self.D))
-            self._voxels[self.pooled_key] = Voxels(origins.int())
+            self._voxels[self.pooled_key] = GraphCoordinates(origins.int())
             return Segments(*segments)
 
         if key != self.input_key:
             self.groups_of_samples(self.input_key)
-        return self._once(("groups", key), group)
+        return self.get_or_compute(("groups", key), group)
 
     @property
     def pooled_key(self) -> CoordinateMapKey:
@@ -114,12 +114,14 @@ class GraphManager(CoordinateManager):
         region = scaled(region, tuple(-n for n in step) if transposed else step)
         sets = [self.voxels(key).coordinates for key in (in_key, out_key)]
         run = 1 if transposed else _run_length(region, in_key.tensor_stride[0])
-        return self._once(("table", in_key, out_key, region), lambda: _neighbours(sets[0], sets[1], region, run))
+        return self.get_or_compute(
+            ("table", in_key, out_key, region), lambda: _neighbours(sets[0], sets[1], region, run)
+        )
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError("it makes new voxels, or looks points up among them")
 
-    insert_and_map = insert_field = union = prune = spread = interpolation_map_weight = kernel_map_between = _refuse
+    insert_and_map = insert_field = union = prune = expand = interpolation_map_weight = kernel_map_between = _refuse
 
 
 def _neighbours(sources: Tensor, targets: Tensor, region: Region, run: int) -> Tensor:
@@ -128,10 +130,10 @@ def _neighbours(sources: Tensor, targets: Tensor, region: Region, run: int) -> T
     low = torch.minimum(sources.amin(0), targets.amin(0) + torch.tensor((0, *region.low)))
     high = torch.maximum(sources.amax(0), targets.amax(0) + torch.tensor((0, *region.high)))
     place_values = _place_values(high - low + 1)
-    keys, own_keys = (_keys(coordinates - low, place_values) for coordinates in (sources, targets))
+    keys, target_keys = (_keys(coordinates - low, place_values) for coordinates in (sources, targets))
     shifts = _keys(torch.tensor(region.offsets), place_values[1:]).view(-1, run)
     padded, columns = torch.cat([keys, torch.tensor([-1])]), []
-    wanted = [shifts[:, i, None] + own_keys for i in range(run)]
+    wanted = [shifts[:, i, None] + target_keys for i in range(run)]
     place = search(keys, wanted[0])
     for key in wanted:
         found = (padded[place] == key).long()

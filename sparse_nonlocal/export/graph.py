@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from sparse_nonlocal import __version__, engine
 from sparse_nonlocal.errors import MissingLibraryError, UserError
 from sparse_nonlocal.export.folding import with_folded_norms
-from sparse_nonlocal.export.probes import expected_of, largest_gap, logits_of, probe_batches
+from sparse_nonlocal.export.probes import expected_of, logits_of, max_abs_error, probe_batches
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.utils.storage import writing
 
@@ -55,7 +55,7 @@ def export_onnx(
     graph = _Graph(with_folded_norms(network, lambda folded: logits(folded, *probes[-1])), expected.per_voxel)
 
     shapes = [{0: torch.export.Dim(name)} for name in ("rows", "feature_rows")]  # the file checks that they are equal
-    with _quietly(), graph.naming_its_faults():
+    with _silenced(), graph.naming_the_failed_module():
         program = torch.export.export(graph, probes[-1], dynamic_shapes=tuple(shapes), strict=False)
         names: dict[str, Any] = {"input_names": ["coordinates", "features"], "output_names": ["logits"]}
         exported: Any = torch.onnx.export(
@@ -63,7 +63,7 @@ def export_onnx(
         )
     content = _finished(exported.model, expected, properties)
 
-    worst = largest_gap(
+    worst = max_abs_error(
         onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]), partial(logits, network), probes
     )
     with writing(path) as file:
@@ -93,10 +93,10 @@ class _Graph(nn.Module):
         manager = GraphManager(coordinates.index_select(0, order))
         out = self.network(engine.SparseTensor(features.index_select(0, order), None, 1, manager.input_key, manager))
         logits = getattr(out, "F", out)
-        return voxels.spread(logits) if self.per_voxel else logits
+        return voxels.broadcast(logits) if self.per_voxel else logits
 
     @contextmanager
-    def naming_its_faults(self) -> Iterator[None]:
+    def naming_the_failed_module(self) -> Iterator[None]:
         running = self.running
         try:
             yield
@@ -146,7 +146,7 @@ def _finished(model: Any, expected: Expected, properties: Mapping[str, str]) -> 
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """The exporters log their own affairs, and whatever fails becomes an error of ours."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)

@@ -28,7 +28,7 @@ def _window(layer: Any, x: Any, coordinates: Any, pools: bool = False) -> tuple[
     return key, manager.table(window, x.coordinate_map_key, key, layer.is_transpose, pools)
 
 
-def _below_a_row_of(value: float, features: Tensor) -> Tensor:
+def _prepend_row(value: float, features: Tensor) -> Tensor:
     return torch.cat([features.new_full((1, features.shape[1]), value), features])
 
 
@@ -36,13 +36,13 @@ def _convolution(layer: Any, input: Any, coordinates: Any = None) -> Any:
     if layer.kernel.ndim == 2 and coordinates is None:
         return MinkowskiConvolutionBase.forward(layer, input)
     key, table = _window(layer, input, coordinates)
-    features = gather_multiply(_below_a_row_of(0, input.F), layer.kernel.flatten(0, -2), table)
+    features = gather_multiply(_prepend_row(0, input.F), layer.kernel.flatten(0, -2), table)
     return input._with(features if layer.bias is None else features + layer.bias, key)
 
 
 def _channelwise(layer: Any, input: Any, coords: Any = None) -> Any:
     key, table = _window(layer, input, coords)
-    features = (_below_a_row_of(0, input.F)[table] * layer.kernel).sum(1)
+    features = (_prepend_row(0, input.F)[table] * layer.kernel).sum(1)
     return input._with(features if layer.bias is None else features + layer.bias, key)
 
 
@@ -50,8 +50,8 @@ def _pooling(layer: Any, input: Any, coordinates: Any = None) -> Any:
     key, table = _window(layer, input, coordinates, pools=True)
     mode = "sum" if layer.is_transpose else _mode_of(layer)
     if mode == "max":
-        return input._with(_below_a_row_of(torch.finfo().min, input.F)[table].amax(1), key)
-    total = _below_a_row_of(0, input.F)[table].sum(1)
+        return input._with(_prepend_row(torch.finfo().min, input.F)[table].amax(1), key)
+    total = _prepend_row(0, input.F)[table].sum(1)
     return input._with(total if mode == "sum" else total / (table > 0).sum(1, keepdim=True).clamp(min=1), key)
 
 
@@ -64,10 +64,10 @@ def _global_pooling(layer: Any, input: Any, coordinates: Any = None) -> Any:
 
 def _instance_norm(layer: Any, x: Any) -> Any:
     samples = x.coordinate_manager.groups_of_samples(x.coordinate_map_key)
-    centred = x.F - samples.spread(samples.reduce(x.F, "mean"))
+    centred = x.F - samples.broadcast(samples.reduce(x.F, "mean"))
     # In units of epsilon, since the exporter takes a sum with so small a number for a sum with zero.
     scale = (samples.reduce(centred * centred, "mean") / layer.eps + 1).rsqrt() * layer.eps**-0.5
-    return x._with(centred * samples.spread(scale) * layer.weight + layer.bias)
+    return x._with(centred * samples.broadcast(scale) * layer.weight + layer.bias)
 
 
 def _mode_of(layer: Any) -> str:

@@ -68,7 +68,7 @@ def _attention(softmax):
         v: FLOAT[...],
         queries: INT64[...],
         spans: INT64[...],
-        least: FLOAT[...],
+        min_score: FLOAT[...],
     ) -> FLOAT[...]:
         @graph()
         def patch(rows: INT64[...], span: INT64[...]) -> FLOAT[...]:
@@ -77,7 +77,7 @@ def _attention(softmax):
             if softmax:
                 weights = op.Softmax(scores, axis=-1)
             else:
-                weights = op.Max(scores, least) / op.Cast(end - start, to=FLOAT.dtype)
+                weights = op.Max(scores, min_score) / op.Cast(end - start, to=FLOAT.dtype)
             return op.Transpose(op.MatMul(weights, op.Slice(v, start, end, [1])), perm=[1, 0, 2])
 
         return op.Scan(queries, spans, body=patch, num_scan_inputs=2)
@@ -139,10 +139,10 @@ gather_multiply = _primitive(
     lambda features, weight, table: features.new_empty((table.shape[0], weight.shape[1])),
 )
 # From `[heads, rows, width]` to `[patches, patch size, heads, width]`. Each patch's `queries` see its span of keys,
-# weighted by the scores' softmax, or else by `max(score, least)` over the span's length.
+# weighted by the scores' softmax, or else by `max(score, min_score)` over the span's length.
 attend_by_softmax, attend_by_average = (
     _primitive(
-        f"attend_by_{form}(Tensor q, Tensor k, Tensor v, Tensor queries, Tensor spans, Tensor least) -> Tensor",
+        f"attend_by_{form}(Tensor q, Tensor k, Tensor v, Tensor queries, Tensor spans, Tensor min_score) -> Tensor",
         _attention(softmax=form == "softmax"),
         lambda q, k, v, queries, *_: v.new_empty((*queries.shape, v.shape[0], v.shape[2])),
     )

@@ -55,7 +55,9 @@ def logits_of(expected: Expected, network: nn.Module, coordinates: Tensor, featu
     return expected.logits(network(x), x)
 
 
-def largest_gap(session: Any, logits: Callable[[Tensor, Tensor], Tensor], probes: list[tuple[Tensor, Tensor]]) -> float:
+def max_abs_error(
+    session: Any, logits: Callable[[Tensor, Tensor], Tensor], probes: list[tuple[Tensor, Tensor]]
+) -> float:
     """Between an onnxruntime session and the network's own `logits`. Past the tolerance, it is an error."""
     worst = 0.0
     for coordinates, features in probes:

@@ -1,21 +1,14 @@
 """Which kernels do a run's arithmetic."""
 
 import logging
-from contextlib import AbstractContextManager
 
 import torch
 
 from sparse_nonlocal.config.commands import Runtime
-from sparse_nonlocal.engine.kernels import chosen_kernels, current_choice, is_tiled, why_not_tuned
+from sparse_nonlocal.engine.kernels import is_tiled, why_not_tuned
 from sparse_nonlocal.runtime.network import HALF_TYPES
 
 log = logging.getLogger(__name__)
-
-
-def kernels_for_training(compiles: bool, device: torch.device) -> AbstractContextManager[None]:
-    """Only the tiled kernels can be replayed in a CUDA graph."""
-    wants_graphs = compiles and device.type == "cuda" and current_choice() == "auto" and not why_not_tuned(device)
-    return chosen_kernels("tiled" if wants_graphs else current_choice())
 
 
 def log_kernels(runtime: Runtime, device: torch.device) -> None:

@@ -37,14 +37,12 @@ def test_matches_the_dense_formula(sparse, rows_of, device_rule, heads, value_ch
 
 
 def test_small_samples_share_a_batch_and_only_a_gpu_pads_large_ones(sparse, rows_of, device_rule):
-    def padded_lengths(q, k, v, real):
+    def padded_lengths(q, k, v, key_mask):
         return q.new_tensor([q.shape[2], k.shape[2]]).expand(*q.shape[:3], 2)
 
     query, key = sparse(SIZES), sparse(KEY_SIZES)
     q, k = query.F[:, None], key.F[:, None]
-    lengths = buckets.run_in_buckets(
-        padded_lengths, q, k, k, pairing.pair(query, *map(Groups.of_samples, (query, key)))
-    )
+    lengths = buckets.run_in_buckets(padded_lengths, q, k, k, pairing.pair(*map(Groups.of_samples, (query, key))))
 
     # A sample is padded to the most queries and the most keys in its batch.
     batches = {"cpu": [(0, 2, 3, 7)], "cuda": [(0, 2, 3, 5, 6, 7, 8, 11), (12, 13)]}[device_rule]
@@ -77,25 +75,3 @@ def test_cudnn_never_computes_and_the_callers_setting_survives(sparse, monkeypat
     x = sparse({0: 9})
     assert_close(attend(x, x, x, scale=1).F, (x.F @ x.F.T).softmax(1) @ x.F)
     assert flags.cudnn_sdp_enabled() == allowed
-
-
-def test_ragged_attention_calls_the_flash_kernel_as_torch_documents_it(sparse, monkeypatch):
-    def by_its_definition(q, k, v, query_bounds, key_bounds, most_queries, most_keys, **options):
-        sizes = [bounds.diff().tolist() for bounds in (query_bounds, key_bounds)]
-        assert (query_bounds[0], query_bounds.dtype, most_queries, most_keys) == (0, torch.int32, *map(max, sizes))
-        assert (options["dropout_p"], options["is_causal"]) == (0, False)
-        # On the meta device, torch checks the call against its own schema, and shows that it has a gradient.
-        on_meta = [t.half().to("meta") for t in (q, k, v)] + [query_bounds.to("meta"), key_bounds.to("meta")]
-        out, *others = real(*on_meta, most_queries, most_keys, **options)
-        calls.append((out.shape == q.shape, out.grad_fn.name()))
-        groups = zip(q.split(sizes[0]), k.split(sizes[1]), v.split(sizes[1]), strict=True)
-        weighted = (((torch.einsum("qhd,khd->hqk", q, k) * options["scale"]).softmax(2), v) for q, k, v in groups)
-        return torch.cat([torch.einsum("hqk,khd->qhd", *pair) for pair in weighted]), *others
-
-    query, key, real, calls = sparse(SIZES), sparse(KEY_SIZES), torch.ops.aten._flash_attention_forward, []
-    expected = attend(query, key, key, heads=2).F
-    monkeypatch.setenv("SNL_ATTENTION", "varlen")
-    monkeypatch.setattr(buckets, "has_flash_attention", lambda _: True)
-    monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", by_its_definition)
-    assert_close(attend(query, key, key, heads=2).F, expected)
-    assert calls == [(True, "FlashAttentionBackward0")]

@@ -85,7 +85,7 @@ def test_transposed_convolution(cloud, assert_same_with_gradients, dimension, si
         x = ME.SparseTensor(features, coarse.C, tensor_stride=stride)
     y = layer(x)
 
-    def spread(features, weight):
+    def broadcast(features, weight):
         coarse_grid = grid(features, places(x.C, stride), side=[SIDE // s for s in layer.stride])
         return getattr(F, f"conv_transpose{dimension}d")(coarse_grid, weight, stride=stride, dilation=dilation)
 
@@ -93,10 +93,10 @@ def test_transposed_convolution(cloud, assert_same_with_gradients, dimension, si
     if cached:
         assert torch.equal(y.C, fine.C)
     elif max(layer.stride) > 1:
-        reached = spread(torch.ones_like(features), torch.ones_like(weight))[:, 0].nonzero()
+        reached = broadcast(torch.ones_like(features), torch.ones_like(weight))[:, 0].nonzero()
         assert sorted(out_places.tolist()) == reached.tolist()
     leaves = features, layer.kernel
-    assert_same_with_gradients(y.F, leaves, read(spread(features, weight), out_places), leaves)
+    assert_same_with_gradients(y.F, leaves, read(broadcast(features, weight), out_places), leaves)
 
 
 @pytest.mark.parametrize("kind", ["Sum", "Avg", "Max"])

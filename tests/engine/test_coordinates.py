@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparse_nonlocal.engine as ME
-from sparse_nonlocal.engine.coordinates.region import Region
+from sparse_nonlocal.engine.coordinates.region import Region, cube
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.errors import UserError
 
@@ -60,7 +60,7 @@ def test_kernel_maps_and_their_transposes_find_every_neighbour(scene, onto_itsel
     manager, sources, targets, size, dilation = scene
     in_key = insert(manager, sources)[0]
     out_key = in_key if onto_itself else insert(manager, targets)[0]
-    kernel_map = manager.kernel_map_between(in_key, out_key, size, dilation)
+    kernel_map = manager.kernel_map_between(in_key, out_key, cube(tuple(size)), dilation)
 
     axes = [[(i - n % 2 * (n // 2)) * d for i in range(n)] for n, d in zip(size, dilation, strict=True)]
     offsets = sorted(itertools.product([0], *axes), key=lambda offset: offset[::-1])
@@ -77,7 +77,7 @@ def test_kernel_maps_and_their_transposes_find_every_neighbour(scene, onto_itsel
 
     assert kernel_map.table.tolist() == table(out_key, in_key, 1)
     assert kernel_map.transposed.table.tolist() == table(in_key, out_key, -1)
-    assert manager.kernel_map_between(in_key, out_key, size, dilation) is kernel_map
+    assert manager.kernel_map_between(in_key, out_key, cube(tuple(size)), dilation) is kernel_map
 
 
 @few

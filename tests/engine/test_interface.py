@@ -16,11 +16,6 @@ PAGE = (Path(__file__).parents[2] / "docs" / "engine.md").read_text()
 LISTED = re.findall(r"^\| (`.*?) \| \w.*\|$", PAGE.partition("## What it lacks")[2].partition("\n## ")[0], re.MULTILINE)
 EXCUSED = [name for row in LISTED for name in re.findall(r"`(\S+)`", row)]
 OPERATORS = ("__call__", "__len__", *(f"__{i}{name}__" for i in ("", "i") for name in ("add", "sub", "mul", "truediv")))
-ALSO_TAKEN = {
-    "size": "coordinate_map_key",
-    "stride": "coordinate_map_key",
-    "get_coordinates": "coords_key_or_tensor_strides",
-}
 
 
 def is_its_own(value):
@@ -57,9 +52,8 @@ def takes_the_same_calls(theirs, ours):
     offered = list(inspect.signature(ours).parameters.values())
     if any(parameter.kind == parameter.VAR_POSITIONAL for parameter in wanted):
         return [p.kind for p in wanted] == [p.kind for p in offered]
-    alias = ALSO_TAKEN.get(getattr(ours, "__name__", ""))
     return len(offered) >= len(wanted) and all(
-        their.name in (our.name, alias)
+        their.name == our.name
         and (their.default in (their.empty, our.default, -1, 0) or is_the_same_choice(their.default, our.default))
         for their, our in zip(wanted, offered, strict=False)
     )

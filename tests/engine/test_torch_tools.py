@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import sparse_nonlocal.engine as ME
+from sparse_nonlocal.attention import GlobalContext, NonLocal
 from sparse_nonlocal.engine.ops import batch_norm, convolution, keys, links
 from sparse_nonlocal.engine.ops.operator import Operator
 
@@ -129,6 +130,22 @@ def test_compiling(cloud, backend):
 
         compiled = torch.compile(run, backend=backend)
         assert_close(with_gradients(compiled, features, network), with_gradients(run, features, network))
+
+
+@pytest.mark.slow
+def test_compiling_attention_blocks(cloud):
+    torch.compiler.reset()
+    blocks = nn.Sequential(GlobalContext(8), NonLocal(8, 2, key_stride=2)).double()
+    for block in blocks:
+        nn.init.ones_(block.gamma)
+    for rows in (40, 70):
+        features, coordinates = cloud(channels=8, rows=rows)
+
+        def run(features, coordinates=coordinates):
+            return blocks(ME.SparseTensor(features, coordinates)).F
+
+        compiled = torch.compile(run, backend="eager")
+        assert_close(with_gradients(compiled, features, blocks), with_gradients(run, features, blocks))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -62,7 +62,8 @@ def test_nan_breaks_either_bound(bound):
 
 @pytest.mark.slow
 def test_the_tiled_kernels_are_checked_too():
-    done = rehearse("--kernels", "tiled", "--only", "kernels", prelude=DOUBLED_GRADIENT.replace("cuda", "tiled"))
+    prelude = DOUBLED_GRADIENT.replace("engine.kernels", "experimental").replace("cuda", "tiled")
+    done = rehearse("--kernels", "tiled", "--only", "kernels", prelude=prelude)
     assert "fp32, error: 1 " in done.stdout
     assert "features, wrong values: 0 " in done.stdout
 

@@ -43,7 +43,7 @@ class VoxelAndPointSets(VoxelSets):
             self._quantized[field_map_key, key] = maps
             return key
 
-        key = self._once(("quantize", field_map_key, cell, sparse_tensor_string_id), quantize)
+        key = self.get_or_compute(("quantize", field_map_key, cell, sparse_tensor_string_id), quantize)
         return key, self._quantized[field_map_key, key]
 
     def exists_field_to_sparse(self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey) -> bool:
@@ -74,7 +74,7 @@ class VoxelAndPointSets(VoxelSets):
             return self._quantized[field_key, key][1]
         if not max(key.tensor_stride):
             raise ValueError("A globally pooled tensor has no voxels. Use MinkowskiBroadcast.")
-        return self._once(
+        return self.get_or_compute(
             ("points in", field_key, key),
             lambda: rows_of(self.voxels(key), voxels_of(self.points(field_key), key.tensor_stride)),
         )
@@ -86,15 +86,15 @@ class VoxelAndPointSets(VoxelSets):
 
         def insert() -> CoordinateMapKey:
             cells, _, _ = CoordinateMap.in_given_order(voxels_of(self.points(field_key), cell))
-            return self._add(cells.spread(corners(cell)), cell, "")
+            return self._add(cells.expand(corners(cell)), cell, "")
 
-        return self._once(("corners", field_key), insert)
+        return self.get_or_compute(("corners", field_key), insert)
 
     @uncompiled
     def samples_of_points(self, field_key: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
         """As `samples`."""
-        query = ("samples of points", field_key)
-        return self._once(query, lambda: self._origins(batch_indices(self.points(field_key))))
+        cache_key = ("samples of points", field_key)
+        return self.get_or_compute(cache_key, lambda: self._origins(batch_indices(self.points(field_key))))
 
 
 def batch_indices(coordinates: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class KernelGenerator:
         needs_no_size = self.region_type == RegionType.CUSTOM and self.region_offsets.numel()
         self.kernel_size = list(per_axis("kernel_size", kernel_size, self.dimension, -1 if needs_no_size else 1))
         self.kernel_stride = list(per_axis("stride", stride, self.dimension))
-        self.kernel_dilation = list(per_axis("dilation", dilation, self.dimension, least=0))
+        self.kernel_dilation = list(per_axis("dilation", dilation, self.dimension, minimum=0))
         self.expand_coordinates = expand_coordinates
         self.kernel_volume = len(self.region)
 

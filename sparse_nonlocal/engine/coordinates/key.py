@@ -16,7 +16,7 @@ class CoordinateMapKey:
     """
 
     tensor_stride: Ints = field(compare=False)
-    string_id: str = field(default="", compare=False)
+    string_id: str = field(compare=False)
     name: str = field(init=False, repr=False)  # both as text, which to the compiler is a constant
 
     def __init__(self, tensor_stride: Sequence[int] | int, string_id: str = "") -> None:

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.arguments import PerAxis, key_also_named, per_axis
-from sparse_nonlocal.engine.compiling import uncompiled
+from sparse_nonlocal.engine.arguments import PerAxis, per_axis
+from sparse_nonlocal.engine.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.engine.coordinates.fields import VoxelAndPointSets, batch_indices
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.points import interpolation, rows_of, voxels_of
 from sparse_nonlocal.engine.coordinates.sets import free_key
-from sparse_nonlocal.engine.coordinates.windows import pools_by_cell, slide
+from sparse_nonlocal.engine.coordinates.windows import output_key, pools_by_cell, region_and_dilation
 from sparse_nonlocal.engine.enums import CoordinateMapType, GPUMemoryAllocatorType, MinkowskiAlgorithm, RegionType
+from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
 KeyOrStride = CoordinateMapKey | PerAxis
+LayerKind = Literal["convolution", "channelwise", "pooling"]
 
 
 class CoordinateManager(VoxelAndPointSets):
@@ -37,9 +40,8 @@ class CoordinateManager(VoxelAndPointSets):
         sets = "".join(f"\n  {key.get_key()}: {len(voxels)} voxels" for key, voxels in self._maps.items())
         return f"CoordinateManager(D={self.D}{sets})"
 
-    @key_also_named("coords_key_or_tensor_strides")
-    def get_coordinates(self, key: KeyOrStride) -> Tensor:
-        return self.voxels(self._get_coordinate_map_key(key)).coordinates.clone()
+    def get_coordinates(self, coords_key_or_tensor_strides: KeyOrStride) -> Tensor:
+        return self.voxels(self._get_coordinate_map_key(coords_key_or_tensor_strides)).coordinates.clone()
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: KeyOrStride) -> Tensor:
         return self.points(self._get_coordinate_map_key(coords_key_or_tensor_strides)).clone()
@@ -97,11 +99,46 @@ class CoordinateManager(VoxelAndPointSets):
         """
         window = KernelGenerator(kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D)
         keys = self._get_coordinate_map_key(in_key), self._get_coordinate_map_key(out_key)
-        found = slide(self, window, *keys, is_transpose, is_pool)
+        found = self.layer_kernel_map("pooling" if is_pool else "convolution", window, *keys, is_transpose)
         pairs = [(0, *found.links[1:])] if is_pool and pools_by_cell(window) else found.pairs()
         return {k: torch.stack(rows[::-1] if is_transpose else rows).int() for k, *rows in pairs}
 
     get_kernel_map = kernel_map
+
+    def layer_kernel_map(
+        self,
+        kind: LayerKind,
+        window: KernelGenerator,
+        in_key: CoordinateMapKey,
+        out_key: CoordinateMapKey | None,
+        transposed: bool = False,
+    ) -> KernelMap:
+        """Return the kernel map of a layer, and set `out_key` to the key of the layer's output if it is unset.
+
+        A transposed layer gets the map from its output to its input, and follows it backwards.
+        """
+        given = out_key if out_key is not None and out_key.is_key_set() else None
+        found, kernel_map = self._find_kernel_map(kind, window, in_key, given, transposed)
+        if out_key is not None and given is None:
+            out_key.fill_in(found)
+        return kernel_map
+
+    @uncompiled
+    def _find_kernel_map(
+        self,
+        kind: LayerKind,
+        window: KernelGenerator,
+        in_key: CoordinateMapKey,
+        out_key: CoordinateMapKey | None,
+        transposed: bool,
+    ) -> tuple[CoordinateMapKey, KernelMap]:
+        refuse_tracing()
+        if window.dimension != self.D:
+            raise ValueError(f"The layer has dimension {window.dimension}, but its input has {self.D}")
+        pools = kind == "pooling"
+        out_key = out_key or output_key(self, window, in_key, transposed, pools)
+        keys = (out_key, in_key) if transposed else (in_key, out_key)
+        return out_key, self.kernel_map_between(*keys, *region_and_dilation(window, pools))
 
     @uncompiled
     def interpolation_map_weight(self, key: CoordinateMapKey, samples: Tensor) -> list[Tensor]:
@@ -114,7 +151,7 @@ class CoordinateManager(VoxelAndPointSets):
     def _get_coordinate_map_key(self, key_or_tensor_strides: KeyOrStride) -> CoordinateMapKey:
         if isinstance(key_or_tensor_strides, CoordinateMapKey):
             return key_or_tensor_strides
-        return CoordinateMapKey(per_axis("tensor_stride", key_or_tensor_strides, self.D, least=0))
+        return CoordinateMapKey(per_axis("tensor_stride", key_or_tensor_strides, self.D, minimum=0))
 
 
 def rows_by_sample(coordinates: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -120,7 +120,7 @@ class CoordinateMap:
     def is_on_grid(self, cell: Ints) -> Tensor:
         return (self.coordinates[:, 1:] % self.coordinates.new_tensor(cell).clamp(min=1) == 0).all(1)
 
-    def kept(self, mask: Tensor) -> "CoordinateMap":
+    def masked(self, mask: Tensor) -> "CoordinateMap":
         """The rows where `mask` is true, in their order."""
         order = (mask.cumsum(0) - 1)[self.order[mask[self.order]]]
         return CoordinateMap(self.coordinates[mask], self.box, order)
@@ -132,7 +132,7 @@ class CoordinateMap:
         floored = self.coordinates & -sizes if by_mask else self.coordinates - self.coordinates % sizes
         return self.in_key_order(floored, self.box.floored(cell), self.frame)
 
-    def spread(self, region: Region) -> "CoordinateMap":
+    def expand(self, region: Region) -> "CoordinateMap":
         """The distinct `c + offset`."""
         moves = self.coordinates.new_tensor([(0, *offset) for offset in region.offsets])
         return self.in_key_order((self.coordinates[:, None] + moves).flatten(0, 1), self._reach(region))

@@ -1,22 +1,23 @@
 """The sets of voxels that the tensors of one forward pass share, where each came from, and the maps between them."""
 
 from collections.abc import Callable, Container, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.arguments import Ints, PerAxis, checked_dimension, key_also_named, per_axis, times
+from sparse_nonlocal.engine.arguments import Ints, PerAxis, checked_dimension, per_axis, times
 from sparse_nonlocal.engine.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap, floor_to_integers
-from sparse_nonlocal.engine.coordinates.questions import Answer, Questions
-from sparse_nonlocal.engine.coordinates.region import Region, cube, scaled
+from sparse_nonlocal.engine.coordinates.region import Region, scaled
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
+Result = TypeVar("Result")
 
-class Voxels(NamedTuple):
-    """A sparse tensor without channels."""
+
+class Geometry(NamedTuple):
+    """A stand-in for a sparse tensor that has its coordinates and no channels."""
 
     F: Tensor
     C: Tensor
@@ -25,26 +26,31 @@ class Voxels(NamedTuple):
     coordinate_manager: Any
 
 
-class VoxelSets(Questions):
-    """What the layers need of a `CoordinateManager`. A set is either inserted, or derived from a parent."""
+class VoxelSets:
+    """The part of `CoordinateManager` that stores sets of voxels, and caches what is computed from them.
+
+    A set is either inserted by the caller, or derived from a parent set by a layer.
+    """
 
     def __init__(self, D: int) -> None:
-        super().__init__()
         self.D = checked_dimension(D)
-        self.padding: dict[str, Tensor] = {}  # which rows of each set are real
+        self._maps: dict[CoordinateMapKey, CoordinateMap] = {}
+        self._parents: dict[CoordinateMapKey, CoordinateMapKey] = {}
+        self._unstrided: dict[CoordinateMapKey, CoordinateMapKey] = {}  # the nearest ancestor that no stride made
+        self._cache: dict[Hashable, Any] = {}
 
-    def derived(self, key: CoordinateMapKey, work: Callable[..., Answer], *options: Hashable) -> Answer:
-        """`work(voxels, *options)`, once for each set."""
-        return self.ask((work, key.name, options), VoxelSets._derive, key, work, options)
+    def get_or_compute(self, cache_key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Return the value cached under `cache_key`. If there is none, call `compute` and cache its result."""
+        if cache_key not in self._cache:
+            self._cache[cache_key] = compute()
+        return self._cache[cache_key]
 
-    def _derive(self, key: CoordinateMapKey, work: Callable[..., Answer], options: tuple) -> Answer:
+    @uncompiled
+    def cached_geometry(self, key: CoordinateMapKey, compute: Callable[..., Result], *options: Hashable) -> Result:
+        """Return `compute(geometry, *options)`, which is computed once for the `Geometry` of each set of voxels."""
         coordinates = self.voxels(key).coordinates
-        voxels = Voxels(coordinates[:, :0], coordinates, key.tensor_stride, key, self)
-        return self._once((work, key, options), lambda: work(voxels, *options))
-
-    def real_rows(self, key: CoordinateMapKey) -> Tensor | None:
-        """If the set is padded, which of its rows are not padding, as `[rows, 1]`."""
-        return self.padding[key.name] if self.padding else None
+        geometry = Geometry(coordinates[:, :0], coordinates, key.tensor_stride, key, self)
+        return self.get_or_compute((compute, key, options), lambda: compute(geometry, *options))
 
     @uncompiled
     def insert_and_map(
@@ -52,28 +58,23 @@ class VoxelSets(Questions):
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
         """Store the distinct coordinates. Return their key, the rows kept, and where each given row went."""
         self._check(coordinates)
-        stride = per_axis("tensor_stride", tensor_stride, self.D, least=0)
+        stride = per_axis("tensor_stride", tensor_stride, self.D, minimum=0)
         voxels, kept, inverse = CoordinateMap.in_given_order(floor_to_integers(coordinates))
         if voxels.box.low[0] < 0:
             raise ValueError("The first column of coordinates is the batch index, which cannot be negative")
         return self._add(voxels, stride, string_id), (kept, inverse)
 
     def voxels(self, key: CoordinateMapKey) -> CoordinateMap:
-        if self.ready_sets and key.name in self.ready_sets:
-            return self.ready_sets[key.name]
         if key not in self._maps:
             raise ValueError(f"This coordinate manager has no {key}")
         return self._maps[key]
 
-    @key_also_named("coordinate_map_key")
-    def size(self, key: CoordinateMapKey) -> int:
-        return len(self.voxels(key))
+    def size(self, coordinate_map_key: CoordinateMapKey) -> int:
+        return len(self.voxels(coordinate_map_key))
 
-    @key_also_named("coordinate_map_key")
     @uncompiled
-    def stride(self, key: CoordinateMapKey, stride: PerAxis, string_id: str = "") -> CoordinateMapKey:
-        """Return the key of the coordinates that a layer with this stride gives. Two strides of 2 make one of 4."""
-        self._drop_unreached()
+    def stride(self, coordinate_map_key: CoordinateMapKey, stride: PerAxis, string_id: str = "") -> CoordinateMapKey:
+        key = coordinate_map_key
         cell = times(key.tensor_stride, per_axis("stride", stride, self.D))
         named = CoordinateMapKey(cell, string_id or key.string_id)
         if named == key:
@@ -88,40 +89,40 @@ class VoxelSets(Questions):
             coarse = self.voxels(key).coarsened(cell)
             if named in self._maps and self._maps[named].has_the_voxels_of(coarse):
                 return named
-            added = self._add(coarse, cell, named.string_id, parent=key, is_strided=True)
+            added = self._add(coarse, cell, named.string_id, parent=key)
             self._unstrided[added] = unstrided
             return added
 
-        return self._once(("stride", unstrided, cell, string_id), coarsen)
+        return self.get_or_compute(("stride", unstrided, cell, string_id), coarsen)
 
     @uncompiled
-    def unstride(
-        self, key: CoordinateMapKey, size: Ints | Region, stride: Ints, dilation: Ints, expand: bool = False
+    def upsample(
+        self, key: CoordinateMapKey, region: Region, stride: Ints, dilation: Ints, expand: bool = False
     ) -> CoordinateMapKey:
         """Return the key of the first, unnamed set of the finer stride; or, failing that, of all that is reached."""
         fine = CoordinateMapKey(upsampled(key.tensor_stride, stride))
         if fine in self._maps and not expand:
             return fine
-        return self.spread(key, _offsets(size, fine, dilation), fine.tensor_stride)
+        return self.expand(key, scaled(region, times(fine.tensor_stride, dilation)), fine.tensor_stride)
 
     @uncompiled
-    def spread(self, key: CoordinateMapKey, region: Region, tensor_stride: Ints) -> CoordinateMapKey:
+    def expand(self, key: CoordinateMapKey, region: Region, tensor_stride: Ints) -> CoordinateMapKey:
         """Return the key of every `c + offset`; for a coarser stride, of those that lie on its grid."""
 
         def generate() -> CoordinateMapKey:
-            voxels = self.voxels(key).spread(region)
+            voxels = self.voxels(key).expand(region)
             if any(new > old for new, old in zip(tensor_stride, key.tensor_stride, strict=True)):
-                voxels = voxels.kept(voxels.is_on_grid(tensor_stride))
+                voxels = voxels.masked(voxels.is_on_grid(tensor_stride))
             return self._add(voxels, tensor_stride, "", parent=key)
 
-        return self._once(("spread", key, region, tensor_stride), generate)
+        return self.get_or_compute(("spread", key, region, tensor_stride), generate)
 
     @uncompiled
     def prune(self, key: CoordinateMapKey, mask: Tensor) -> CoordinateMapKey:
-        return self._add(self.voxels(key).kept(mask), key.tensor_stride, "pruned", parent=key)
+        return self._add(self.voxels(key).masked(mask), key.tensor_stride, "pruned", parent=key)
 
     @uncompiled
-    def given(self, key: CoordinateMapKey, coordinates: Tensor, tensor_stride: PerAxis) -> CoordinateMapKey:
+    def insert_output(self, key: CoordinateMapKey, coordinates: Tensor, tensor_stride: PerAxis) -> CoordinateMapKey:
         """Return the key of the output coordinates that a caller gives to a layer whose input has `key`."""
         given, _ = self.insert_and_map(coordinates.to(self.voxels(key).device), tensor_stride, "given")
         self._parents[given] = key
@@ -138,28 +139,19 @@ class VoxelSets(Questions):
             voxels, _, inverse = CoordinateMap.in_given_order(both)
             return self._add(voxels, first.tensor_stride, "merge", parent=first), inverse[self.size(first) :]
 
-        return self._once(("union", first, second), unite)
+        return self.get_or_compute(("union", first, second), unite)
 
+    @uncompiled
     def samples(self, key: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
-        """Return the key of one row per sample, in ascending batch order, and each row's place in it."""
-        return self.ask(("samples", key.name), VoxelSets._find_samples, key)
-
-    def _find_samples(self, key: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
-        return self._once(("samples", key), lambda: self._origins(self.voxels(key).coordinates[:, 0]))
+        return self.get_or_compute(("samples", key), lambda: self._origins(self.voxels(key).coordinates[:, 0]))
 
     @uncompiled
     def kernel_map_between(
-        self,
-        in_key: CoordinateMapKey,
-        out_key: CoordinateMapKey,
-        size: Ints | Region,
-        dilation: Ints,
-        centred: bool = True,
+        self, in_key: CoordinateMapKey, out_key: CoordinateMapKey, region: Region, dilation: Ints
     ) -> KernelMap:
-        """`size` is a cube's, or any region."""
-        region = _offsets(size, in_key, dilation, centred)
-        query = ("neighbours", in_key, out_key, region)
-        return self._once(query, lambda: self.voxels(out_key).neighbours_in(self.voxels(in_key), region))
+        region = scaled(region, times(in_key.tensor_stride, dilation))
+        cache_key = ("neighbours", in_key, out_key, region)
+        return self.get_or_compute(cache_key, lambda: self.voxels(out_key).neighbours_in(self.voxels(in_key), region))
 
     def _ancestors(self, key: CoordinateMapKey) -> Iterator[CoordinateMapKey]:
         while key in self._parents:
@@ -169,29 +161,16 @@ class VoxelSets(Questions):
         """All sets with the same samples share one key, so that what is pooled from them can be joined."""
         samples, places = batch_indices.unique(return_inverse=True)
         origins = torch.nn.functional.pad(samples[:, None], (0, self.D))
-        return self._once(("origins", *samples.tolist()), lambda: self.insert_and_map(origins, 0)[0]), places
+        return self.get_or_compute(("origins", *samples.tolist()), lambda: self.insert_and_map(origins, 0)[0]), places
 
     def _check(self, coordinates: Tensor) -> None:
         refuse_tracing()
         if coordinates.ndim != 2 or coordinates.shape[1] != 1 + self.D:
             raise ValueError(f"coordinates must be [rows, 1 + {self.D}], not {list(coordinates.shape)}")
 
-    def _once(self, query: Hashable, work: Callable[[], Answer]) -> Answer:
-        self._drop_unreached()
-        if query not in self._answers:
-            self._answers[query] = work()
-        return self._answers[query]
-
     def _add(
-        self,
-        voxels: CoordinateMap,
-        stride: Ints,
-        name: str,
-        parent: CoordinateMapKey | None = None,
-        is_strided: bool = False,
+        self, voxels: CoordinateMap, stride: Ints, name: str, parent: CoordinateMapKey | None = None
     ) -> CoordinateMapKey:
-        if self._maps and any(stride) and not is_strided:  # not the input, nor its samples, nor a stride of it
-            self.plan = None
         key = free_key(stride, name, self._maps)
         self._maps[key] = voxels
         if parent is not None:
@@ -211,7 +190,3 @@ def upsampled(tensor_stride: Ints, stride: Ints) -> Ints:
     if any(a % b for a, b in zip(tensor_stride, stride, strict=True)):
         raise ValueError(f"Cannot upsample tensor stride {list(tensor_stride)} by {list(stride)}")
     return tuple(a // b for a, b in zip(tensor_stride, stride, strict=True))
-
-
-def _offsets(size: Ints | Region, key: CoordinateMapKey, dilation: Ints, centred: bool = True) -> Region:
-    return scaled(size if isinstance(size, Region) else cube(size, centred), times(key.tensor_stride, dilation))

@@ -9,6 +9,7 @@ from types import ModuleType
 
 import torch
 
+from sparse_nonlocal import experimental
 from sparse_nonlocal.engine.compiling import is_transformed
 from sparse_nonlocal.engine.kernels import reference
 from sparse_nonlocal.engine.kernels.toolchain import why_triton_cannot_start
@@ -36,7 +37,7 @@ def current_choice() -> str:
 
 @cache
 def tuned_kernels(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")  # on first use, since Numba and Triton load slowly
+    return experimental.tiled_kernels() if name == "tiled" else importlib.import_module(f"{__name__}.{name}")
 
 
 def why_not_tuned(device: torch.device, dtype: torch.dtype | None = None) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 
-class Folded(NamedTuple):
+class FoldedNorm(NamedTuple):
     """`(x - mean) / sqrt(variance + eps) * weight + bias + shortcut`, and then a ReLU if asked. All are contiguous."""
 
     mean: Tensor
@@ -17,5 +17,5 @@ class Folded(NamedTuple):
     relu: bool
 
     @classmethod
-    def of(cls, *values: Any) -> "Folded":
+    def of(cls, *values: Any) -> "FoldedNorm":
         return cls._make(value.contiguous() if isinstance(value, Tensor) else value for value in values)

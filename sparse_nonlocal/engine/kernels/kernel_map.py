@@ -19,8 +19,8 @@ class KernelMap:
         self.volume, self.out_rows = table.shape
         self.in_rows = in_rows
         self.mirrored = mirrored
-        self.tiles: list[Tensor] = []  # these two are filled in by the tiled kernels
-        self.pair_lists: list[Tensor] = []
+        # Tensors that a set of kernels has derived from the table. The operators pass them on without reading them.
+        self.precomputed: list[Tensor] = []
 
     @cached_property
     def transposed(self) -> "KernelMap":

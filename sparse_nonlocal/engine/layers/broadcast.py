@@ -35,13 +35,13 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
     def forward(self, input: Self, input_glob: SparseTensor) -> Self:
         return input._with(self._combine(input.F, input_glob.F.index_select(0, _row_of_each_sample(input, input_glob))))
 
-    def _combine(self, own: Tensor, of_sample: Tensor) -> Tensor:
+    def _combine(self, features: Tensor, of_sample: Tensor) -> Tensor:
         return of_sample
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):
-    def _combine(self, own: Tensor, of_sample: Tensor) -> Tensor:
-        return torch.cat([own, of_sample], 1)
+    def _combine(self, features: Tensor, of_sample: Tensor) -> Tensor:
+        return torch.cat([features, of_sample], 1)
 
 
 class MinkowskiBroadcastBase(MinkowskiBroadcast):
@@ -49,8 +49,8 @@ class MinkowskiBroadcastBase(MinkowskiBroadcast):
         super().__init__()
         self.operation_type = BroadcastMode(operation_type)
 
-    def _combine(self, own: Tensor, of_sample: Tensor) -> Tensor:
-        return _OPERATIONS[self.operation_type](own, of_sample)
+    def _combine(self, features: Tensor, of_sample: Tensor) -> Tensor:
+        return _OPERATIONS[self.operation_type](features, of_sample)
 
 
 class MinkowskiBroadcastAddition(MinkowskiBroadcastBase):

@@ -5,7 +5,6 @@ from torch import nn
 
 from sparse_nonlocal.engine.arguments import PerAxis
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
-from sparse_nonlocal.engine.coordinates.windows import slide
 from sparse_nonlocal.engine.layers.windowed import OutputCoordinates, WindowedLayer
 from sparse_nonlocal.engine.ops.links import gather_scatter
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
@@ -45,7 +44,8 @@ class MinkowskiChannelwiseConvolution(WindowedLayer):
             raise ValueError(f"{self} takes {self.kernel.shape[1]} channels, but its input has {input.shape[1]}")
         if not input.F.is_floating_point():
             raise ValueError(f"Features are {input.dtype}, but the kernel is {self.kernel.dtype}")
-        kernel_map = slide(input.coordinate_manager, self.kernel_generator, input.coordinate_map_key, key)
+        manager = input.coordinate_manager
+        kernel_map = manager.layer_kernel_map("channelwise", self.kernel_generator, input.coordinate_map_key, key)
         offsets, sources, targets = kernel_map.links
         features = gather_scatter(input.F, sources, self.kernel.to(input.dtype), offsets, targets, kernel_map.out_rows)
         return input._with(features if self.bias is None else features + self.bias.to(input.dtype), key)

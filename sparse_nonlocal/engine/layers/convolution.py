@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from sparse_nonlocal.engine.arguments import PerAxis
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
-from sparse_nonlocal.engine.coordinates.windows import slide
 from sparse_nonlocal.engine.enums import ConvolutionMode
 from sparse_nonlocal.engine.layers.fused_norm import fold
 from sparse_nonlocal.engine.layers.network import Function
@@ -35,7 +34,7 @@ class MinkowskiConvolutionFunction(Function):
         coordinate_manager: Any = None,
     ) -> Tensor:
         keys = in_coordinate_map_key, out_coordinate_map_key
-        kernel_map = slide(coordinate_manager, kernel_generator, *keys, cls._transposed, multiplies=True)
+        kernel_map = coordinate_manager.layer_kernel_map("convolution", kernel_generator, *keys, cls._transposed)
         weight = kernel_weights if kernel_weights.ndim == 3 else kernel_weights[None]
         return sparse_convolution(input_features, weight, kernel_map, cls._transposed)
 
@@ -107,8 +106,8 @@ class MinkowskiConvolutionBase(WindowedLayer):
         key, kernel, manager = self._output_key(input, key), self.kernel, input.coordinate_manager
         if kernel.ndim == 2 or self.bias is not None or input.shape[1] != kernel.shape[1]:
             return None
-        kernel_map = slide(
-            manager, self.kernel_generator, input.coordinate_map_key, key, self.is_transpose, multiplies=True
+        kernel_map = manager.layer_kernel_map(
+            "convolution", self.kernel_generator, input.coordinate_map_key, key, self.is_transpose
         )
         if shortcut is not None and (shortcut.coordinate_manager is not manager or shortcut.coordinate_key != key):
             return None

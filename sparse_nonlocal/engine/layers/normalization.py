@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.enums import PoolingMode
 from sparse_nonlocal.engine.layers.convolution import MinkowskiConvolutionBase
-from sparse_nonlocal.engine.layers.fused_norm import is_watched, normalize
+from sparse_nonlocal.engine.layers.fused_norm import has_hooks, normalize
 from sparse_nonlocal.engine.layers.network import Function, MinkowskiModuleBase
 from sparse_nonlocal.engine.layers.synced_norm import SyncedBatchNorm
 from sparse_nonlocal.engine.tensors.base import Self
@@ -33,25 +33,28 @@ class MinkowskiBatchNorm(nn.Module):
 
     def forward(self, input: Self, *, shortcut: Self | None = None, relu: bool = False) -> Self:
         addend = None if shortcut is None else input._aligned_features(shortcut)
-        real = input.coordinate_manager.real_rows(input.coordinate_key)
-        return input._with(normalize(self.bn, input.F, addend, relu, real))
+        return input._with(normalize(self.bn, input.F, addend, relu))
 
     def after(
         self, convolution: Any, input: Any, key: CoordinateMapKey | None, shortcut: Any = None, relu: bool = False
     ) -> Any:
         """`self(convolution(input, key), ...)`. At inference the convolution does it all, before it stores a row."""
         is_inference = not (self.training or self.bn.training or torch.is_grad_enabled())
-        if is_inference and _is_plain(convolution, MinkowskiConvolutionBase) and _is_plain(self, MinkowskiBatchNorm):
+        if (
+            is_inference
+            and _is_unmodified(convolution, MinkowskiConvolutionBase)
+            and _is_unmodified(self, MinkowskiBatchNorm)
+        ):
             out = convolution.with_folded_norm(input, key, self.bn, shortcut, relu)
             if out is not None:
                 return out
         return self(convolution(input) if key is None else convolution(input, key), shortcut=shortcut, relu=relu)
 
 
-def _is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
+def _is_unmodified(module: nn.Module, kind: type[nn.Module]) -> bool:
     if torch.compiler.is_compiling() or nn.modules.module._has_any_global_hook():
         return False
-    return type(module).forward is kind.forward and not is_watched(module)
+    return type(module).forward is kind.forward and not has_hooks(module)
 
 
 class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):

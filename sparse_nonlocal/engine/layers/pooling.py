@@ -10,7 +10,6 @@ from torch import Tensor
 from sparse_nonlocal.engine.arguments import PerAxis
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
-from sparse_nonlocal.engine.coordinates.windows import slide
 from sparse_nonlocal.engine.enums import PoolingMode
 from sparse_nonlocal.engine.layers.network import Function, MinkowskiModuleBase
 from sparse_nonlocal.engine.layers.windowed import OutputCoordinates, WindowedLayer, check_sparse
@@ -38,7 +37,7 @@ class MinkowskiLocalPoolingFunction(Function):
         coordinate_manager: Any = None,
     ) -> Tensor:
         keys = in_coordinate_map_key, out_coordinate_map_key
-        kernel_map = slide(coordinate_manager, kernel_generator, *keys, cls._transposed, pools=True)
+        kernel_map = coordinate_manager.layer_kernel_map("pooling", kernel_generator, *keys, cls._transposed)
         _, sources, targets = kernel_map.links
         if cls._transposed:  # a sum in every mode, as in MinkowskiEngine
             return linked_sum(input_features, targets, sources, kernel_map.in_rows)

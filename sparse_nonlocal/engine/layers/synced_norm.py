@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from sparse_nonlocal.utils.norms import track
+from sparse_nonlocal.engine.layers.fused_norm import update_running_stats
 from sparse_nonlocal.utils.segments import upcast
 
 
@@ -31,16 +31,16 @@ class SyncedBatchNorm(nn.BatchNorm1d):
         x = upcast(input)
         mean, variance, rows = self._moments(x)
         if self.track_running_stats:
-            track(self, mean.detach(), (variance * rows / (rows - 1).clamp(min=1)).detach())
+            update_running_stats(self, mean.detach(), (variance * rows / (rows - 1).clamp(min=1)).detach())
         out = (x - mean) * (variance + self.eps).rsqrt()
         return (out * self.weight + self.bias if self.affine else out).to(input.dtype)
 
     def _moments(self, x: Tensor) -> tuple[Tensor, ...]:
         """Squares are summed about this rank's mean and joined in float64, or a large mean would swamp them."""
         rows = len(x)
-        own_mean = x.sum(0) / max(rows, 1)  # a rank may have no rows
-        squares, own_mean = (x - own_mean).square().sum(0).double(), own_mean.double()
-        sums = torch.stack([rows * own_mean, squares + rows * own_mean.square(), torch.full_like(squares, rows)])
+        local_mean = x.sum(0) / max(rows, 1)  # a rank may have no rows
+        squares, local_mean = (x - local_mean).square().sum(0).double(), local_mean.double()
+        sums = torch.stack([rows * local_mean, squares + rows * local_mean.square(), torch.full_like(squares, rows)])
         total, squares, count = _SumOverRanks.apply(sums, self.process_group)
         count = count.detach().clamp(min=1)
         variance = (squares / count - (total / count).square()).clamp(min=0)

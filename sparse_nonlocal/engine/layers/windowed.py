@@ -58,12 +58,6 @@ class WindowedLayer(MinkowskiModuleBase):
             return _get_coordinate_map_key(x, coordinates, stride)
         return _get_coordinate_map_key(x, coordinates)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "kernel_generator" not in state:  # pickled by release 0.1.0
-            size, stride, dilation = (state[name] for name in ("kernel_size", "stride", "dilation"))
-            state["kernel_generator"] = KernelGenerator(size, stride, dilation, dimension=state["dimension"])
-        super().__setstate__(state)
-
 
 def check_sparse(layer: Any, x: Any) -> None:
     if not isinstance(x, SparseTensor):
@@ -81,7 +75,7 @@ def _get_coordinate_map_key(
     if coordinates is None:
         return CoordinateMapKey(1 + input.D)
     if isinstance(coordinates, Tensor):
-        return input.coordinate_manager.given(input.coordinate_map_key, coordinates, tensor_stride)
+        return input.coordinate_manager.insert_output(input.coordinate_map_key, coordinates, tensor_stride)
     if isinstance(coordinates, SparseTensor):
         input._check_same_manager(coordinates)
         return coordinates.coordinate_map_key

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.compiling import is_transformed
 from sparse_nonlocal.engine.kernels import is_tiled, tuned_kernels
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.engine.ops.operator import Operator
 
 
@@ -28,7 +28,7 @@ def batch_norm(
         mean, variance = kernels.moments(x)
     else:  # copies, since running statistics may move before the backward pass
         mean, variance = stored_mean.clone(), stored_variance.clone()
-    return kernels.normalize(x, Folded.of(mean, variance, weight, bias, shortcut, eps, relu)), mean, variance
+    return kernels.normalize(x, FoldedNorm.of(mean, variance, weight, bias, shortcut, eps, relu)), mean, variance
 
 
 @Operator

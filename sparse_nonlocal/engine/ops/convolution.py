@@ -1,6 +1,6 @@
 """Sparse convolution. Its gradients are `convolve` and `outer_products` again, so it has every derivative.
 
-Each operator takes a `KernelMap` as `table, in_rows, mirrored, layout`.
+Each operator takes a `KernelMap` as `table, in_rows, mirrored, precomputed`.
 """
 
 from typing import Any
@@ -10,23 +10,16 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sparse_nonlocal.engine.kernels import kernels_for
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.engine.ops.operator import Operator
 
-Layout = list[Tensor | None]  # with plain tensors, `autograd.functional` could not vectorize
+Precomputed = list[Tensor | None]  # with `list[Tensor]`, `autograd.functional` could not vectorize
 _maps = WeakIdKeyDictionary()
-_TILE_TENSORS = 8  # the first of a layout; any others are its pair lists
-
-
-def arrange(kernel_map: KernelMap) -> None:
-    """Do now whatever the kernels would wait for the device to do later."""
-    if arrange_for_kernels := getattr(kernels_for(kernel_map.table.device), "arrange", None):
-        arrange_for_kernels(kernel_map, torch.is_grad_enabled())
 
 
 def sparse_convolution(
-    features: Tensor, weight: Tensor, kernel_map: KernelMap, backwards: bool = False, folded: Folded | None = None
+    features: Tensor, weight: Tensor, kernel_map: KernelMap, backwards: bool = False, folded: FoldedNorm | None = None
 ) -> Tensor:
     """`convolve`, in the type that autocast asks for. With a norm folded in, it has no gradient."""
     if is_autocast(features):
@@ -35,8 +28,8 @@ def sparse_convolution(
         raise ValueError(
             f"Features are {features.dtype} on {features.device}, but the kernel is {weight.dtype} on {weight.device}"
         )
-    layout: Layout = [*kernel_map.tiles, *kernel_map.pair_lists]
-    arguments = features, weight, kernel_map.table, kernel_map.in_rows, kernel_map.mirrored, layout, backwards
+    precomputed: Precomputed = [*kernel_map.precomputed]
+    arguments = features, weight, kernel_map.table, kernel_map.in_rows, kernel_map.mirrored, precomputed, backwards
     return convolve_folded(*arguments, *folded) if folded else convolve(*arguments)
 
 
@@ -50,10 +43,16 @@ def product_type(features: Tensor) -> torch.dtype:
 
 @Operator
 def convolve(
-    features: Tensor, weight: Tensor, table: Tensor, in_rows: int, mirrored: bool, layout: Layout, backwards: bool
+    features: Tensor,
+    weight: Tensor,
+    table: Tensor,
+    in_rows: int,
+    mirrored: bool,
+    precomputed: Precomputed,
+    backwards: bool,
 ) -> Tensor:
     """`out[u] += features[v] @ weight[k]` wherever `table[k, u]` is `v` or, `backwards`, `table[k, v]` is `u`."""
-    return _multiply(features, weight, _map_of(table, in_rows, mirrored, layout), backwards)
+    return _multiply(features, weight, _map_of(table, in_rows, mirrored, precomputed), backwards)
 
 
 @Operator
@@ -63,7 +62,7 @@ def convolve_folded(
     table: Tensor,
     in_rows: int,
     mirrored: bool,
-    layout: Layout,
+    precomputed: Precomputed,
     backwards: bool,
     mean: Tensor,
     variance: Tensor,
@@ -73,32 +72,32 @@ def convolve_folded(
     eps: float,
     relu: bool,
 ) -> Tensor:
-    """`convolve` and then `Folded`, for kernels that have a `batch_norm`. The caller checks the norm's shapes."""
-    folded = Folded.of(mean, variance, scale, bias, shortcut, eps, relu)
-    return _multiply(features, weight, _map_of(table, in_rows, mirrored, layout), backwards, folded)
+    """`convolve` and then `FoldedNorm`, for kernels that have a `batch_norm`. The caller checks the norm's shapes."""
+    folded = FoldedNorm.of(mean, variance, scale, bias, shortcut, eps, relu)
+    return _multiply(features, weight, _map_of(table, in_rows, mirrored, precomputed), backwards, folded)
 
 
 @Operator
 def outer_products(
-    inputs: Tensor, outputs: Tensor, table: Tensor, in_rows: int, mirrored: bool, layout: Layout
+    inputs: Tensor, outputs: Tensor, table: Tensor, in_rows: int, mirrored: bool, precomputed: Precomputed
 ) -> Tensor:
     """`out[k] += outer(inputs[v], outputs[u])` wherever `table[k, u]` is `v`."""
-    kernel_map = _map_of(table, in_rows, mirrored, layout)
+    kernel_map = _map_of(table, in_rows, mirrored, precomputed)
     return kernels_for(inputs.device, inputs.dtype).weight_gradient(inputs, outputs, kernel_map)
 
 
-def _multiply(features: Tensor, weight: Tensor, kernel_map: KernelMap, backwards: bool, *folded: Folded) -> Tensor:
+def _multiply(features: Tensor, weight: Tensor, kernel_map: KernelMap, backwards: bool, *folded: FoldedNorm) -> Tensor:
     kernels = kernels_for(features.device, features.dtype)
     if backwards:
         return kernels.input_gradient(features, weight.mT, kernel_map, *folded)
     return kernels.convolve(features, weight, kernel_map, *folded)
 
 
-def _map_of(table: Tensor, in_rows: int, mirrored: bool, layout: Layout) -> KernelMap:
-    """Without a layout, the same map for as long as its table lives, since it keeps what the kernels derive from it."""
-    if layout:  # nothing is kept, since a CUDA graph fills the same tensors anew for each batch
+def _map_of(table: Tensor, in_rows: int, mirrored: bool, precomputed: Precomputed) -> KernelMap:
+    """Rebuild the `KernelMap`. It is cached for as long as its table lives, so that what kernels derive is reused."""
+    if precomputed:  # never cached, since a CUDA graph refills the same tensors for each batch
         kernel_map = KernelMap(table, in_rows, mirrored)
-        kernel_map.tiles, kernel_map.pair_lists = layout[:_TILE_TENSORS], layout[_TILE_TENSORS:]  # type: ignore[assignment]
+        kernel_map.precomputed = [tensor for tensor in precomputed if tensor is not None]
     elif (kernel_map := _maps.get(table)) is None:
         kernel_map = _maps[table] = KernelMap(table.detach(), in_rows, mirrored)  # the table itself would never die
     return kernel_map
@@ -116,8 +115,8 @@ def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 def _differentiate_convolve(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     features, weight = ctx.saved_tensors
-    table, in_rows, mirrored, layout, backwards = ctx.others
-    links = table, in_rows, mirrored, layout
+    table, in_rows, mirrored, precomputed, backwards = ctx.others
+    links = table, in_rows, mirrored, precomputed
     gradient, for_features, for_weight = gradient.contiguous(), None, None
     if ctx.needs_input_grad[0]:
         for_features = convolve(gradient, weight.mT, *links, not backwards)
@@ -130,7 +129,7 @@ def _differentiate_convolve(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, 
 
 def _differentiate_outer_products(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     inputs, outputs = ctx.saved_tensors
-    links: tuple[Tensor, int, bool, Layout] = ctx.others
+    links: tuple[Tensor, int, bool, Precomputed] = ctx.others
     for_inputs = convolve(outputs, gradient.mT, *links, True) if ctx.needs_input_grad[0] else None
     for_outputs = convolve(inputs, gradient, *links, False) if ctx.needs_input_grad[1] else None
     return for_inputs, for_outputs, None, None, None, None

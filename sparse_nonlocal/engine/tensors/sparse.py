@@ -54,7 +54,7 @@ class SparseTensor(base.Tensor):
         if len(self.unique_index) < len(self._F):
             self._F = merged(self._F, self.inverse_mapping, len(self.unique_index), mode)
         else:
-            self._F = _own_copy(self._F)
+            self._F = _private_copy(self._F)
         stride = self._key.tensor_stride
         if max(stride) > 1 and not self._manager.voxels(self._key).is_on_grid(stride).all():
             message = f"Coordinates that are not multiples of tensor_stride {list(stride)} miss their neighbours"
@@ -120,16 +120,16 @@ class SparseTensor(base.Tensor):
 
     def slice(self, X: TensorField | SparseTensor) -> TensorField:
         """Give each point of `X` the features of its voxel. A sparse tensor's points are the rows it was built from."""
-        points = X._given_rows() if isinstance(X, SparseTensor) else X
+        points = X._as_field() if isinstance(X, SparseTensor) else X
         self._check_same_manager(points)
         return points._with(self.F.index_select(0, points.inverse_mapping(self.coordinate_key)))
 
     def cat_slice(self, X: TensorField | SparseTensor) -> TensorField:
         """`slice`, followed by the points' own channels."""
-        points = X._given_rows() if isinstance(X, SparseTensor) else X
+        points = X._as_field() if isinstance(X, SparseTensor) else X
         return points._with(torch.cat([self.slice(points).F, points.F], 1))
 
-    def _given_rows(self) -> TensorField:
+    def _as_field(self) -> TensorField:
         from sparse_nonlocal.engine.tensors.field import TensorField  # each of the two classes makes the other
 
         rows = getattr(self, "inverse_mapping", slice(None))
@@ -137,7 +137,7 @@ class SparseTensor(base.Tensor):
         return TensorField(self.F[rows], self.C[rows], coordinate_manager=self._manager, quantization_mode=mode)
 
 
-def _own_copy(features: Tensor) -> Tensor:
+def _private_copy(features: Tensor) -> Tensor:
     """Layers that work in place must not reach the caller's tensor. A leaf's gradient still shows on the copy."""
     copy = features.clone()
     if copy.requires_grad and features.is_leaf and not (torch.compiler.is_compiling() or is_transformed()):

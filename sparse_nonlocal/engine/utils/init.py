@@ -8,13 +8,13 @@ from torch import Tensor
 
 def kaiming_normal_(tensor: Tensor, a: float = 0, mode: Any = "fan_in", nonlinearity: Any = "leaky_relu") -> Tensor:
     """torch's initializer for a `[K, in, out]` kernel. A matrix counts as `[out, in]`, as in MinkowskiEngine."""
-    torch.nn.init.kaiming_normal_(_as_torch_has_it(tensor), a, mode, nonlinearity)
+    torch.nn.init.kaiming_normal_(_in_torch_layout(tensor), a, mode, nonlinearity)
     return tensor
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
-    return torch.nn.init._calculate_fan_in_and_fan_out(_as_torch_has_it(tensor))
+    return torch.nn.init._calculate_fan_in_and_fan_out(_in_torch_layout(tensor))
 
 
-def _as_torch_has_it(kernel: Tensor) -> Tensor:
+def _in_torch_layout(kernel: Tensor) -> Tensor:
     return kernel.permute(2, 1, 0) if kernel.ndim == 3 else kernel

@@ -47,18 +47,18 @@ def sparse_quantize(
     if features is not None:
         results.append(_like(features, as_tensor(features)[index.cpu()]))
     if labels is not None:
-        results.append(_like(labels, _agreed_labels(as_tensor(labels), index, inverse, ignore_label)))
+        results.append(_like(labels, _voxel_labels(as_tensor(labels), index, inverse, ignore_label)))
     results += [index] * return_index + [inverse] * return_inverse
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _agreed_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int | None) -> Tensor:
+def _voxel_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int | None) -> Tensor:
     index, inverse = index.to(labels.device), inverse.to(labels.device)
     wide = labels if labels.dtype.is_signed else labels.long()  # torch can do little with unsigned numbers
     kept = wide[index]
     if ignore_label is not None:
-        dissenters, *columns = (wide != kept[inverse]).nonzero(as_tuple=True)
-        kept[(inverse[dissenters], *columns)] = ignore_label
+        conflicts, *columns = (wide != kept[inverse]).nonzero(as_tuple=True)
+        kept[(inverse[conflicts], *columns)] = ignore_label
     return kept if (ignore_label or 0) < 0 else kept.to(labels.dtype)
 
 

@@ -19,8 +19,8 @@ def minkowski_summary_string(model: nn.Module, summary_input: Any) -> tuple[str,
     rows = [("Layer", "Type", "Output", "Parameters")]
 
     def record(name: str, layer: nn.Module, _: Any, out: Any) -> None:
-        own = sum(parameter.numel() for parameter in layer.parameters(recurse=False))
-        rows.append((name, type(layer).__name__, str(list(getattr(out, "shape", ()))), f"{own:,}"))
+        count = sum(parameter.numel() for parameter in layer.parameters(recurse=False))
+        rows.append((name, type(layer).__name__, str(list(getattr(out, "shape", ()))), f"{count:,}"))
 
     with ExitStack() as hooks, torch.no_grad():
         for name, layer in model.named_modules():

@@ -10,7 +10,7 @@ import torch
 from sparse_nonlocal.engine import kernels
 from sparse_nonlocal.engine.kernels import chosen_kernels, kernels_for, toolchain, why_not_tuned
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.experimental import passes
+from sparse_nonlocal.experimental import compiling
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
@@ -102,9 +102,9 @@ def test_compiling_without_pythons_headers_is_refused(monkeypatch, headers, devi
     pytest.importorskip("triton")
     (headers / "Python.h").unlink()
     monkeypatch.delenv("CPATH", raising=False)
-    monkeypatch.setattr(passes, "why_triton_cannot_start", toolchain.why_triton_cannot_start.__wrapped__)
+    monkeypatch.setattr(compiling, "why_triton_cannot_start", toolchain.why_triton_cannot_start.__wrapped__)
     with pytest.raises(UserError, match=r"train.compile needs .* Python.h: install python3"):
-        passes.require_a_compiler(device)
+        compiling.require_a_compiler(device)
 
 
 def test_an_unknown_choice_lists_the_known_ones(monkeypatch):

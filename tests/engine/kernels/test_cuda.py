@@ -1,19 +1,18 @@
 """The Triton kernels without a GPU: their arithmetic in Triton's interpreter, their compilation for real targets."""
 
 import functools
-import importlib
 import importlib.util
 import os
 
 import pytest
 import torch
 
-from sparse_nonlocal.engine.kernels import reference
+from sparse_nonlocal.engine.kernels import reference, tuned_kernels
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
 if not os.environ.get("CI") and importlib.util.find_spec("triton") is None:
     pytest.skip("triton is not installed", allow_module_level=True)
-cuda, tiled = (importlib.import_module(f"sparse_nonlocal.engine.kernels.{name}") for name in ("cuda", "tiled"))
+cuda, tiled = tuned_kernels("cuda"), tuned_kernels("tiled")
 both = pytest.mark.parametrize("kernels", [cuda, tiled], ids=["cuda", "tiled"])
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.kernels.cpu.launch import Floats, Kernel
 from sparse_nonlocal.engine.kernels.cpu.vectors import LANES, advance, gate, load, splat, store
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.utils.integers import ceil_div
 
 _BLOCK = 256  # rows per task
@@ -60,7 +60,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
     return mean, variance
 
 
-def norm_arguments(norm: Folded) -> tuple:
+def norm_arguments(norm: FoldedNorm) -> tuple:
     """A kernel's `mean, variance, weight, bias, eps, has_shortcut, shortcut, relu`."""
     return *norm[:4], array("f", [norm.eps]), norm.shortcut is not None, norm.shortcut, norm.relu
 
@@ -93,7 +93,7 @@ def _normalize(
             store(out, place, count, gate(value, value) if relu else value)
 
 
-def normalize(x: Tensor, norm: Folded) -> Tensor:
+def normalize(x: Tensor, norm: FoldedNorm) -> Tensor:
     out = torch.empty_like(x)
     _normalize(x, *x.shape, *norm_arguments(norm), out, tasks=_blocks(x), scratch=x.shape[1])
     return out

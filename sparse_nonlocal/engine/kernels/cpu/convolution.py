@@ -28,7 +28,7 @@ from sparse_nonlocal.engine.kernels.cpu.vectors import (
     store,
     transpose_square,
 )
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.utils.integers import ceil_div, round_up
 
@@ -122,7 +122,7 @@ def _convolve(
 
 
 def _multiply(
-    features: Tensor, weight: Tensor, kernel_map: KernelMap, transpose: bool, flip: bool, folded: Folded | None
+    features: Tensor, weight: Tensor, kernel_map: KernelMap, transpose: bool, flip: bool, folded: FoldedNorm | None
 ) -> Tensor:
     keep_freed_memory(KEPT_OTHERWISE)  # once, and before any backward pass
     if not weight.is_contiguous():  # most often a transposed view, which then needs no copy
@@ -149,11 +149,11 @@ def _multiply(
     return out
 
 
-def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap, folded: Folded | None = None) -> Tensor:
+def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
     return _multiply(features, weight, kernel_map, transpose=False, flip=False, folded=folded)
 
 
-def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap, folded: Folded | None = None) -> Tensor:
+def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
     backwards = kernel_map if kernel_map.mirrored else kernel_map.transposed
     return _multiply(gradient, weight, backwards, transpose=True, flip=kernel_map.mirrored, folded=folded)
 

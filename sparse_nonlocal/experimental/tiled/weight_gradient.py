@@ -10,7 +10,7 @@ from torch import Tensor
 from sparse_nonlocal.engine.kernels import reference
 from sparse_nonlocal.engine.kernels.cuda import DTYPES, dot_precision
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.engine.kernels.tiled.layout import pairs_of
+from sparse_nonlocal.experimental.tiled.layout import pairs_of
 from sparse_nonlocal.utils.integers import ceil_div
 
 TILE_PAIRS = 32

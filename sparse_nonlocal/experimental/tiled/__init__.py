@@ -12,10 +12,10 @@ from sparse_nonlocal.engine.kernels.cuda import (
     pack_keys,
     sort_keys,
 )
-from sparse_nonlocal.engine.kernels.tiled import batch_norm
-from sparse_nonlocal.engine.kernels.tiled.convolution import convolve, input_gradient
-from sparse_nonlocal.engine.kernels.tiled.layout import arrange
-from sparse_nonlocal.engine.kernels.tiled.weight_gradient import weight_gradient
+from sparse_nonlocal.experimental.tiled import batch_norm
+from sparse_nonlocal.experimental.tiled.convolution import convolve, input_gradient
+from sparse_nonlocal.experimental.tiled.layout import arrange
+from sparse_nonlocal.experimental.tiled.weight_gradient import weight_gradient
 
 __all__ = [
     "DTYPES",

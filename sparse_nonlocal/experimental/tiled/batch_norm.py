@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.utils.integers import ceil_div
 
 _ROWS, _COLUMNS = 128, 32  # of a program's tile
@@ -34,7 +34,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
     return mean, variance
 
 
-def normalize(x: Tensor, norm: Folded) -> Tensor:
+def normalize(x: Tensor, norm: FoldedNorm) -> Tensor:
     out = torch.empty_like(x)
     with torch.cuda.device_of(x):
         _normalize[_grids(x)[0]](x, out, *norm, **_shape(x))
@@ -66,7 +66,7 @@ def gradients(
 def normalized(
     value, cells, inside, columns, mean, variance, weight, bias, shortcut, eps, RELU: tl.constexpr, WIDTH: tl.constexpr
 ):
-    """What `Folded` says, for a tile of float32."""
+    """What `FoldedNorm` says, for a tile of float32."""
     scale = _row(weight, columns, WIDTH) / tl.sqrt_rn(_row(variance, columns, WIDTH) + eps)
     value = (value - _row(mean, columns, WIDTH)) * scale + _row(bias, columns, WIDTH)
     if shortcut is not None:

@@ -1,4 +1,4 @@
-"""What the tiled kernels add to those of test_cuda.py: tiles, splits, pair lists and norms."""
+"""What the tiled kernels add to those of tests/engine/kernels/test_cuda.py: tiles, splits, pair lists and norms."""
 
 import functools
 import importlib
@@ -10,12 +10,13 @@ from torch import nn
 from torch.testing import assert_close
 
 from sparse_nonlocal import engine
+from sparse_nonlocal.engine.coordinates.region import cube
 from sparse_nonlocal.engine.kernels import reference
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.export.probes import random_batch
 from sparse_nonlocal.models import UNet
-from tests.engine.kernels import interpreted
 from tests.engine.kernels.test_cuda import operands, random_map, tiled
+from tests.experimental import interpreted
 
 layout = importlib.import_module(f"{tiled.__name__}.layout")
 
@@ -23,7 +24,7 @@ layout = importlib.import_module(f"{tiled.__name__}.layout")
 def neighbours(cells, size=3, stride=1):
     x = engine.SparseTensor(torch.zeros(len(cells), 1), cells)
     key = x.coordinate_manager.stride(x.coordinate_map_key, stride)
-    return x.coordinate_manager.kernel_map_between(key, key, (size,) * 3, (1,) * 3)
+    return x.coordinate_manager.kernel_map_between(key, key, cube((size,) * 3), (1,) * 3)
 
 
 @pytest.mark.parametrize("size", [3, 5])
@@ -43,7 +44,7 @@ def test_a_folded_norm(interpret, volume):
     shortcut = torch.randn(70, 19)
     product = reference.convolve(features, weight, kernel_map)
     expected = (torch.batch_norm(product, scale, bias, mean, variance, False, 0, 0.1, False) + shortcut).relu()
-    folded = Folded(mean, variance, scale, bias, shortcut, 0.1, True)
+    folded = FoldedNorm(mean, variance, scale, bias, shortcut, 0.1, True)
     assert_close(interpret(tiled.convolve, features, weight, kernel_map, folded), expected, rtol=1e-4, atol=1e-4)
 
 
@@ -110,7 +111,7 @@ def test_all_kernels_compile_once_for_all_row_counts(compiled, dtype, channels, 
         kernel_map, columns = random_map(27, rows, rows), torch.ones(channels[1])
         products = operands(kernel_map, *channels, dtype)
         out, *_ = [getattr(tiled, name)(*pair, kernel_map) for name, pair in products.items()]
-        folded = Folded(columns, columns, columns, columns, out, 1e-5, True)
+        folded = FoldedNorm(columns, columns, columns, columns, out, 1e-5, True)
         tiled.convolve(*products["convolve"], kernel_map, folded)
         tiled.batch_norm.moments(out)
         tiled.batch_norm.normalize(out, folded)

@@ -1,4 +1,4 @@
-"""Geometry ahead of the pass, padding and the compiler. The independent answer is the plain network."""
+"""Prefetching, padding and compiling. Each is compared with the plain network."""
 
 import copy
 from contextlib import ExitStack
@@ -15,9 +15,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sparse_nonlocal import batch as per_sample
 from sparse_nonlocal import engine as ME
 from sparse_nonlocal.attention import GlobalContext, MultiHead, NonLocal, Serialized, SqueezeExcite
-from sparse_nonlocal.engine.coordinates.lookahead import Capacities
 from sparse_nonlocal.engine.kernels import cpu
-from sparse_nonlocal.experimental.passes import Passes, takes_padding
+from sparse_nonlocal.experimental.masked_layers import takes_padding
+from sparse_nonlocal.experimental.padding import Capacities
+from sparse_nonlocal.experimental.passes import PrefetchingPasses
 from sparse_nonlocal.export.probes import random_batch
 from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.logits import Expected
@@ -41,7 +42,7 @@ BLOCKS = {
 }
 
 
-class Own(nn.Module):
+class Custom(nn.Module):
     def __init__(self):
         super().__init__()
         self.first = nn.Sequential(
@@ -63,7 +64,7 @@ PADDED = {
 MODELS = PADDED | {
     "key_stride": partial(ResNet, ME, 2, 2, attention=partial(NonLocal, key_stride=2), dropout=0, **SMALL),
     "ptv3": partial(PTv3, ME, 2, 2, stem_depth=1, channels_per_head=8, patch_size=16, drop_path=0, **SMALL, **DECODER),
-    "own": Own,
+    "custom": Custom,
 }
 
 
@@ -72,7 +73,7 @@ def network_of(name):
     for path, parameter in model.named_parameters():
         if path.endswith("gamma"):
             parameter.data.fill_(0.7)
-    return Network(model, ME.SparseTensor, expected=Expected(2, per_voxel=False) if name == "own" else None)
+    return Network(model, ME.SparseTensor, expected=Expected(2, per_voxel=False) if name == "custom" else None)
 
 
 def batches():
@@ -141,7 +142,7 @@ def reads_after_the_geometry(trainer, batch):
 def test_after_the_geometry_a_step_reads_nothing_back(name):
     terms = [*LOSS.terms, (1, partial(focal, gamma=2)), (1, of_the_pass(lovasz))]
     loss = Objective(WEIGHTS, [*terms, (1, of_the_pass(partial(dice, smooth=1)))])
-    trainer = make_trainer(network=network_of(name), loss=loss, average_decay=0.9, clip_norm=1)
+    trainer = make_trainer(network=network_of(name), loss=loss, average_decay=0.9, clip_norm=1, overlap=True)
     first, second = (Batch(*batch, torch.arange(3), torch.tensor([0, -1, 1])) for batch in batches()[:2])
     assert reads_after_the_geometry(trainer, first), "the first step has no plan, so the watch must notice it"
     assert reads_after_the_geometry(trainer, second) == []
@@ -149,13 +150,13 @@ def test_after_the_geometry_a_step_reads_nothing_back(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_looking_ahead_changes_no_bit(name):
+def test_prefetching_changes_no_bit(name):
     network = network_of(name)
-    x, _ = assert_as_plain(Passes(copy.deepcopy(network)), network, rtol=0, atol=0)
-    assert x.coordinate_manager.ready
+    x, _ = assert_as_plain(PrefetchingPasses(copy.deepcopy(network)), network, rtol=0, atol=0)
+    assert x.coordinate_manager.prefetched
 
 
-class Wayward(nn.Module):
+class Deviating(nn.Module):
     """It leaves the plan in its second pass. Where its transposed convolution lands depends on the sets before."""
 
     def __init__(self, way):
@@ -181,32 +182,49 @@ class Wayward(nn.Module):
 
 @pytest.mark.parametrize("way", [None, "prunes", "skips a stride", "always skips", "strides by hand"])
 def test_a_pass_that_leaves_the_plan_gets_what_it_would_without_one(way):
-    network = Network(Wayward(way), ME.SparseTensor)
-    assert_as_plain(Passes(copy.deepcopy(network)), network, rtol=0, atol=0)
+    network = Network(Deviating(way), ME.SparseTensor)
+    assert_as_plain(PrefetchingPasses(copy.deepcopy(network)), network, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", PADDED)
-def test_padding_changes_no_result(monkeypatch, name):
-    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+def test_padding_changes_no_result(name):
     network = network_of(name).to(torch.float64)
     assert all(map(takes_padding, (network.model, *network.attention_blocks().values())))
-    x, features = assert_as_plain(Passes(copy.deepcopy(network), compiles=True, pads=True), network)
+    x, features = assert_as_plain(PrefetchingPasses(copy.deepcopy(network), pads=True), network)
     assert len(x.F) > len(features)
+
+
+def test_padding_leaves_the_modules_as_they_were():
+    passes = PrefetchingPasses(network_of("nonlocal"), pads=True)
+    before = list(map(type, passes.modules()))
+    for batch in batches()[:3]:
+        passes(passes.prepare(*batch))
+    assert list(map(type, passes.modules())) == before
+
+
+def test_a_model_that_shares_the_global_manager_keeps_it():
+    passes = PrefetchingPasses(network_of("unet"))
+    ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode.SHARE_COORDINATE_MANAGER)
+    try:
+        assert passes.prepare(*batches()[0]).coordinate_manager is ME.global_coordinate_manager()
+    finally:
+        ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode.SEPARATE_COORDINATE_MANAGER)
+        ME.clear_global_coordinate_manager()
 
 
 def test_what_might_sum_over_padding_is_not_padded():
     class Mine(GlobalContext):
         pass
 
-    assert not any(map(takes_padding, [Own(), Mine(8), NonLocal(8, key_stride=2), MODELS["ptv3"]()]))
+    assert not any(map(takes_padding, [Custom(), Mine(8), NonLocal(8, key_stride=2), MODELS["ptv3"]()]))
 
 
 def test_few_capacities_serve_an_epoch():
     capacities, sizes = Capacities(), (23_000 + 1_500 * torch.randn(300)).int().tolist()
-    rooms = [capacities.room("set", "rows", size) for size in sizes]
+    rooms = [capacities.capacity("set", "rows", size) for size in sizes]
     assert all(size <= room <= 1.2 * max(sizes) for size, room in zip(sizes, rooms, strict=True))
     assert len(set(rooms)) <= 4
-    assert {capacities.room("set", "samples", 32) for _ in sizes} == {32}
+    assert {capacities.capacity("set", "samples", 32) for _ in sizes} == {32}
 
 
 @pytest.mark.slow
@@ -214,17 +232,19 @@ def test_few_capacities_serve_an_epoch():
     ("name", "pads", "backend"),
     [
         *((name, True, "eager") for name in PADDED),
-        *((name, False, "eager") for name in ("nonlocal", "key_stride", "ptv3", "own")),
+        *((name, False, "eager") for name in ("nonlocal", "key_stride", "ptv3", "custom")),
         ("squeeze_excite", True, "inductor"),
     ],
 )
 def test_the_compiled_network_is_one_graph_for_all_batches(monkeypatch, name, pads, backend):
     torch.compiler.reset()
-    if backend == "inductor":  # as on a GPU, the operators get a layout, which the CPU's kernels pass over
-        monkeypatch.setattr(cpu, "arrange", lambda found, _: found.tiles.append(found.table + 1), raising=False)
+    if backend == "inductor":  # as on a GPU, the operators get precomputed tensors, which the CPU's kernels ignore
+        monkeypatch.setattr(
+            cpu, "arrange", lambda found: setattr(found, "precomputed", [found.table + 1]), raising=False
+        )
     counter, network = CompileCounterWithBackend(backend), network_of(name)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, fullgraph=True, backend=counter))
-    assert_as_plain(Passes(copy.deepcopy(network), compiles=True, pads=pads), network, rtol=2e-3, atol=2e-3)
+    assert_as_plain(PrefetchingPasses(copy.deepcopy(network), compiles=True, pads=pads), network, rtol=2e-3, atol=2e-3)
     assert counter.frame_count == 1
 
 

@@ -11,29 +11,29 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.kernels import reference
 from sparse_nonlocal.engine.kernels.cuda import DTYPES, dot_precision
-from sparse_nonlocal.engine.kernels.folded import Folded
+from sparse_nonlocal.engine.kernels.folded import FoldedNorm
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.engine.kernels.tiled.batch_norm import normalized
-from sparse_nonlocal.engine.kernels.tiled.layout import TILE_ROWS, Tiles, tiles_of
+from sparse_nonlocal.experimental.tiled.batch_norm import normalized
+from sparse_nonlocal.experimental.tiled.layout import TILE_ROWS, Tiles, tiles_of
 from sparse_nonlocal.utils.integers import ceil_div, round_up
 
 _BUSY = 128  # programs: about one for each multiprocessor. With fewer, each tile's sum is split among several.
 _LEAST_STEPS = 8  # in a split
 
 
-def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap, folded: Folded | None = None) -> Tensor:
+def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
     if features.dtype not in DTYPES:
         return reference.convolve(features, weight, kernel_map)
     return _multiply(features, weight, tiles_of(kernel_map), False, folded)
 
 
-def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap, folded: Folded | None = None) -> Tensor:
+def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
     if gradient.dtype not in DTYPES:
         return reference.input_gradient(gradient, weight, kernel_map)
     return _multiply(gradient, weight.mT, tiles_of(kernel_map, backwards=True), kernel_map.mirrored, folded)
 
 
-def _multiply(features: Tensor, weight: Tensor, tiles: Tiles, flip: bool, folded: Folded | None) -> Tensor:
+def _multiply(features: Tensor, weight: Tensor, tiles: Tiles, flip: bool, folded: FoldedNorm | None) -> Tensor:
     (volume, depth, width), rows = weight.shape, len(tiles.order)
     out = features.new_empty((rows, width))
     if not rows:
@@ -58,7 +58,7 @@ def _multiply(features: Tensor, weight: Tensor, tiles: Tiles, flip: bool, folded
     return out
 
 
-def _norm(folded: Folded | None) -> tuple[Any, ...]:
+def _norm(folded: FoldedNorm | None) -> tuple[Any, ...]:
     return tuple(folded) if folded else (None, None, None, None, None, 0.0, False)
 
 

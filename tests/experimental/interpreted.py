@@ -5,9 +5,10 @@ import copy
 import torch
 
 from sparse_nonlocal import engine
-from sparse_nonlocal.engine.coordinates.lookahead import Capacities, look_ahead
 from sparse_nonlocal.engine.kernels import chosen_kernels
 from sparse_nonlocal.engine.layers.fused_norm import normalize
+from sparse_nonlocal.experimental.passes import PrefetchingPasses
+from sparse_nonlocal.runtime.network import Network
 
 
 def with_choice(choice, function, *arguments):
@@ -31,13 +32,11 @@ def network_results(network, features, coordinates):
 
 def padded_results(network, features, coordinates):
     """As a CUDA graph would get its batch: after a smaller one, which gives the plan."""
-    capacities, first = Capacities(), engine.SparseTensor(features[:20], coordinates[:20])
-    first.coordinate_manager.plan = {}
+    passes = PrefetchingPasses(Network(network, engine.SparseTensor), pads=True)
     with chosen_kernels("reference"):
-        network(first)
+        passes(passes.prepare(coordinates[:20], features[:20]))
     for rows in 20, None:
-        x = engine.SparseTensor(features[:rows], coordinates[:rows])
-        x = look_ahead(x, first.coordinate_manager.plan, is_compiled=True, capacities=capacities)
+        x = passes.prepare(coordinates[:rows], features[:rows])
     assert len(x) > len(features)
-    logits = network(x)[: len(features)]
+    logits = passes(x)[: len(features)]
     return logits.detach(), torch.autograd.grad(logits.sin().sum(), list(network.parameters()))

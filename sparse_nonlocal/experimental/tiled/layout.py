@@ -14,6 +14,7 @@ from sparse_nonlocal.utils.integers import ceil_div
 
 TILE_ROWS = 64
 _PATTERN_ROWS = 256
+_FORWARD_TILES, _BACKWARD_TILES, _PAIRS = slice(0, 4), slice(4, 8), slice(8, None)  # of `KernelMap.precomputed`
 
 
 class Tiles(NamedTuple):
@@ -29,24 +30,29 @@ class Pairs(NamedTuple):
     targets: Tensor
 
 
-def arrange(kernel_map: KernelMap, trains: bool) -> None:
-    """Fill in what the map lacks. Only listing its pairs waits for the device."""
-    if not kernel_map.tiles:
+def arrange(kernel_map: KernelMap, with_pairs: bool = True) -> None:
+    """Fill `kernel_map.precomputed` with the forward `Tiles`, the backward `Tiles` and, if asked, the `Pairs`.
+
+    Only listing the pairs makes the host wait for the device, and only the weight gradient needs them.
+    """
+    if not kernel_map.precomputed:
         forwards = _tiles(kernel_map.table)
-        kernel_map.tiles = [*forwards, *(forwards if kernel_map.mirrored else _tiles(kernel_map.transposed.table))]
-    if trains and not kernel_map.pair_lists:
-        kernel_map.pair_lists = [*_pairs(kernel_map.table)]
+        backwards = forwards if kernel_map.mirrored else _tiles(kernel_map.transposed.table)
+        kernel_map.precomputed = [*forwards, *backwards]
+    if with_pairs and not kernel_map.precomputed[_PAIRS]:
+        kernel_map.precomputed += _pairs(kernel_map.table)
 
 
 def tiles_of(kernel_map: KernelMap, backwards: bool = False) -> Tiles:
-    """A mirrored map has the same tiles both ways, with the offsets' numbers reversed."""
-    arrange(kernel_map, trains=False)
-    return Tiles(*(kernel_map.tiles[4:] if backwards else kernel_map.tiles[:4]))
+    """Return a map's tiles. A mirrored map has the same tiles both ways, with the offsets' numbers reversed."""
+    arrange(kernel_map, with_pairs=False)
+    return Tiles(*kernel_map.precomputed[_BACKWARD_TILES if backwards else _FORWARD_TILES])
 
 
 def pairs_of(kernel_map: KernelMap) -> Pairs:
-    arrange(kernel_map, trains=True)
-    return Pairs(*kernel_map.pair_lists)
+    """Return a map's connections as lists of pairs."""
+    arrange(kernel_map)
+    return Pairs(*kernel_map.precomputed[_PAIRS])
 
 
 def _tiles(table: Tensor) -> Tiles:
