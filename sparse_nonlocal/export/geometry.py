@@ -1,4 +1,4 @@
-"""GraphCoordinates, neighbours and samples, as steps of the graph. Every set is in key order, so a sample's rows are together."""
+"""Voxels, neighbours and samples, as steps of the graph. Every set is in key order, so a sample's rows are together."""
 
 from dataclasses import dataclass
 from functools import reduce
