@@ -1,4 +1,4 @@
-"""Adding blocks to any network, of either engine, without touching its code or its own state-dict keys."""
+"""Adding attention blocks to any network of either engine, without changing its code or its state-dict keys."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)  # which would run o
 
 
 class InsertionPoint(NamedTuple):
-    """What a module gives."""
+    """The output of a module that a block can follow: its channels, its tensor stride and its size."""
 
     width: int
     stride: int
@@ -32,9 +32,17 @@ def add_attention(
     block: Callable[..., nn.Module] = NonLocal,
     **options: Any,
 ) -> dict[str, nn.Module]:
-    """Put `block(width, **options)` after each module whose name matches, and return the blocks by those names.
+    """Insert an attention block after each named module of a network, in place. Build the optimizer afterwards.
 
-    `network(example)` runs once, to find the widths. Build the optimizer afterwards.
+    Args:
+        network: Any module that is built from either engine's layers.
+        example: An input, on which the network is run once to find each module's number of channels.
+        after: One or more names from `network.named_modules()`, in which `*` and `**` are wildcards.
+        block: The block's class, or any function that is called as `block(channels, **options)`.
+        options: The block's further arguments.
+
+    Returns:
+        The new blocks, by the name of the module that each follows.
     """
     if isinstance(block, nn.Module) or not callable(block):
         raise UserError(
@@ -46,7 +54,10 @@ def add_attention(
 
 @torch.no_grad()
 def find_places(network: nn.Module, example: Any) -> dict[str, InsertionPoint]:
-    """The modules that a block can follow, in the order in which they end: all that give voxels of one width."""
+    """Run `network(example)`, and return the modules that a block can follow, in the order in which they finish.
+
+    Those are the modules that return a sparse tensor, with the same number of channels on every call.
+    """
     seen: dict[str, list[InsertionPoint | None]] = defaultdict(list)
 
     def record(name: str, _module: nn.Module, _inputs: Any, out: Any) -> None:
@@ -68,6 +79,7 @@ def find_places(network: nn.Module, example: Any) -> dict[str, InsertionPoint]:
 
 
 def matching_widths(places: dict[str, InsertionPoint], patterns: Sequence[str]) -> dict[str, int]:
+    """Return the channels of each place that a pattern matches. If a pattern matches none, the error lists them all."""
     unmatched = [pattern for pattern in patterns if not any(matches(pattern, name) for name in places)]
     if unmatched or not patterns:
         cause = (
@@ -86,7 +98,10 @@ def matching_widths(places: dict[str, InsertionPoint], patterns: Sequence[str]) 
 def attach_blocks(
     network: nn.Module, widths: dict[str, int], make_block: Callable[[int], nn.Module]
 ) -> dict[str, nn.Module]:
-    """torch's random numbers are left as they were, so that a seed gives the same run with and without blocks."""
+    """Run `make_block(width)` after each module named in `widths`, and return the blocks by those names.
+
+    torch's random state is restored afterwards, so that a seed gives the same run with and without blocks.
+    """
     holder, like = _holder(network), next(network.parameters(), torch.empty(0))
     with torch.random.fork_rng(devices=[]):
         blocks = {
@@ -103,6 +118,7 @@ def attach_blocks(
 
 
 def detach_blocks(network: nn.Module, blocks: Iterable[nn.Module]) -> None:
+    """Remove blocks that `attach_blocks` has added."""
     holder, unwanted = _holder(network), set(blocks)
     for key in [key for key, block in holder.items() if block in unwanted]:
         del holder[key]
@@ -127,7 +143,7 @@ def _holder(network: nn.Module) -> nn.ModuleDict:
 
 
 class _BlockHook:
-    """A hook that is an object, so that a copy or a pickle of the network gets its own block."""
+    """A forward hook that runs a block. It is an object so that a copy of the network gets a copy of the block."""
 
     def __init__(self, block: nn.Module) -> None:
         self.block = block

@@ -1,4 +1,4 @@
-"""What the blocks share. Internal: a user's own block can be any module."""
+"""What the built-in attention blocks share. A custom block can be any module, and needs none of this."""
 
 from collections.abc import Collection
 
@@ -11,28 +11,32 @@ from sparse_nonlocal.errors import UserError
 class Block(nn.Module):
     """A residual block that starts as the identity, because `gamma` scales its update and starts at 0."""
 
-    quadratic = False
+    quadratic = False  # whether the block's cost grows with the square of a sample's voxels
 
     def __init__(self) -> None:
         super().__init__()
         self.gamma = nn.Parameter(torch.zeros(1))
 
     def add(self, features: Tensor, update: Tensor) -> Tensor:
+        """Return `features + gamma * update` in the dtype of `features`. Both are `[rows, channels]`."""
         return features + (self.gamma * update).to(features.dtype)
 
 
 def require_counts(**options: int) -> None:
+    """Raise a `UserError` that names the first option that is not a positive integer."""
     for name, value in options.items():
         if not isinstance(value, int) or isinstance(value, bool) or value < 1:
             raise UserError(f"The attention block's {name} must be a whole number of at least 1; got {value!r}.")
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Raise a `UserError` that names the option unless `value` is one of `choices`."""
     if value not in list(choices):
         raise UserError(f"The attention block's {name} must be one of {', '.join(map(str, choices))}; got {value!r}.")
 
 
 def bottleneck_width(channels: int, reduction: int) -> int:
+    """Return the width of a hidden layer that is `reduction` times narrower than `channels`, and at least 8."""
     require_counts(channels=channels, reduction=reduction)
-    # In a narrower layer, every ReLU may well be shut from the start.
+    # In a narrower layer, all the ReLUs could be dead at initialization.
     return max(channels // reduction, 8)

@@ -9,14 +9,17 @@ CURVES = ("hilbert", "z")
 
 
 def curve_order(positions: Tensor, sample: Tensor, curve: str) -> Tensor:
-    """Rows by `sample`, then along the curve. `positions` is `[rows, axes]` and never negative."""
+    """Return the permutation that sorts rows by `sample` (`[rows]`), and then along the curve.
+
+    `positions` is `[rows, axes]`, and must not be negative.
+    """
     if not len(positions):
         return sample
     return lexsort([sample, *curve_words(positions, max(int(positions.max()).bit_length(), 1), curve)])
 
 
 def curve_words(positions: Tensor, depth: int, curve: str) -> list[Tensor]:
-    """Each row's place along the curve, highest word first, for positions below `2^depth`."""
+    """Return each row's index along the curve as int64 words `[rows]`, highest first, for positions below `2^depth`."""
     axes = list(positions.T.contiguous())
     if curve == "hilbert":
         # Each further level turns the curve by one axis. With whole turns, other samples change nothing.

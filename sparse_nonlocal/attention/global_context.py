@@ -10,10 +10,14 @@ from sparse_nonlocal.utils.segments import upcast
 
 
 class GlobalContext(Block):
-    """One attention map per sample, shared by all its voxels, gathers a context that is added to each.
+    """Gathers one context vector for each sample by attention, and adds it to all the sample's voxels.
 
-    context = sum_j softmax_j(w . x_j) x_j
-    result  = X + gamma * W2 ReLU(LayerNorm(W1 context))
+        context = sum_j softmax_j(w . x_j) x_j
+        result  = X + gamma * W2 ReLU(LayerNorm(W1 context))
+
+    Args:
+        channels: The number of channels, in the input and in the output.
+        reduction: How many times narrower the hidden layer is. It has at least 8 channels.
     """
 
     def __init__(self, channels: int, *, reduction: int = 4) -> None:
@@ -25,13 +29,14 @@ class GlobalContext(Block):
         )
 
     def forward(self, x: SparseT) -> SparseT:
+        """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
         samples = Groups.of_samples(x)
         context = samples.reduce(self._weights(x.F, samples) * x.F, "sum").to(x.F.dtype)
         return with_features(x, self.add(x.F, samples.broadcast(self.transform(context))))
 
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
-        """The weights that voxel `row`, like every other voxel of its sample, gives to all rows."""
+        """Return `[rows]`: the weight that voxel `row`, like every other voxel of its sample, gives to each row."""
         samples = Groups.of_samples(x)
         return self._weights(x.F, samples)[:, 0] * (samples.group == samples.group[row])
 

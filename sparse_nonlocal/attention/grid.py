@@ -1,4 +1,4 @@
-"""Where the voxels lie on their own grid. Internal."""
+"""The positions of voxels on the grid of their tensor stride."""
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ def grid_positions(x: Sparse) -> Tensor:
 
 
 def local_positions(x: Sparse) -> Tensor:
-    """Grid positions counted from the lowest corner of each sample."""
+    """Return `[rows, axes]` grid positions, counted from the lowest corner of each sample."""
     return cached_geometry(x, _local_positions)
 
 
@@ -25,7 +25,7 @@ def _local_positions(x: Sparse) -> Tensor:
 
 
 def coarse_cells(x: Sparse, stride: int) -> tuple[Groups, Pairing]:
-    """The rows in each cell of a grid `stride` times coarser; and each sample's rows paired with its cells."""
+    """Group the rows by cell of a grid `stride` times coarser, and pair each sample's rows with its cells."""
     samples = Groups.of_samples(x)
     keys = torch.column_stack([samples.group, grid_positions(x) // stride])
     rows = lexsort(keys.unbind(1))

@@ -15,13 +15,18 @@ from sparse_nonlocal.utils.segments import upcast
 
 
 class MultiHead(Block):
-    """Every voxel attends to every voxel of its own sample, by content and relative position.
+    """A transformer block in which every voxel attends to its whole sample, by content and relative position.
 
         H      = X + gamma * Attention(LayerNorm(X))
         result = H + gamma * MLP(LayerNorm(H))
 
-    A head is `channels / heads` wide, rounded up to a multiple of 8, so that any width works and every axis gets a
-    rotation. Rotations range from one radian per voxel towards one radian per `rotary_base` voxels.
+    Args:
+        channels: The number of channels, in the input and in the output.
+        heads: The number of heads. Each is `channels / heads` wide, rounded up to a multiple of 8 so that any number of
+            channels works and every axis gets a rotation.
+        mlp_ratio: How many times wider the MLP's hidden layer is.
+        rotary_base: The rotary embedding's frequencies range from one radian for each voxel towards one radian for this
+            many voxels.
     """
 
     quadratic = True
@@ -43,13 +48,14 @@ class MultiHead(Block):
         )
 
     def forward(self, x: SparseT) -> SparseT:
+        """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
         q, k, v = self._rotated(x.F, local_positions(x))
         attended = softmax_attention(q, k, v, self._pairing(x), self.head_width**-0.5)
         return with_features(x, self._updated(x.F, attended))
 
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
-        """The weights that voxel `row` gives to all rows, averaged over the heads."""
+        """Return `[rows]`: the weight that voxel `row` gives to each row, averaged over the heads."""
         (q, k, _), pairing = self._rotated(x.F, local_positions(x)), self._pairing(x)
         seen = pairing.keys.members(pairing.queries.group[row])
         scores = (upcast(k[seen]) * upcast(q[row])).sum(2) * self.head_width**-0.5

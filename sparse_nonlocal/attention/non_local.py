@@ -21,9 +21,9 @@ DENSE_NAMES = {"query": "cov1", "key": "cov2", "value": "cov3", "out": "out_conv
 
 
 class NonLocal(Block):
-    """Every voxel attends to every voxel of its own sample.
+    """Self-attention in which every voxel attends to every voxel of its sample.
 
-        Q, K, V = three separate ReLU(BatchNorm(X W)), each `channels // latent` wide
+        Q, K, V = three separate ReLU(BatchNorm(X W))
         result  = X + gamma * ReLU(BatchNorm(A V W_out))
 
     `pairwise` chooses `A`, for a sample of n keys:
@@ -31,8 +31,12 @@ class NonLocal(Block):
         embedded_gaussian  softmax(Q K^T)        dot_product    Q K^T / n
         gaussian           softmax(X X^T)        concatenation  ReLU(w . [Q_i, K_j]) / n
 
-    `scaled` divides the scores by the root of the queries' width. `key_stride` max-pools keys and values on a grid
-    that many times coarser.
+    Args:
+        channels: The number of channels, in the input and in the output.
+        latent: The reduction factor: Q, K and V are `channels // latent` wide.
+        pairwise: One of the four functions above.
+        scaled: Whether to divide the scores by the square root of the queries' width.
+        key_stride: If above 1, keys and values are max-pooled on a grid this many times coarser.
     """
 
     def __init__(
@@ -61,15 +65,20 @@ class NonLocal(Block):
         self.value = _projection(channels, width)
         self.out = _projection(width, channels)
         if pairwise == "concatenation":
-            # Q and K are never negative, so weights of one sign could shut the ReLU for good. Centring mixes signs.
+            # Q and K are never negative, so weights of one sign could leave the ReLU dead. Centring mixes signs.
             weights = torch.randn(2, width) * (2 * width) ** -0.5
             self.pair_weight = nn.Parameter(weights - weights.mean())
 
     @classmethod
     def from_dense(cls, module: Any) -> "NonLocal":
-        """A copy of a dense block, with its weights, statistics, device, precision and mode.
+        """Convert a dense non-local block, with its weights, statistics, device, dtype and training mode.
 
-        `module` has `gamma`, and `cov1`, `cov2`, `cov3` and `out_conv`, each `Sequential(Conv1d, BatchNorm1d, ReLU)`.
+        Args:
+            module: A module with a parameter `gamma` and the children `cov1`, `cov2`, `cov3` and `out_conv`, each a
+                `Sequential(Conv1d, BatchNorm1d, ReLU)`.
+
+        Returns:
+            A block that shares no tensor with `module`.
         """
         parts = {ours: _from_dense_projection(module, theirs) for ours, theirs in DENSE_NAMES.items()}
         width, channels = parts["query"][0].get_parameter("weight").shape
@@ -80,6 +89,7 @@ class NonLocal(Block):
         return block.train(module.training)
 
     def forward(self, x: SparseT) -> SparseT:
+        """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
         attended = self._attend(x, self.query(x.F), self.key(x.F), self.value(x.F))
         return with_features(x, self.add(x.F, self.out(attended)))
 
@@ -98,7 +108,10 @@ class NonLocal(Block):
 
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
-        """The weights that voxel `row` gives to all rows in eval mode. A pooled key's voxels share its weight."""
+        """Return `[rows]`: the weight that voxel `row` gives to each row in eval mode.
+
+        The voxels of a pooled key share its weight equally.
+        """
         cells, pairing = coarse_cells(x, self.key_stride)
         # On copies, so that looking neither moves the running statistics nor waits for other ranks.
         q, k = (copy.deepcopy(part).eval()(x.F) for part in (self.query, self.key))

@@ -1,6 +1,6 @@
-"""The non-local forms that average rather than softmax, both without their n x n matrix. Internal.
+"""The non-local block's pairwise functions that have no softmax, computed without their n x n matrix.
 
-Tensors are `[samples, heads, length, width]`, and `key_mask` tells keys from padding.
+Tensors are `[samples, heads, length, width]`. `key_mask` is `[samples, length]` and False at the padding, or None.
 """
 
 import torch
@@ -30,7 +30,7 @@ def concatenation(a: Tensor, b: Tensor, v: Tensor, key_mask: Tensor | None) -> T
 
 
 def _values_over_count(v: Tensor, key_mask: Tensor | None) -> Tensor:
-    """Each value over its own sample's count, and 0 for padding."""
+    """Return each value divided by its sample's number of keys, and 0 at the padding."""
     if key_mask is None:
         return upcast(v) / v.shape[2]
     mask = key_mask[:, None, :, None]

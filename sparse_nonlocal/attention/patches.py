@@ -10,7 +10,10 @@ from sparse_nonlocal.batch.sparse import Sparse, cached_geometry
 
 
 def patches_of(x: Sparse, curve: str, size: int, axes: tuple[int, ...] = ()) -> Pairing:
-    """A short last patch also sees the rows just before it, up to `size` keys. The curve takes `axes` in that order."""
+    """Return the pairing that cuts each sample into patches of `size` rows along a space-filling curve.
+
+    A short last patch also attends to the rows just before it, up to `size` keys. `axes` reorders the curve's axes.
+    """
     return cached_geometry(x, _patches, curve, size, axes)
 
 

@@ -9,10 +9,16 @@ from sparse_nonlocal.batch.sparse import Sparse
 
 
 class Serialized(MultiHead):
-    """`MultiHead` within patches of `patch_size` voxels, at a cost that is linear in the voxels.
+    """`MultiHead` within patches of voxels, at a cost that is linear in the number of voxels.
 
-    Each sample is ordered along a curve from its own lowest corner, and cut into patches. A short last patch also
-    sees the voxels just before it, so that every voxel has `patch_size` keys, or its whole sample if that is smaller.
+    Each sample is ordered along a curve from its lowest corner, and cut into patches. A short last patch also sees the
+    voxels just before it, so that every voxel has `patch_size` keys, or its whole sample if that is smaller.
+
+    Args:
+        channels: The number of channels, in the input and in the output.
+        patch_size: The number of voxels in a patch.
+        curve: The space-filling curve, "hilbert" or "z".
+        heads: As in `MultiHead`, and so are `mlp_ratio` and `rotary_base`.
     """
 
     quadratic = False

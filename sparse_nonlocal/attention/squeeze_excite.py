@@ -8,10 +8,14 @@ from sparse_nonlocal.batch.sparse import SparseT, with_features
 
 
 class SqueezeExcite(Block):
-    """Each sample's mean gates its channels. `gamma` blends from the identity (0) to the paper's block (1).
+    """Gates each channel by its sample's mean. `gamma` blends from the identity (0) to the paper's block (1).
 
-    gate   = sigmoid(W2 ReLU(W1 mean_j x_j))
-    result = X + gamma * (gate - 1) * X
+        gate   = sigmoid(W2 ReLU(W1 mean_j x_j))
+        result = X + gamma * (gate - 1) * X
+
+    Args:
+        channels: The number of channels, in the input and in the output.
+        reduction: How many times narrower the hidden layer is. It has at least 8 channels.
     """
 
     def __init__(self, channels: int, *, reduction: int = 16) -> None:
@@ -20,6 +24,7 @@ class SqueezeExcite(Block):
         self.gate = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels), nn.Sigmoid())
 
     def forward(self, x: SparseT) -> SparseT:
+        """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
         samples = Groups.of_samples(x)
         gate = self.gate(samples.reduce(x.F, "mean"))
         return with_features(x, self.add(x.F, samples.broadcast(gate - 1) * x.F))

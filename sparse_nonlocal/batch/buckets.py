@@ -1,4 +1,4 @@
-"""Attention within groups of rows, run as a few dense batches or as one ragged one. Internal."""
+"""Attention within groups of rows, run as a few padded dense batches, which are called buckets."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,7 +18,10 @@ DenseAttention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
 
 
 def softmax_attention(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: float) -> Tensor:
-    """`softmax(scale * q k^T) v` within each group, without ever holding the matrix of weights."""
+    """Return `softmax(scale * q k^T) v` within each group of `pairing`, without storing the attention matrix.
+
+    The queries, keys, values and result are `[rows, heads, width]`.
+    """
     if pairing.too_large:
         query_count, key_count = pairing.too_large
         raise UserError(
@@ -39,7 +42,7 @@ def softmax_attention(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: 
 
 
 def run_in_buckets(attention: DenseAttention, q: Tensor, k: Tensor, v: Tensor, pairing: Pairing) -> Tensor:
-    """All tensors are `[rows, heads, width]`."""
+    """Call `attention` on each bucket, and put the results back in row order. Tensors are `[rows, heads, width]`."""
     if not pairing.buckets:
         return v.new_zeros(0, *v.shape[1:])
     query_rows, key_rows, key_masks = zip(*pairing.buckets, strict=True)
@@ -50,7 +53,7 @@ def run_in_buckets(attention: DenseAttention, q: Tensor, k: Tensor, v: Tensor, p
 
 @contextmanager
 def _without_cudnn() -> Iterator[None]:
-    """It builds a plan for each new shape, so for nearly every batch. The caller's choice among the others stands."""
+    """Turn off cuDNN's attention, which builds a plan for each new shape and so for nearly every batch."""
     enabled = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:

@@ -16,10 +16,17 @@ from sparse_nonlocal.batch.sparse import (
 
 
 def attend(query: SparseT, key: Sparse, value: Sparse, *, heads: int = 1, scale: float | None = None) -> SparseT:
-    """`softmax(scale * Q K^T) V` for each sample and head, on the coordinates of `query`.
+    """Compute `softmax(scale * Q K^T) V` for each sample and head, without storing the attention matrix.
 
-    `key` and `value` share their coordinates, which may differ from those of `query`. Each head takes an equal slice
-    of the channels. As in torch, `scale` defaults to one over the root of a head's width.
+    Args:
+        query: A sparse tensor of `[query rows, channels]`.
+        key: A sparse tensor of `[key rows, channels]` with the same samples. Its voxels may differ from the query's.
+        value: A sparse tensor of `[key rows, value channels]`, on the coordinates of `key`.
+        heads: The number of heads. Each takes an equal slice of the channels.
+        scale: The factor on the scores. As in torch, the default is one over the square root of a head's width.
+
+    Returns:
+        A sparse tensor of `[query rows, value channels]`, on the coordinates of `query`.
     """
     require_same_samples(batch_indices_of(query), batch_indices_of(key))
     if not _share_voxels(key, value) and not torch.equal(key.C, value.C):

@@ -13,14 +13,19 @@ from sparse_nonlocal.utils.segments import segment_max, segment_mean, segment_su
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Row numbers listed group after group, and the size of each group. No group is empty."""
+    """A grouping of rows, in which no group is empty.
+
+    Attributes:
+        rows: The row numbers, listed group after group.
+        counts: The size of each group, `[groups]`.
+    """
 
     rows: Tensor
     counts: Tensor
 
     @classmethod
     def of_samples(cls, x: Sparse) -> "Groups":
-        """The samples of `x` in ascending batch order, each with its rows in their present order."""
+        """Group the rows of `x` by sample, in ascending batch order. Each sample's rows keep their order."""
         if in_a_graph := getattr(x.coordinate_manager, "groups_of_samples", None):  # while a network is exported
             return in_a_graph(x.coordinate_map_key)
         return cached_geometry(x, _samples)
@@ -38,7 +43,7 @@ class Groups:
 
     @cached_property
     def position(self) -> Tensor:
-        """Where each row stands in `rows`, which must hold every row once."""
+        """The index of each row in `rows`, which must hold every row exactly once."""
         return torch.empty_like(self.rows).scatter_(0, self.rows, torch.arange(len(self.rows), device=self.rows.device))
 
     @cached_property
@@ -47,16 +52,17 @@ class Groups:
         return torch.repeat_interleave(self.counts, output_size=len(self.rows))[self.position]
 
     def members(self, group: int | Tensor) -> Tensor:
+        """Return the row numbers of one group."""
         start = self.starts[group]
         return self.rows[start : start + self.counts[group]]
 
     def broadcast(self, values: Tensor) -> Tensor:
-        """`[groups, ...]` to `[rows, ...]`: each row gets its group's value."""
+        """Map `[groups, ...]` to `[rows, ...]`, by giving each row its group's value."""
         # The gradient is a sum over the group, which half precision cannot hold.
         return upcast(values).index_select(0, self.group).to(values.dtype)
 
     def reduce(self, values: Tensor, mode: str) -> Tensor:
-        """`[rows, channels]` to `[groups, channels]`, by "sum", "mean" or "max"."""
+        """Reduce `[rows, channels]` to `[groups, channels]` by "sum", "mean" or "max"."""
         count = self.counts.shape[0]
         if mode == "sum":
             return segment_sum(values, self.group, count)
@@ -73,7 +79,7 @@ def _samples(x: Sparse) -> Groups:
 
 
 def lexsort(keys: Sequence[Tensor]) -> Tensor:
-    """The order that sorts rows by the first key, ties by the second, and so on."""
+    """Return the permutation that sorts rows by the first key, ties by the second, and so on."""
     order = keys[-1].argsort(stable=True)
     for key in reversed(keys[:-1]):
         order = order[key[order].argsort(stable=True)]

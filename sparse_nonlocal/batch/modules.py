@@ -9,11 +9,15 @@ from sparse_nonlocal.batch.per_sample import PerSample, bmm, reshaped, split, un
 
 
 class View(nn.Module):
-    """Give each sample the shape `shape`, in which one size may be -1.
+    """Reshapes each sample of a batch.
 
-    A sparse tensor or a `PerSample` is always a batch, and gives a `PerSample`. A plain tensor is a batch if it holds
-    `shape` more than once. That cannot tell a batch of one, or any batch when `shape` has a -1, so say it:
-    `batch_mode` is whether dimension 0 is a batch; `num_input_dims` is how many trailing dimensions are one sample.
+    A sparse tensor or a `PerSample` is always a batch. A plain tensor is taken as a batch if it holds `shape` more than
+    once. That rule cannot recognize a batch of one, or any batch if `shape` has a -1, so give one of the keywords then.
+
+    Args:
+        shape: The new shape of one sample, in which one size may be -1.
+        batch_mode: Whether dimension 0 of a plain tensor is the batch.
+        num_input_dims: How many trailing dimensions of a plain tensor make up one sample.
     """
 
     def __init__(self, *shape: Any, batch_mode: bool | None = None, num_input_dims: int | None = None) -> None:
@@ -29,6 +33,7 @@ class View(nn.Module):
         self.num_input_dims = num_input_dims
 
     def forward(self, x: Any) -> Any:
+        """Return `[batch, *shape]`: a `PerSample`, or a plain tensor for a plain one. A lone sample gives `shape`."""
         if not isinstance(x, Tensor):
             samples = x if isinstance(x, PerSample) else split(x)
             return samples.view(len(samples), *self.shape)
@@ -56,7 +61,12 @@ class View(nn.Module):
 
 
 class BMM(nn.Module):
-    """`bmm` as a module: `BMM(transpose_a=True)(a, b)`."""
+    """`bmm` as a module, which is called as `BMM(transpose_a=True)(a, b)`.
+
+    Args:
+        transpose_a: Whether to transpose each sample's first matrix.
+        transpose_b: Whether to transpose each sample's second matrix.
+    """
 
     def __init__(self, transpose_a: bool = False, transpose_b: bool = False) -> None:
         super().__init__()
@@ -64,6 +74,7 @@ class BMM(nn.Module):
         self.transpose_b = transpose_b
 
     def forward(self, a: Any, b: Any) -> Any:
+        """Multiply each sample's `[n, k]` by its `[k, m]`, after any transposes. `bmm` describes the operands."""
         return bmm(a, b, self.transpose_a, self.transpose_b)
 
     def extra_repr(self) -> str:

@@ -8,7 +8,15 @@ from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
 
 
 def pad(x: Sparse, value: float = 0.0) -> tuple[Tensor, Tensor]:
-    """`x` as `[samples, channels, longest]`, filled with `value`, and a `[samples, longest]` mask, True at voxels."""
+    """Convert a sparse tensor to one padded dense batch, in ascending batch order.
+
+    Args:
+        x: A sparse tensor of `[rows, channels]`.
+        value: The value of the padding.
+
+    Returns:
+        The features `[samples, channels, longest]`, and a mask `[samples, longest]` that is False at the padding.
+    """
     samples = Groups.of_samples(x)
     longest = max(samples.sizes, default=0)
     dense = x.F.new_full((len(samples), longest, x.F.shape[1]), value).index_put(_places(samples), x.F)
@@ -16,7 +24,15 @@ def pad(x: Sparse, value: float = 0.0) -> tuple[Tensor, Tensor]:
 
 
 def unpad(x: SparseT, dense: Tensor) -> SparseT:
-    """Undo `pad`: put `dense` on the coordinates of `x`, in its row order. The channels may have changed."""
+    """Undo `pad`.
+
+    Args:
+        x: The sparse tensor that was padded.
+        dense: `[samples, channels, longest]`, with any number of channels.
+
+    Returns:
+        A sparse tensor of `[rows, channels]`, with the coordinates and the row order of `x`.
+    """
     samples = Groups.of_samples(x)
     longest = max(samples.sizes, default=0)
     if dense.dim() != 3 or dense.shape[::2] != (len(samples), longest):

@@ -1,4 +1,4 @@
-"""Which queries attend to which keys, laid out for torch's attention. It follows from the voxels alone. Internal."""
+"""Which queries attend to which keys, laid out as dense batches. The layout depends only on the voxels."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,10 @@ SMALL_ON_CPU, SMALL_ON_GPU = 64, 256
 
 
 class Bucket(NamedTuple):
-    """Row numbers as `[groups, longest]`, and which keys are real (None: all). Padding repeats a row."""
+    """One dense batch of groups. `queries` and `keys` hold row numbers as `[groups, longest]`, padded by repetition.
+
+    `key_mask` has the shape of `keys` and is False at the padding. It is None if no key is padding.
+    """
 
     queries: Tensor
     keys: Tensor
@@ -24,13 +27,16 @@ class Bucket(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """Each group of `queries` attends to its group of `keys`. Every row is one query; groups of keys may overlap."""
+    """The layout in which each group of `queries` attends to the same group of `keys`.
+
+    Every row is a query exactly once. Groups of keys may overlap.
+    """
 
     queries: Groups
     keys: Groups
     buckets: list[Bucket]
     places: Tensor  # where each query's result stands among those of all buckets
-    too_large: tuple[int, int] | None  # the queries and keys of a group that is, for full attention
+    too_large: tuple[int, int] | None  # the query and key counts of a group that is too large for full attention
 
 
 def pair(queries: Groups, keys: Groups) -> Pairing:
@@ -57,11 +63,12 @@ def pair_in_buckets(queries: Groups, keys: Groups, members: Iterable[list[int]])
 
 
 def within_samples(x: Sparse) -> Pairing:
+    """Return the pairing in which each row of `x` attends to all rows of its sample."""
     return pair(samples := Groups.of_samples(x), samples)
 
 
 def one_of(pairings: Sequence[Pairing], index: Tensor) -> Pairing:
-    """`pairings[index]` without reading `index`, for pairings whose groups have the same sizes."""
+    """Return `pairings[index]` without reading `index` (`[1]`) on the host. All must have the same group sizes."""
 
     def pick(rows: list[Tensor]) -> Tensor:
         return torch.stack(rows).index_select(0, index)[0]
@@ -77,7 +84,11 @@ def one_of(pairings: Sequence[Pairing], index: Tensor) -> Pairing:
 
 
 def bucket_of(query_count: int, key_count: int, device: torch.device) -> tuple[int, int]:
-    """Small groups share a call. Of the rest, a CPU joins equal sizes only; a GPU, which pays for calls, pads to 2x."""
+    """Return a key that is equal for the groups that share a bucket.
+
+    All small groups share one. Otherwise a CPU joins only equal sizes, while a GPU, on which each call is costly, pads
+    a group to at most twice its size.
+    """
     if device.type == "cpu":
         return max(query_count, SMALL_ON_CPU), max(key_count, SMALL_ON_CPU)
     return (max(query_count, SMALL_ON_GPU) - 1).bit_length(), (max(key_count, SMALL_ON_GPU) - 1).bit_length()

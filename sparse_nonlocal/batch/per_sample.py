@@ -16,7 +16,15 @@ Size = int | tuple[int, ...]
 
 
 class PerSample:
-    """One tensor per sample, of equal rank but any size. Dimensions count as in a dense batch: 0 is the batch."""
+    """A ragged batch, which behaves like a dense one although its samples differ in size.
+
+    Dimensions are numbered as in a dense batch, so 0 is the batch. Arithmetic, `torch.bmm` and `torch.softmax` work on
+    each sample separately.
+
+    Args:
+        tensors: One tensor for each sample, without a batch dimension. All must have the same rank.
+        batch_indices: The batch index of each sample, by default 0, 1, 2 and so on.
+    """
 
     def __init__(self, tensors: Iterable[Tensor], batch_indices: Iterable[int] | None = None) -> None:
         self._tensors = tuple(tensors)
@@ -40,14 +48,16 @@ class PerSample:
 
     @property
     def shape(self) -> tuple[Size, ...]:
-        """The dense shape, with a tuple for each size that differs between samples. `view` takes these back."""
+        """The dense shape, with a tuple in place of each size that differs between samples. `view` accepts it."""
         dimensions = zip(*(t.shape for t in self), strict=True)
         return len(self), *(sizes[0] if len(set(sizes)) == 1 else sizes for sizes in dimensions)
 
     def size(self, dim: int | None = None) -> Any:
+        """Return `shape`, or its entry for `dim`."""
         return self.shape if dim is None else self.shape[dim]
 
     def dim(self) -> int:
+        """Return the number of dimensions, including the batch."""
         return self[0].dim() + 1
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "PerSample":
@@ -55,9 +65,11 @@ class PerSample:
         return PerSample(map(function, self), self.batch_indices)
 
     def contiguous(self) -> "PerSample":
+        """Return the batch with each sample's tensor contiguous."""
         return self.map(Tensor.contiguous)
 
     def permute(self, *dims: Any) -> "PerSample":
+        """Reorder the dimensions as `Tensor.permute` does. The batch, 0, must stay first."""
         dims = unpacked(dims)
         if len(dims) != self.dim() or dims[0] not in (0, -self.dim()):
             raise ValueError(f"permute needs {self.dim()} dimensions, the batch (0) first; got {dims}")
@@ -65,13 +77,20 @@ class PerSample:
         return self.map(lambda t: t.permute(inner))
 
     def transpose(self, dim0: int, dim1: int) -> "PerSample":
+        """Swap two dimensions, neither of which may be the batch."""
         return self.map(lambda t: t.transpose(self._inner(dim0), self._inner(dim1)))
 
     def softmax(self, dim: int, dtype: torch.dtype | None = None) -> "PerSample":
+        """Apply a softmax along `dim` within each sample, after casting to `dtype` if that is given."""
         return self.map(lambda t: t.softmax(self._inner(dim), dtype=dtype))
 
     def view(self, *shape: Any) -> "PerSample":
-        """Reshape each sample, contiguous or not. The batch comes first; one -1 is inferred for each sample."""
+        """Reshape each sample, whether or not it is contiguous.
+
+        Args:
+            shape: The number of samples, and then the sizes of a sample. A size is one integer, a tuple with an integer
+                for each sample, or a single -1, which is inferred for each sample.
+        """
         batch, *sizes = unpacked(shape)
         if batch != len(self) and (batch != -1 or -1 in sizes):
             raise ValueError(f"view takes the number of samples first, here {len(self)}, and one -1; got {shape}")
@@ -88,6 +107,7 @@ class PerSample:
     reshape = view
 
     def bmm(self, other: "PerSample | Tensor") -> "PerSample":
+        """Multiply `(b, n, k)` by `other`, which is `(b, k, m)`, sample by sample."""
         return _multiply(self, other)
 
     def _inner(self, dim: int) -> int:
@@ -109,7 +129,7 @@ class PerSample:
         return PerSample(map(operation, self, other), self.batch_indices)
 
     def _expanded(self, tensor: Tensor) -> "PerSample":
-        """Dense broadcasting, except that no sample may grow: `[c]` must not turn a one-voxel sample into `[c, c]`."""
+        """Broadcast a dense tensor to the samples. No sample may grow: `[c]` must not make one voxel `[c, c]`."""
         try:
             aligned = tensor[(None,) * (self.dim() - tensor.dim())]
             parts = aligned.expand(len(self), *[-1] * (self.dim() - 1))
@@ -156,14 +176,29 @@ class PerSample:
 
 
 def split(x: Sparse) -> PerSample:
-    """Each sample of `x` as `[channels, n]`, in ascending batch order."""
+    """Split a sparse tensor into its samples.
+
+    Args:
+        x: A sparse tensor of `[rows, channels]`.
+
+    Returns:
+        A `PerSample` that holds `[channels, n]` for each sample of `n` voxels, in ascending batch order.
+    """
     samples = Groups.of_samples(x)
     parts = x.F.index_select(0, samples.rows).split(samples.sizes)
     return PerSample((part.T for part in parts), batch_indices_of(x))
 
 
 def merge(x: SparseT, samples: PerSample) -> SparseT:
-    """Undo `split`: put `(b, c, n)` on the coordinates of `x`, in its row order. The channels may have changed."""
+    """Undo `split`.
+
+    Args:
+        x: The sparse tensor that was split.
+        samples: `[channels, n]` for each sample of `n` voxels, with any number of channels.
+
+    Returns:
+        A sparse tensor of `[rows, channels]`, with the coordinates and the row order of `x`.
+    """
     require_same_samples(batch_indices_of(x), samples.batch_indices)
     groups = Groups.of_samples(x)
     for index, t, count in zip(samples.batch_indices, samples, groups.sizes, strict=True):
@@ -173,10 +208,17 @@ def merge(x: SparseT, samples: PerSample) -> SparseT:
 
 
 def bmm(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
-    """Multiply each sample's matrices, after transposing those asked for.
+    """Multiply each sample's matrices.
 
-    Operands are `PerSample`s, sparse tensors (taken as `split` gives them) or plain 3-D tensors. Two plain 2-D
-    tensors are one product. The result is plain if both operands are, and otherwise a `PerSample`.
+    Args:
+        a: `(b, n, k)` after any transpose, as a `PerSample`, a plain tensor, or a sparse tensor, which is `split`.
+        b: `(b, k, m)` after any transpose, in any of the same forms.
+        transpose_a: Whether to transpose each matrix of `a` first.
+        transpose_b: Whether to transpose each matrix of `b` first.
+
+    Returns:
+        `(b, n, m)`, as a plain tensor if both operands are plain and otherwise as a `PerSample`. Two plain 2-D operands
+        give their single product.
     """
     a, b = (operand if isinstance(operand, Tensor | PerSample) else split(operand) for operand in (a, b))
     plain = isinstance(a, Tensor) and isinstance(b, Tensor)
@@ -214,6 +256,7 @@ def _require_inner_size(a: Tensor, b: Tensor, where: str) -> None:
 
 
 def reshaped(tensor: Tensor, shape: Sequence[int], what: str) -> Tensor:
+    """Reshape `tensor`, or raise a `ValueError` that calls it `what`."""
     known = math.prod(size for size in shape if size != -1)
     inferred = list(shape).count(-1)
     fits = tensor.numel() == known if inferred == 0 else inferred == 1 and known > 0 and tensor.numel() % known == 0

@@ -7,8 +7,13 @@ from sparse_nonlocal.batch.sparse import Sparse
 
 
 def pool(x: Sparse, mode: str) -> Tensor:
-    """The "sum", "mean" or "max" of each sample: `[samples, channels]`, in ascending batch order.
+    """Pool each sample of a sparse tensor to one row.
 
-    A batch index without voxels gets no row. Voxels that tie for a maximum share its gradient.
+    Args:
+        x: A sparse tensor of `[rows, channels]`.
+        mode: "sum", "mean" or "max". Voxels that tie for a maximum share its gradient.
+
+    Returns:
+        A plain tensor of `[samples, channels]` in ascending batch order. A batch index without voxels has no row.
     """
     return Groups.of_samples(x).reduce(x.F, mode)

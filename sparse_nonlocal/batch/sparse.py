@@ -26,7 +26,15 @@ Result = TypeVar("Result")
 
 
 def with_features(x: SparseT, features: Tensor) -> SparseT:
-    """A tensor of `x`'s own type, on `x`'s coordinates, that holds `features` (`[rows, channels]`)."""
+    """Put new features on the voxels of a sparse tensor.
+
+    Args:
+        x: A sparse tensor of either engine.
+        features: `[rows, channels]`, in the row order of `x` and with any number of channels.
+
+    Returns:
+        A sparse tensor of the same type as `x`, which shares its coordinates.
+    """
     if features.dim() != 2 or features.shape[0] != x.F.shape[0]:
         raise ValueError(f"features must be [{len(x.F)}, channels], one row per voxel; got {list(features.shape)}")
     construct: Any = type(x)
@@ -44,6 +52,7 @@ def cached_geometry(x: Sparse, compute: Callable[..., Result], *options: Hashabl
 
 
 def batch_indices_of(x: Sparse) -> list[int]:
+    """Return the batch indices that have a voxel in `x`, in ascending order."""
     return list(cached_geometry(x, _batch_indices))
 
 
@@ -52,6 +61,7 @@ def _batch_indices(x: Sparse) -> list[int]:
 
 
 def require_same_samples(a: Sequence[int], b: Sequence[int]) -> None:
+    """Raise a `ValueError` unless two lists of batch indices are equal."""
     if len(a) != len(b):
         raise ValueError(f"the batch counts differ: {len(a)} and {len(b)} samples")
     if list(a) != list(b):

@@ -10,7 +10,7 @@ from sparse_nonlocal.engine.tensors.base import Self, Tensor
 
 
 def _wrap_tensor(input: Self, F: torch.Tensor) -> Self:
-    """Named as in MinkowskiEngine, since its users' own functions call it."""
+    """Put the features `F` on the coordinates of `input`. Projects written for MinkowskiEngine call it by this name."""
     return input._with(F)
 
 
@@ -19,6 +19,7 @@ def _rowwise(name: str) -> Callable[..., Any]:
         return _wrap_tensor(input, getattr(F, name)(input.F, *args, **kwargs))
 
     apply.__name__ = apply.__qualname__ = name  # by which it is pickled
+    apply.__doc__ = f"Apply `torch.nn.functional.{name}` to the features, and keep the coordinates."
     return apply
 
 
@@ -27,6 +28,7 @@ def _loss(name: str) -> Callable[..., torch.Tensor]:
         return getattr(F, name)(input.F, target, *args, **kwargs)
 
     apply.__name__ = apply.__qualname__ = name
+    apply.__doc__ = f"Return `torch.nn.functional.{name}` of the features and `target`, as a plain tensor."
     return apply
 
 

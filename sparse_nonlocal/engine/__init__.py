@@ -1,4 +1,9 @@
-"""The built-in engine: MinkowskiEngine's names, arguments, state-dict keys and results, with nothing to compile."""
+"""The built-in sparse convolution engine, which needs no compiler.
+
+It has MinkowskiEngine's names, arguments, state-dict keys and results, so it can be imported in its place. In its
+docstrings, `D` is the number of spatial axes, a row is one voxel or point of the batch, and coordinates are `[rows, 1 +
+D]` with the batch index first.
+"""
 
 from sparse_nonlocal.engine import MinkowskiFunctional, MinkowskiOps, modules, utils
 from sparse_nonlocal.engine.arguments import convert_to_int_tensor

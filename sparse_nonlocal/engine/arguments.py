@@ -13,13 +13,14 @@ Device = torch.device | str | int | None
 
 
 def checked_dimension(dimension: int | None) -> int:
+    """Return `dimension`, or raise a `ValueError` unless it is a positive number of spatial axes."""
     if dimension is None or dimension < 1:
         raise ValueError(f"dimension must be the number of spatial axes, not {dimension}")
     return dimension
 
 
 def convert_to_int_list(arg: PerAxis, dimension: int) -> list[int]:
-    """Spell out one integer for each axis."""
+    """Return a list of `dimension` integers, from one integer for all axes or one for each."""
     values = arg.tolist() if isinstance(arg, np.ndarray | torch.Tensor) else arg
     if not isinstance(values, Sequence):
         values = [values] * dimension
@@ -29,11 +30,12 @@ def convert_to_int_list(arg: PerAxis, dimension: int) -> list[int]:
 
 
 def convert_to_int_tensor(arg: PerAxis, dimension: int) -> torch.Tensor:
+    """Return an int32 tensor of `[dimension]`, from one integer for all axes or one for each."""
     return torch.IntTensor(convert_to_int_list(arg, dimension))
 
 
 def per_axis(name: str, value: PerAxis, dimension: int, minimum: int = 1) -> Ints:
-    """Spell out one integer for each axis, or name the argument at fault."""
+    """Return one integer of at least `minimum` for each axis, or raise a `ValueError` about the argument `name`."""
     try:
         values = convert_to_int_list(value, dimension)
         if min(values) >= minimum:
@@ -44,11 +46,12 @@ def per_axis(name: str, value: PerAxis, dimension: int, minimum: int = 1) -> Int
 
 
 def as_tensor(values: Any) -> torch.Tensor:
-    """Also of the arrays that torch refuses: reversed, of the other byte order, or a field of a record."""
+    """Convert to a tensor, even from the arrays that torch refuses: reversed, byte-swapped, or a record's field."""
     if isinstance(values, np.ndarray):
         values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
     return torch.as_tensor(values)
 
 
 def times(first: Sequence[int], second: Sequence[int]) -> Ints:
+    """Return the elementwise product of two sequences of equal length."""
     return tuple(a * b for a, b in zip(first, second, strict=True))

@@ -1,4 +1,4 @@
-"""How the engine meets torch's compiler, its tracer and its function transforms. Internal."""
+"""Keeping the engine correct under `torch.compile`, `torch.jit.trace` and `torch.func`."""
 
 import sys
 from collections.abc import Callable
@@ -13,7 +13,10 @@ Result = TypeVar("Result")
 
 
 def uncompiled(function: Callable[P, Result]) -> Callable[P, Result]:
-    """`torch.compiler.disable`, without the seconds that importing the compiler takes in a program that has none."""
+    """Decorate a function so that `torch.compile` runs it eagerly.
+
+    It acts as `torch.compiler.disable`, but does not import the compiler, which takes seconds, unless the program has.
+    """
     disabled: list[Callable[P, Result]] = []
 
     @wraps(function)
@@ -28,11 +31,12 @@ def uncompiled(function: Callable[P, Result]) -> Callable[P, Result]:
 
 
 def is_transformed() -> bool:
-    """Whether this runs under `torch.func` or forward-mode differentiation."""
+    """Return whether the caller runs under `torch.func` or forward-mode differentiation."""
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
 def refuse_tracing() -> None:
+    """Raise a `RuntimeError` under `torch.jit.trace`, which would record one input's neighbours as constants."""
     if torch.jit.is_tracing():
         raise RuntimeError(
             "torch.jit.trace would freeze this input's voxels and neighbours into the graph, which would then be wrong "

@@ -4,7 +4,7 @@ from enum import Enum, IntEnum
 
 
 class _BackendEnum(IntEnum):
-    """Equal to its number, yet always true and printed by name, as the compiled ones are."""
+    """An enum that behaves as MinkowskiEngine's compiled ones do: equal to its number, always true, printed by name."""
 
     __str__ = Enum.__str__
 
@@ -13,13 +13,15 @@ class _BackendEnum(IntEnum):
 
 
 class RegionType(_BackendEnum):
+    """The shape of a kernel: a full cube, a cross along the axes, or custom offsets."""
+
     HYPER_CUBE = 0
     HYPER_CROSS = 1
     CUSTOM = 2
 
 
 class PoolingMode(_BackendEnum):
-    """Only SUM, AVG or MAX matters here. The rest of a name chooses among MinkowskiEngine's implementations."""
+    """A pooling's reduction. Only SUM, AVG or MAX matters: the rest of a name selects a kernel of MinkowskiEngine's."""
 
     LOCAL_SUM_POOLING = 0
     LOCAL_AVG_POOLING = 1
@@ -36,51 +38,62 @@ class PoolingMode(_BackendEnum):
 
 
 class BroadcastMode(_BackendEnum):
+    """How a broadcast combines each row with its sample's row."""
+
     ELEMENTWISE_ADDITON = 0  # MinkowskiEngine's spelling
     ELEMENTWISE_MULTIPLICATION = 1
 
 
 class SparseTensorQuantizationMode(Enum):
-    """What becomes of the features of rows in one voxel."""
+    """How the features of several rows that lie in one voxel are merged."""
 
     RANDOM_SUBSAMPLE = 0  # keeps the first, as MinkowskiEngine does on the CPU
     UNWEIGHTED_AVERAGE = 1
     UNWEIGHTED_SUM = 2
-    NO_QUANTIZATION = 3  # there must be no such rows
+    NO_QUANTIZATION = 3  # no two rows may lie in one voxel
     MAX_POOL = 4
     SPLAT_LINEAR_INTERPOLATION = 5  # stands for `TensorField.splat`
 
 
 class SparseTensorOperationMode(Enum):
+    """Whether each new tensor gets a coordinate manager of its own, or all share a global one."""
+
     SEPARATE_COORDINATE_MANAGER = 0
     SHARE_COORDINATE_MANAGER = 1
 
 
-# The others tune MinkowskiEngine's speed or memory, and have no effect here.
-
-
 class ConvolutionMode(_BackendEnum):
+    """MinkowskiEngine's choice of convolution algorithm, which has no effect here."""
+
     DEFAULT = 0
     DIRECT_GEMM = 1
     COPY_GEMM = 2
 
 
 class MinkowskiAlgorithm(_BackendEnum):
+    """MinkowskiEngine's trade-off between speed and memory, which has no effect here."""
+
     DEFAULT = 0
     MEMORY_EFFICIENT = 1
     SPEED_OPTIMIZED = 2
 
 
 class CUDAKernelMapMode(_BackendEnum):
+    """MinkowskiEngine's way of building kernel maps on a GPU, which has no effect here."""
+
     MEMORY_EFFICIENT = 0
     SPEED_OPTIMIZED = 1
 
 
 class GPUMemoryAllocatorType(_BackendEnum):
+    """MinkowskiEngine's choice of GPU memory allocator, which has no effect here."""
+
     PYTORCH = 0
     CUDA = 1
 
 
 class CoordinateMapType(_BackendEnum):
+    """The device on which MinkowskiEngine stores coordinates, which has no effect here."""
+
     CPU = 0
     CUDA = 1

@@ -1,4 +1,4 @@
-"""Preparing a step on a second CUDA stream, so that its waits for the device do not wait for the step before."""
+"""Preparing a step on a second CUDA stream (`train.overlap`), while the previous step still runs on the first."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ import torch
 
 
 class SideStream:
-    """Unless it is enabled, all work stays on the current stream."""
+    """A high-priority CUDA stream for preparing inputs. Unless it is enabled, all work stays on the current stream."""
 
     def __init__(self, device: torch.device, enabled: bool) -> None:
         self._stream = torch.cuda.Stream(device, priority=-1) if enabled and device.type == "cuda" else None
@@ -17,7 +17,11 @@ class SideStream:
         self._end_of_step_before: torch.cuda.Event | None = None
 
     def next_step(self) -> None:
-        """Memory goes back to this stream when it is freed, so it is held until the step that reads it has run."""
+        """Start a step, and release the inputs of the step before the previous one.
+
+        A freed tensor's memory returns to this stream at once, so inputs are held until the step that reads them has
+        run.
+        """
         if self._stream:
             if self._end_of_step_before:
                 self._stream.wait_event(self._end_of_step_before)
@@ -26,7 +30,7 @@ class SideStream:
 
     @contextmanager
     def staging(self) -> Iterator[list[Any]]:
-        """Put all that the step will read in the list."""
+        """Run the block on the side stream. Append everything that the step will read to the list that it yields."""
         if not self._stream:
             yield []
             return

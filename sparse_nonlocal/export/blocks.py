@@ -1,4 +1,4 @@
-"""The blocks that attend voxel by voxel, as steps of the graph. The others export as they are."""
+"""Exportable versions of the blocks that attend voxel by voxel. The other blocks export as they are."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,9 +25,10 @@ def _in_patches(
     size: int,
     min_score: float | None = None,
 ) -> Tensor:
-    """Cut each sample into patches of `size` queries, which see their sample's `keys` or else `size` rows of their own.
+    """Attend in patches of `size` queries, each to its sample's `keys` or, without those, to `size` nearby rows.
 
-    Tensors are `[rows, heads, width]`. With a `min_score` score, the weights are scores over their count, and no softmax.
+    Tensors are `[rows, heads, width]`. With a `min_score`, there is no softmax: each weight is the clamped score
+    divided by the number of keys.
     """
     patches = Segments(samples.group, (samples.counts + size - 1) // size)
     numbers = count_up(patches.counts.sum())

@@ -13,12 +13,15 @@ from sparse_nonlocal.export.primitives import MESSAGE, zero_or_error
 
 
 def checked(integers: Tensor, holds: Tensor, message: str) -> Tensor:
-    """The same integers. Whatever reads them runs after the check, and no optimizer can remove it as unused."""
+    """Return `integers` unchanged, but fail with `message` at run time unless the scalar `holds` is true.
+
+    Whatever reads the result depends on the check, so no graph optimizer can remove the check as unused.
+    """
     return integers + zero_or_error(holds, message)
 
 
 def checked_input(coordinates: Tensor, features: Tensor) -> Tensor:
-    """The coordinates as int64."""
+    """Add the checks of the file's two inputs, and return the coordinates as int64."""
     coordinates, rows = coordinates.long(), row_count(coordinates)
     coordinates = checked(coordinates, rows > 0, "coordinates must have at least one row")
     coordinates = checked(coordinates, rows == row_count(features), "features must have as many rows as coordinates")
@@ -28,11 +31,14 @@ def checked_input(coordinates: Tensor, features: Tensor) -> Tensor:
 
 
 def row_count(values: Tensor) -> Tensor:
-    """As a tensor, so that it is compared when the file runs, and not while it is traced."""
+    """Return the number of rows as a tensor, so that it is compared when the file runs and not while it is traced."""
     return torch.scalar_tensor(values.shape[0], dtype=torch.int64)
 
 
 def name_checks(graph: Any) -> None:
-    """Call it last, since the exporter names nodes too. The numbers keep the names distinct, as onnxruntime demands."""
+    """Name each check's node after its message, with a number because onnxruntime needs distinct names.
+
+    Call it last, since the exporter names nodes too.
+    """
     for number, node in enumerate((node for node in graph if MESSAGE in node.metadata_props), 1):
         node.name = f"Invalid input: {node.metadata_props[MESSAGE]} (check {number})"

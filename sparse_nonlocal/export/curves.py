@@ -11,9 +11,10 @@ _OCTANTS = torch.cartesian_prod(*[torch.arange(2)] * 3)
 
 
 def _tables(curve: str) -> tuple[list[int], list[int]]:
-    """A cube's state is the order in which the curve visits its octants, and settles their own states.
+    """Return the curve as a state machine. A cube's state is the order in which the curve visits its octants.
 
-    At `8 * state + octant`: that octant's turn, and 8 times its state.
+    Both tables are indexed by `8 * state + octant`. The first gives the octant's place in that order, and the second
+    gives 8 times the octant's own state.
     """
 
     def turns_in(corner: Tensor, side: int) -> tuple[int, ...]:

@@ -17,7 +17,10 @@ Pair = tuple[str, str]
 
 @torch.no_grad()
 def with_folded_norms(network: nn.Module, run: Run) -> nn.Module:
-    """A copy. A pair stays apart if folding it changes the result, as it does where the product has another reader."""
+    """Return a copy of `network` with its batch norms folded. `run(network)` must return its output on a fixed input.
+
+    A norm is left alone if folding it changes that output, as it does when another layer reads the norm's input too.
+    """
 
     def keeps_the_result(pairs: list[Pair]) -> bool:
         return bool((run(_folded(network, pairs)) - expected).abs().max() <= 1e-4 * expected.abs().max())

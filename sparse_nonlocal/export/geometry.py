@@ -19,12 +19,14 @@ from sparse_nonlocal.export.primitives import search, unique
 
 @dataclass
 class GraphCoordinates:
+    """The traced coordinates `[rows, 1 + D]` of one set of voxels, in place of the engine's `CoordinateMap`."""
+
     coordinates: Tensor
 
 
 @dataclass
 class Segments:
-    """Stands in for `batch.groups.Groups`."""
+    """The exportable version of `batch.groups.Groups`: each row's `group` `[rows]`, and `counts` `[groups]`."""
 
     group: Tensor
     counts: Tensor
@@ -45,18 +47,19 @@ class Segments:
 
 
 def distinct(coordinates: Tensor) -> tuple[Tensor, Segments]:
-    """A row of each distinct voxel, in key order, and the rows that are in each."""
+    """Return the first row of each distinct voxel in key order, and the rows grouped by voxel."""
     low, high = coordinates.amin(0), coordinates.amax(0)
     firsts, *segments = unique(_keys(coordinates - low, _place_values(high - low + 1)))
     return firsts, Segments(*segments)
 
 
 def floored(values: Tensor, cell: Ints) -> Tensor:
+    """Round each column of `values` down to a multiple of its entry in `cell`."""
     return values - torch.remainder(values, torch.tensor(cell))
 
 
 class GraphManager(CoordinateManager):
-    """Holds the input's voxels and their strides, which is all that the exportable layers can ask for."""
+    """A coordinate manager whose work is traced into the graph. It holds only the input's voxels and their strides."""
 
     def __init__(self, coordinates: Tensor) -> None:
         super().__init__(coordinates.shape[1] - 1)
@@ -143,7 +146,7 @@ def _neighbours(sources: Tensor, targets: Tensor, region: Region, run: int) -> T
 
 
 def _run_length(region: Region, spacing: int) -> int:
-    """The longest by which the offsets come in runs of next-door voxels."""
+    """Return the largest `n` for which the offsets come in runs of `n` adjacent voxels along the first axis."""
 
     def is_run(start: int, length: int) -> bool:
         x, *others = region.offsets[start]

@@ -1,4 +1,4 @@
-"""From a network to a checked file."""
+"""Exporting a network to an ONNX file, and checking that file against the network."""
 
 import copy
 import io
@@ -32,9 +32,21 @@ def export_onnx(
     dimension: int = 3,
     metadata: Mapping[str, Any] | None = None,
 ) -> float:
-    """Write a network of the built-in engine, in eval mode, once onnxruntime has given its logits at three sizes.
+    """Export a network in eval mode as one ONNX file of standard operators.
 
-    Returns the largest difference between the two. Each value of `metadata` is stored as JSON.
+    The file takes int32 `coordinates` `[rows, 1 + dimension]` and float32 `features` `[rows, in_channels]`, and returns
+    `logits` with a row for each voxel or for each sample. It is written only after onnxruntime has reproduced the
+    network's logits on three random batches.
+
+    Args:
+        network: A module that is built from the built-in engine's layers. It is not changed.
+        path: The file to write.
+        in_channels: The number of input channels.
+        dimension: The number of spatial axes.
+        metadata: Values to store in the file, each as JSON.
+
+    Returns:
+        The largest absolute difference between the file's logits and the network's.
     """
     try:
         import onnxruntime
@@ -110,7 +122,7 @@ class _Graph(nn.Module):
 
 
 def _run_as(running: list[str], label: str, forward: Any, *arguments: Any, **options: Any) -> Any:
-    """After an error, the label stays."""
+    """Run `forward` with `label` on the stack `running`. After an error it stays, to name the failed module."""
     running.append(label)
     out = forward(*arguments, **options)
     running.pop()
@@ -147,7 +159,7 @@ def _finished(model: Any, expected: Expected, properties: Mapping[str, str]) -> 
 
 @contextmanager
 def _silenced() -> Iterator[None]:
-    """The exporters log their own affairs, and whatever fails becomes an error of ours."""
+    """Hide the exporters' logs and warnings. Any failure is reported as a `UserError` instead."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

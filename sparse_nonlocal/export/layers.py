@@ -1,4 +1,4 @@
-"""Each layer that looks beyond a row, as steps of the graph. All others export as they are."""
+"""Exportable versions of the layers that combine several rows. The other layers export as they are."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What torch's exporter cannot write by itself. To torch each is an opaque operator, and here is its ONNX."""
+"""The operations that torch's exporter cannot translate, each as an opaque torch operator with its ONNX definition."""
 
 # onnxscript compiles these functions from their source, and reads their annotations.
 # mypy: ignore-errors

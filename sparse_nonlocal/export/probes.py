@@ -1,4 +1,4 @@
-"""The random batches that show what a network returns, and that a file returns the same."""
+"""Random batches that show what a network returns, and check that its exported file returns the same."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,7 @@ PROBES = ((1,), (300,), (1, 700, 40, 2, 1500))  # the voxels of each sample, in 
 
 
 def probe_batches(channels: int, dimension: int) -> list[tuple[Tensor, Tensor]]:
+    """Return the coordinates and the features of a seeded random batch for each entry of `PROBES`."""
     random = torch.Generator().manual_seed(0)
     return [random_batch(sizes, channels, dimension, random) for sizes in PROBES]
 
@@ -22,7 +23,7 @@ def probe_batches(channels: int, dimension: int) -> list[tuple[Tensor, Tensor]]:
 def random_batch(
     sizes: tuple[int, ...], channels: int, dimension: int, random: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """Samples about the origin, a quarter full, with their rows mixed."""
+    """Return shuffled coordinates and features for samples of `sizes` voxels, each a quarter of a cube."""
     samples = []
     for size in sizes:
         side = int((4 * size) ** (1 / dimension)) + 1
@@ -34,6 +35,7 @@ def random_batch(
 
 @torch.no_grad()
 def expected_of(network: nn.Module, coordinates: Tensor, features: Tensor) -> Expected:
+    """Run the network once, and return its number of outputs and whether it has a row for each voxel."""
     try:
         out = network(engine.SparseTensor(features, coordinates))
     except (ValueError, TypeError) as error:
@@ -51,6 +53,7 @@ def expected_of(network: nn.Module, coordinates: Tensor, features: Tensor) -> Ex
 
 @torch.no_grad()
 def logits_of(expected: Expected, network: nn.Module, coordinates: Tensor, features: Tensor) -> Tensor:
+    """Run the network, and return its logits in the order of the input's rows or samples."""
     x = engine.SparseTensor(features, coordinates)
     return expected.logits(network(x), x)
 
@@ -58,7 +61,7 @@ def logits_of(expected: Expected, network: nn.Module, coordinates: Tensor, featu
 def max_abs_error(
     session: Any, logits: Callable[[Tensor, Tensor], Tensor], probes: list[tuple[Tensor, Tensor]]
 ) -> float:
-    """Between an onnxruntime session and the network's own `logits`. Past the tolerance, it is an error."""
+    """Return the largest difference between an onnxruntime session and `logits`, or raise if it is too large."""
     worst = 0.0
     for coordinates, features in probes:
         (found,) = session.run(None, {"coordinates": coordinates.numpy(), "features": features.numpy()})

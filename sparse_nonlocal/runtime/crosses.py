@@ -1,4 +1,4 @@
-"""Has the real MinkowskiEngine's layers record their kind of `HYPER_CROSS`, and refuse weights of the other kind."""
+"""Keeping weights that were trained with one kind of `HYPER_CROSS` out of a real MinkowskiEngine that has the other."""
 
 from functools import partial
 from types import ModuleType
@@ -23,6 +23,7 @@ _GUARDED = "_records_its_cross"
 
 
 def guard_crosses(model: nn.Module, minkowski: ModuleType, device: torch.device) -> None:
+    """Have each layer with a cross record the installed kind in its state dict, and refuse the other kind."""
     if layers := [layer for layer in model.modules() if has_cross(layer) and _GUARDED not in vars(layer)]:
         installed = _installed_cross(minkowski, device)
         for layer in layers:
@@ -33,7 +34,7 @@ def guard_crosses(model: nn.Module, minkowski: ModuleType, device: torch.device)
 
 @torch.no_grad()
 def _installed_cross(minkowski: ModuleType, device: torch.device) -> str:
-    """Both kinds have one version number. A lone voxel meets the kernel's centre, which only Git's has first."""
+    """Return "git" or "pypi". Both have the same version number, but only Git's has the centre as its first offset."""
     window = minkowski.KernelGenerator(3, region_type=minkowski.RegionType.HYPER_CROSS, dimension=2)
     with torch.random.fork_rng(devices=[]):
         layer = minkowski.MinkowskiConvolution(1, 1, kernel_generator=window, dimension=2)

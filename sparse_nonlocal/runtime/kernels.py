@@ -1,4 +1,4 @@
-"""Which kernels do a run's arithmetic."""
+"""Logging which kernels do a run's arithmetic."""
 
 import logging
 
@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def log_kernels(runtime: Runtime, device: torch.device) -> None:
+    """Log the kernels in use, with a warning and the reason if they are the slow plain ones."""
     if runtime.engine == "minkowski":
         log.info("Kernels: MinkowskiEngine's")
     elif reason := why_not_tuned(device, HALF_TYPES.get(runtime.precision, torch.float32)):

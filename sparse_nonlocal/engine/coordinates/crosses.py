@@ -17,6 +17,7 @@ RECORDED, ASSUMED = "cross", "assumed_cross"  # keys of a module's metadata; SNL
 
 
 def chosen_cross() -> str | None:
+    """Return the kind of cross that the environment variable `SNL_CROSS` names, or None if it is not set."""
     choice = os.environ.get("SNL_CROSS") or None
     if choice not in (None, "git", "pypi"):
         raise UserError(f"SNL_CROSS must be git or pypi, not {choice!r}")
@@ -24,16 +25,20 @@ def chosen_cross() -> str | None:
 
 
 def has_cross(layer: Any) -> bool:
-    """For a module of either engine."""
+    """Return whether a module of either engine has a `HYPER_CROSS` kernel with more than one offset."""
     window = getattr(layer, "kernel_generator", None)
     is_cross = window is not None and int(getattr(window, "region_type", 0)) == RegionType.HYPER_CROSS
     return is_cross and getattr(window, "kernel_volume", 1) > 1
 
 
 def is_being_loaded(layer: Any, state_dict: Mapping[str, Any], prefix: str) -> bool:
-    """A pooling has no weights to tell by, but those of the layers around it were trained with its kind."""
+    """Return whether `state_dict` covers `layer`.
+
+    A pooling layer always counts: it has no weights, but the layers around it were trained with its kind of cross.
+    """
     return not hasattr(layer, "kernel") or f"{prefix}kernel" in state_dict
 
 
 def cross_of_weights(metadata: Mapping[str, Any]) -> str | None:
+    """Return the kind of cross that a module's weights need, from its state-dict metadata or `SNL_CROSS`, or None."""
     return metadata.get(RECORDED) or chosen_cross() or metadata.get(ASSUMED)

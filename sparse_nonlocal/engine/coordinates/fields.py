@@ -11,7 +11,10 @@ from sparse_nonlocal.engine.coordinates.sets import VoxelSets, free_key
 
 
 class VoxelAndPointSets(VoxelSets):
-    """A field's key may equal that of a set of voxels: they are looked up apart."""
+    """The part of `CoordinateManager` that also stores the points of each `TensorField`.
+
+    Fields and sets of voxels are stored separately, so their keys may be equal.
+    """
 
     def __init__(self, D: int) -> None:
         super().__init__(D)
@@ -20,12 +23,14 @@ class VoxelAndPointSets(VoxelSets):
 
     @uncompiled
     def insert_field(self, coordinates: Tensor, tensor_stride: PerAxis, string_id: str = "") -> CoordinateMapKey:
+        """Store a copy of the points `[points, 1 + D]`, and return their new key."""
         self._check(coordinates)
         key = free_key(per_axis("tensor_stride", tensor_stride, self.D), string_id, self._fields)
         self._fields[key] = coordinates.clone()  # the caller may reuse its tensor
         return key
 
     def points(self, key: CoordinateMapKey) -> Tensor:
+        """Return the stored points `[points, 1 + D]` of a field, without copying them."""
         if key not in self._fields:
             raise ValueError(f"This coordinate manager has no field of {key}")
         return self._fields[key]
@@ -34,7 +39,11 @@ class VoxelAndPointSets(VoxelSets):
     def field_to_sparse_insert_and_map(
         self, field_map_key: CoordinateMapKey, sparse_tensor_stride: PerAxis, sparse_tensor_string_id: str = ""
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
-        """Return the key of the points' voxels, each voxel's first point, and each point's voxel."""
+        """Quantize a field's points into voxels of size `sparse_tensor_stride`.
+
+        Returns:
+            The voxels' key, and a pair of each voxel's first point `[voxels]` and each point's voxel `[points]`.
+        """
         cell = per_axis("tensor_stride", sparse_tensor_stride, self.D)
 
         def quantize() -> CoordinateMapKey:
@@ -47,14 +56,17 @@ class VoxelAndPointSets(VoxelSets):
         return key, self._quantized[field_map_key, key]
 
     def exists_field_to_sparse(self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey) -> bool:
+        """Return whether the voxels of `sparse_map_key` were quantized from the field of `field_map_key`."""
         return (field_map_key, sparse_map_key) in self._quantized
 
     def field_to_sparse_keys(self, field_map_key: CoordinateMapKey) -> list[CoordinateMapKey]:
+        """Return the keys of all sets of voxels that were quantized from a field."""
         return [key for field, key in self._quantized if field == field_map_key]
 
     def get_field_to_sparse_map(
         self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
     ) -> tuple[Tensor, Tensor]:
+        """Return each voxel's first point `[voxels]` and each point's voxel `[points]`, as quantized earlier."""
         if not self.exists_field_to_sparse(field_map_key, sparse_map_key):
             raise ValueError(f"{sparse_map_key} was not quantized from the field of {field_map_key}")
         return self._quantized[field_map_key, sparse_map_key]
@@ -62,14 +74,14 @@ class VoxelAndPointSets(VoxelSets):
     def field_to_sparse_map(
         self, field_map_key: CoordinateMapKey, sparse_map_key: CoordinateMapKey
     ) -> tuple[Tensor, Tensor]:
-        """Return the voxel and the number of each point that lies in one of those voxels."""
+        """Return the voxel rows and the point rows, each `[found]`, of the points that lie in one of the voxels."""
         rows = self.voxel_of_each_point(field_map_key, sparse_map_key)
         found = (rows >= 0).nonzero()[:, 0]
         return rows[found].int(), found.int()
 
     @uncompiled
     def voxel_of_each_point(self, field_key: CoordinateMapKey, key: CoordinateMapKey) -> Tensor:
-        """Its row, or -1."""
+        """Return `[points]`: the row of each point's voxel in the set of `key`, or -1 if that set lacks it."""
         if self.exists_field_to_sparse(field_key, key):
             return self._quantized[field_key, key][1]
         if not max(key.tensor_stride):
@@ -92,11 +104,12 @@ class VoxelAndPointSets(VoxelSets):
 
     @uncompiled
     def samples_of_points(self, field_key: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
-        """As `samples`."""
+        """Return what `samples` returns, for the points of a field."""
         cache_key = ("samples of points", field_key)
         return self.get_or_compute(cache_key, lambda: self._origins(batch_indices(self.points(field_key))))
 
 
 def batch_indices(coordinates: Tensor) -> Tensor:
+    """Return the first column of `[rows, 1 + D]` coordinates as integers."""
     column = coordinates[:, 0]
     return column.round().int() if column.is_floating_point() else column

@@ -16,7 +16,7 @@ AxisTypes = Sequence[RegionType] | None
 
 
 class KernelRegion(NamedTuple):
-    """A plain record, which no layer takes."""
+    """A record of a kernel's shape. It exists because MinkowskiEngine exports it, and no layer takes it."""
 
     kernel_size: PerAxis
     kernel_stride: PerAxis
@@ -31,9 +31,20 @@ class KernelRegion(NamedTuple):
 
 
 class KernelGenerator:
-    """A cube, a cross, or `CUSTOM`: the rows of `region_offsets`, or a cube with arms along some `axis_types`.
+    """The window of a convolution or a pooling: its offsets, stride and dilation.
 
     Offsets are multiplied by the dilation and by the finer side's tensor stride.
+
+    Args:
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        is_transpose: Accepted for compatibility, and has no effect.
+        region_type: `HYPER_CUBE`, `HYPER_CROSS`, or `CUSTOM` with either `region_offsets` or `axis_types`.
+        region_offsets: The integer offsets `[offsets, D]` of a `CUSTOM` region, in the order of the weights.
+        expand_coordinates: Whether the layer creates an output voxel at every place that the window reaches.
+        axis_types: For a `CUSTOM` region, `HYPER_CUBE` or `HYPER_CROSS` for each axis.
+        dimension: The number of spatial axes, which is required.
     """
 
     _loaded_cross: str | None = None  # the kind that a layer's loaded weights fit
@@ -62,6 +73,7 @@ class KernelGenerator:
 
     @property
     def region(self) -> Region:
+        """The offsets, before dilation."""
         shape = self.region_type, self.kernel_size, self.region_offsets, self.axis_types, self.dimension
         return region_of(*shape, self._loaded_cross)
 
@@ -70,17 +82,18 @@ class KernelGenerator:
         return self._loaded_cross or chosen_cross() or DEFAULT_CROSS
 
     def _with_cross(self, kind: str) -> "KernelGenerator":
-        """A copy, since the layers of another network may have the same generator."""
+        """Return a copy with another kind of cross. The layers of another network may share this generator."""
         window = copy.copy(self)
         window._loaded_cross = kind
         return window
 
     @property
     def requires_strided_coordinates(self) -> bool:
-        """True without a stride, as in MinkowskiEngine."""
+        """Whether the stride is 1 on every axis. Despite the name, that is what MinkowskiEngine returns."""
         return max(self.kernel_stride) == 1
 
     def get_kernel(self, tensor_stride: PerAxis, is_transpose: bool) -> tuple[RegionType, Tensor, int]:
+        """Return the region type, the custom offsets and the number of offsets. The arguments have no effect."""
         return self.region_type, self.region_offsets, self.kernel_volume
 
     def __repr__(self) -> str:
@@ -98,6 +111,7 @@ def region_of(
     dimension: int,
     cross: str | None = None,
 ) -> Region:
+    """Return the offsets that `KernelGenerator`'s arguments describe. `cross` overrides `SNL_CROSS`."""
     has_offsets = offsets is not None and offsets.numel() > 0
     if kind == RegionType.CUSTOM and offsets is not None and has_offsets:
         if offsets.ndim != 2 or offsets.shape[1] != dimension or offsets.is_floating_point():
@@ -119,6 +133,7 @@ def region_of(
 def get_kernel_volume(
     region_type: RegionType, kernel_size: PerAxis, region_offset: Tensor | None, axis_types: AxisTypes, dimension: int
 ) -> int:
+    """Return the number of offsets in a kernel. The arguments are those of `KernelGenerator`."""
     return len(region_of(region_type, kernel_size, region_offset, axis_types, dimension))
 
 
@@ -133,6 +148,9 @@ def convert_region_type(
     dimension: int,
     center: bool = True,
 ) -> tuple[RegionType, Tensor, int]:
-    """Return the type, a custom region's offsets, and the volume. Layers apply strides and dilation themselves."""
+    """Return the region type, a custom region's offsets `[offsets, D]`, and the number of offsets.
+
+    The strides, `dilation` and `center` have no effect, since layers apply strides and dilation themselves.
+    """
     region = region_of(region_type, kernel_size, region_offset, axis_types, dimension)
     return region_type, torch.IntTensor(region.offsets if region_type == RegionType.CUSTOM else []), len(region)

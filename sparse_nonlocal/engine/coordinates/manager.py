@@ -1,4 +1,4 @@
-"""MinkowskiEngine's view of the coordinates and maps that the tensors of one forward pass share."""
+"""The coordinate manager, with the methods of MinkowskiEngine's."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -23,7 +23,13 @@ LayerKind = Literal["convolution", "channelwise", "pooling"]
 
 
 class CoordinateManager(VoxelAndPointSets):
-    """Of its arguments only `D`, the number of spatial axes, has an effect."""
+    """Stores the sets of coordinates that related tensors share, and caches the kernel maps between those sets.
+
+    Everything is computed on first use, and kept for as long as the manager lives.
+
+    Args:
+        D: The number of spatial axes. The other arguments are accepted for compatibility, and have no effect.
+    """
 
     def __init__(
         self,
@@ -41,17 +47,19 @@ class CoordinateManager(VoxelAndPointSets):
         return f"CoordinateManager(D={self.D}{sets})"
 
     def get_coordinates(self, coords_key_or_tensor_strides: KeyOrStride) -> Tensor:
+        """Return a copy of a set's int32 coordinates `[rows, 1 + D]`, given its key or its tensor stride."""
         return self.voxels(self._get_coordinate_map_key(coords_key_or_tensor_strides)).coordinates.clone()
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: KeyOrStride) -> Tensor:
+        """Return a copy of a field's points `[points, 1 + D]`, given its key or its tensor stride."""
         return self.points(self._get_coordinate_map_key(coords_key_or_tensor_strides)).clone()
 
     def get_unique_coordinate_map_key(self, tensor_stride: PerAxis) -> tuple[list[int], str]:
-        """The arguments for a key that is not in use."""
+        """Return the arguments for a `CoordinateMapKey` that is not in use."""
         return free_key(per_axis("tensor_stride", tensor_stride, self.D), "unique", self._maps).get_key()
 
     def origin(self) -> CoordinateMapKey:
-        """The key of one row for each sample that any set has."""
+        """Return the key of a set that has one row, at the origin, for each sample of any stored set."""
         sets = [*(voxels.coordinates for voxels in self._maps.values()), *self._fields.values()]
         if not sets:
             raise ValueError("This coordinate manager has no coordinates yet")
@@ -60,23 +68,29 @@ class CoordinateManager(VoxelAndPointSets):
     origin_field = origin
 
     def number_of_unique_batch_indices(self) -> int:
+        """Return the number of samples that have a voxel or a point in any stored set."""
         return self.size(self.origin())
 
     def origin_map(self, key: CoordinateMapKey) -> tuple[Tensor, list[Tensor]]:
-        """Return the batch indices from 0 to the highest, and the rows of each."""
+        """Return the batch indices from 0 to the highest, and a list with the row numbers of each."""
         return rows_by_sample(self.voxels(key).coordinates)
 
     def origin_field_map(self, key: CoordinateMapKey) -> tuple[Tensor, list[Tensor]]:
+        """Return what `origin_map` returns, for the points of a field."""
         return rows_by_sample(self.points(key))
 
     def stride_map(self, in_key: CoordinateMapKey, stride_key: CoordinateMapKey) -> tuple[Tensor, Tensor]:
-        """Return the rows of `in_key` that lie in a voxel of `stride_key`, and those voxels' rows."""
+        """Return the rows of `in_key` that lie in a voxel of `stride_key`, and those voxels' rows, each `[found]`."""
         rows = rows_of(self.voxels(stride_key), voxels_of(self.voxels(in_key).coordinates, stride_key.tensor_stride))
         found = (rows >= 0).nonzero()[:, 0]
         return found, rows[found]
 
     def union_map(self, in_keys: Sequence[CoordinateMapKey], out_key: CoordinateMapKey) -> list[Tensor]:
-        """Set `out_key` to the union. For each set, return its rows over their rows in the union."""
+        """Set the unset `out_key` to the union of `in_keys`.
+
+        Returns:
+            For each input set, `[2, rows]`: its row numbers, and their row numbers in the union.
+        """
         out_key.set_key(*reduce(lambda first, second: self.union(first, second)[0], in_keys).get_key())
         places = [rows_of(self.voxels(out_key), self.voxels(key).coordinates) for key in in_keys]
         return [torch.stack([torch.arange(len(rows), device=rows.device), rows]) for rows in places]
@@ -93,9 +107,18 @@ class CoordinateManager(VoxelAndPointSets):
         is_transpose: bool = False,
         is_pool: bool = False,
     ) -> dict[int, Tensor]:
-        """For each offset number that connects anything, its input rows over its output rows.
+        """Return which input rows feed which output rows, for each offset of a kernel.
 
-        A pooling of whole cells has them all under 0.
+        Args:
+            in_key: The key or the tensor stride of the input's voxels.
+            out_key: The key or the tensor stride of the output's voxels.
+            stride: As in `KernelGenerator`, and so are the next four.
+            is_transpose: Whether the map is that of a transposed layer.
+            is_pool: Whether the map is that of a pooling layer.
+
+        Returns:
+            For each offset number that connects any rows, int32 `[2, pairs]`: the input rows and the output rows. A
+            pooling whose size equals its stride has all its pairs under offset 0.
         """
         window = KernelGenerator(kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D)
         keys = self._get_coordinate_map_key(in_key), self._get_coordinate_map_key(out_key)
@@ -142,7 +165,15 @@ class CoordinateManager(VoxelAndPointSets):
 
     @uncompiled
     def interpolation_map_weight(self, key: CoordinateMapKey, samples: Tensor) -> list[Tensor]:
-        """Return the voxel, the point and the multilinear weight of each pair of those that lie within a stride."""
+        """Return the terms of a multilinear interpolation of the set `key` at the points `samples`.
+
+        Args:
+            key: The voxels to interpolate between.
+            samples: Continuous coordinates, `[points, 1 + D]`.
+
+        Returns:
+            The voxel row, the point row and the weight of each term, each `[terms]`.
+        """
         self._check(samples)
         voxels = self.voxels(key)
         sources, targets, weights = interpolation(voxels, key.tensor_stride, samples.to(voxels.device))
@@ -155,6 +186,7 @@ class CoordinateManager(VoxelAndPointSets):
 
 
 def rows_by_sample(coordinates: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """Return the batch indices from 0 to the highest, and a list with the row numbers of each."""
     indices = batch_indices(coordinates)
     counts = indices.bincount().tolist()
     return torch.arange(len(counts), device=indices.device), list(indices.argsort(stable=True).split(counts))

@@ -18,13 +18,13 @@ from sparse_nonlocal.engine.ops.keys import find_neighbours, pack_keys, sort_key
 from sparse_nonlocal.errors import UserError
 
 MAX_CELLS = 2**62
-MARGIN = 48  # voxels around a set, which hold most kernels at most strides
+MARGIN = 48  # voxels added around a set's box, enough for the reach of most kernels at most strides
 INT32 = torch.iinfo(torch.int32)
 
 
 @dataclass(frozen=True)
 class Box:
-    """Inclusive bounds on each column of some coordinates. They stay on the host, to spare a GPU its syncs."""
+    """Inclusive bounds on each column of some coordinates. As Python integers, they never sync a GPU."""
 
     low: Ints
     high: Ints
@@ -59,7 +59,7 @@ class Box:
         return all(map(operator.le, (*self.low, *other.high), (*other.low, *self.high)))
 
     def with_margin(self) -> "Box":
-        """Or as it is, near the limits."""
+        """Return the box grown by `MARGIN` along each spatial axis, or unchanged if that would be out of range."""
         try:
             return self.moved((-MARGIN,) * (len(self.low) - 1)) | self.moved((MARGIN,) * (len(self.low) - 1))
         except UserError:
@@ -74,20 +74,27 @@ class Box:
         return Box(low, high)
 
     def pack(self, coordinates: Tensor) -> Tensor:
+        """Return the int64 key `[rows]` of each row of `coordinates`, which must lie in the box."""
         return pack_keys(coordinates, list(self.low), list(self.place_values))
 
 
 @dataclass(frozen=True, eq=False)
 class CoordinateMap:
+    """An immutable set of distinct voxels, with the sorted order in which neighbours are searched."""
+
     coordinates: Tensor  # int32 [rows, 1 + D], distinct
     box: Box
     order: Tensor  # the rows by ascending key
-    frame: Box | None = None  # in which `keys` are packed. Strides inherit it, so that each set is packed just once.
+    frame: Box | None = None  # the box in which `keys` are packed; strided sets inherit it to avoid repacking
     keys: Tensor | None = None  # ascending
 
     @classmethod
     def in_given_order(cls, coordinates: Tensor) -> tuple["CoordinateMap", Tensor, Tensor]:
-        """Keep the first of equal rows. Also return which rows were kept, and where each given row went."""
+        """Build a set from `[rows, 1 + D]` integers, keeping their order and the first of equal rows.
+
+        Returns:
+            The set, the input rows that were kept `[voxels]`, and each input row's voxel `[rows]`.
+        """
         box = Box.around(coordinates)
         coordinates, frame = coordinates.int(), box.with_margin()
         rows, starts_run, firsts, keys = _sort(coordinates, frame)
@@ -103,6 +110,7 @@ class CoordinateMap:
 
     @classmethod
     def in_key_order(cls, coordinates: Tensor, box: Box, frame: Box | None = None) -> "CoordinateMap":
+        """Build a set from `[rows, 1 + D]` coordinates that lie in `box`, sorted by key and without duplicates."""
         frame = frame if frame and frame.holds(box) else box.with_margin()
         *_, firsts, keys = _sort(coordinates, frame)
         return cls(coordinates.index_select(0, firsts), box, torch.arange(len(keys), device=keys.device), frame, keys)
@@ -121,24 +129,24 @@ class CoordinateMap:
         return (self.coordinates[:, 1:] % self.coordinates.new_tensor(cell).clamp(min=1) == 0).all(1)
 
     def masked(self, mask: Tensor) -> "CoordinateMap":
-        """The rows where `mask` is true, in their order."""
+        """Return the set of the rows where `mask` (`[rows]`) is true, in their order."""
         order = (mask.cumsum(0) - 1)[self.order[mask[self.order]]]
         return CoordinateMap(self.coordinates[mask], self.box, order)
 
     def coarsened(self, cell: Ints) -> "CoordinateMap":
-        """The distinct `floor(c / cell) * cell`."""
+        """Return the set of the distinct `floor(c / cell) * cell`."""
         sizes = torch.tensor((1, *cell), dtype=torch.int32).to(self.device, non_blocking=True)
         by_mask = all(size.bit_count() == 1 for size in cell)  # which is much faster than dividing
         floored = self.coordinates & -sizes if by_mask else self.coordinates - self.coordinates % sizes
         return self.in_key_order(floored, self.box.floored(cell), self.frame)
 
     def expand(self, region: Region) -> "CoordinateMap":
-        """The distinct `c + offset`."""
+        """Return the set of the distinct `c + offset`, for all offsets of `region`."""
         moves = self.coordinates.new_tensor([(0, *offset) for offset in region.offsets])
         return self.in_key_order((self.coordinates[:, None] + moves).flatten(0, 1), self._reach(region))
 
     def neighbours_in(self, source: "CoordinateMap", region: Region) -> KernelMap:
-        """Find `c + offset` in `source`, for each of our coordinates and each offset."""
+        """Return the kernel map that finds `c + offset` in `source`, for each coordinate `c` of this set."""
         device = self.device
         if not len(self) or not len(source):
             return KernelMap(torch.full((len(region), len(self)), -1, dtype=torch.int32, device=device), len(source))
@@ -166,7 +174,7 @@ class CoordinateMap:
 
 
 def _sort(coordinates: Tensor, box: Box) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return the rows by ascending key, and which of those differ from the one before; then those and their keys."""
+    """Return the rows by ascending key, a mask of the first in each run of equal keys, those rows, and their keys."""
     keys, rows = sort_keys(box.pack(coordinates))
     starts_run = torch.ones_like(keys, dtype=torch.bool)
     torch.ne(keys[1:], keys[:-1], out=starts_run[1:])

@@ -10,7 +10,7 @@ from sparse_nonlocal.utils.segments import upcast
 
 
 def voxels_of(points: Tensor, cell: Ints) -> Tensor:
-    """Each point's `floor(p / cell) * cell`, after its batch index."""
+    """Return `[points, 1 + D]` integers: each point's batch index, and its voxel `floor(p / cell) * cell`."""
     points = points.detach()
     if points.is_floating_point():
         points = torch.cat([points[:, :1].round(), points[:, 1:]], 1)
@@ -19,7 +19,7 @@ def voxels_of(points: Tensor, cell: Ints) -> Tensor:
 
 
 def rows_around(voxels: CoordinateMap, cells: Tensor, region: Region) -> Tensor:
-    """`[k, i]` is the row of `cells[i] + offset_k`, or -1. The cells may repeat, and lie anywhere."""
+    """Return `[offsets, cells]`: the row of `cells[i] + offset` in `voxels`, or -1. Any cells are allowed."""
     # Far cells are drawn in to just out of reach, so that they cannot overflow the keys.
     low = [a - b - 1 for a, b in zip(voxels.box.low, (0, *region.high), strict=True)]
     high = [a - b + 1 for a, b in zip(voxels.box.high, (0, *region.low), strict=True)]
@@ -29,10 +29,12 @@ def rows_around(voxels: CoordinateMap, cells: Tensor, region: Region) -> Tensor:
 
 
 def rows_of(voxels: CoordinateMap, cells: Tensor) -> Tensor:
+    """Return `[cells]`: the row in `voxels` of each of `cells` (`[cells, 1 + D]`), or -1."""
     return rows_around(voxels, cells, cube((1,) * (cells.shape[1] - 1)))[0]
 
 
 def corners(cell: Ints) -> Region:
+    """Return the `2^D` offsets from the lowest corner of a cell of this size to each of its corners."""
     return scaled(cube((2,) * len(cell)), cell)
 
 

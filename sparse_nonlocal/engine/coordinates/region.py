@@ -10,6 +10,8 @@ from sparse_nonlocal.engine.arguments import Ints, times
 
 @dataclass(frozen=True)
 class Region:
+    """A kernel's offsets in the order of its weights. It is hashable, so it can be part of a cache key."""
+
     offsets: tuple[Ints, ...]
 
     def __len__(self) -> int:
@@ -31,19 +33,23 @@ class Region:
 
 @cache
 def scaled(region: Region, step: Ints) -> Region:
+    """Return `region` with each offset multiplied by `step`, axis by axis."""
     return Region(tuple(times(offset, step) for offset in region.offsets))
 
 
 @cache
 def cube(size: Ints, centred: bool = True) -> Region:
-    """The first axis varies fastest. An odd size is centred; an even one starts at 0."""
+    """Return a full cube, with the first axis varying fastest. An odd size may be centred; any other starts at 0."""
     axes = [range(-(n // 2), n // 2 + 1) if centred and n % 2 else range(n) for n in size]
     return Region(tuple(offset[::-1] for offset in itertools.product(*reversed(axes))))
 
 
 @cache
 def cube_with_arms(size: Ints, arms: Sequence[int]) -> Region:
-    """A cube on all axes but `arms`, and then along each of those `1 .. r, -r .. -1`. All arms make a cross."""
+    """Return a cube over the axes that are not in `arms`, followed by `1 .. r, -r .. -1` along each axis in `arms`.
+
+    If every axis is an arm, the result is a cross.
+    """
     if any(size[axis] % 2 == 0 for axis in arms):
         raise ValueError(f"kernel_size must be odd along the arms of a cross, not {list(size)}")
     offsets = list(cube(tuple(1 if axis in arms else n for axis, n in enumerate(size))).offsets)

@@ -56,7 +56,11 @@ class VoxelSets:
     def insert_and_map(
         self, coordinates: Tensor, tensor_stride: PerAxis = 1, string_id: str = ""
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
-        """Store the distinct coordinates. Return their key, the rows kept, and where each given row went."""
+        """Store the distinct rows of `coordinates` (`[rows, 1 + D]`) as a new set.
+
+        Returns:
+            The new key, and a pair of the rows that were kept `[voxels]` and each row's voxel `[rows]`.
+        """
         self._check(coordinates)
         stride = per_axis("tensor_stride", tensor_stride, self.D, minimum=0)
         voxels, kept, inverse = CoordinateMap.in_given_order(floor_to_integers(coordinates))
@@ -65,15 +69,18 @@ class VoxelSets:
         return self._add(voxels, stride, string_id), (kept, inverse)
 
     def voxels(self, key: CoordinateMapKey) -> CoordinateMap:
+        """Return the set that `key` names."""
         if key not in self._maps:
             raise ValueError(f"This coordinate manager has no {key}")
         return self._maps[key]
 
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
+        """Return the number of voxels in a set."""
         return len(self.voxels(coordinate_map_key))
 
     @uncompiled
     def stride(self, coordinate_map_key: CoordinateMapKey, stride: PerAxis, string_id: str = "") -> CoordinateMapKey:
+        """Return the key of the voxels that a layer with this stride outputs. Two strides of 2 equal one of 4."""
         key = coordinate_map_key
         cell = times(key.tensor_stride, per_axis("stride", stride, self.D))
         named = CoordinateMapKey(cell, string_id or key.string_id)
@@ -99,7 +106,11 @@ class VoxelSets:
     def upsample(
         self, key: CoordinateMapKey, region: Region, stride: Ints, dilation: Ints, expand: bool = False
     ) -> CoordinateMapKey:
-        """Return the key of the first, unnamed set of the finer stride; or, failing that, of all that is reached."""
+        """Return the key of a transposed layer's output.
+
+        It is the first unnamed set of the finer stride. If there is none, or with `expand`, it is a new set of all the
+        places that the kernel reaches.
+        """
         fine = CoordinateMapKey(upsampled(key.tensor_stride, stride))
         if fine in self._maps and not expand:
             return fine
@@ -107,7 +118,7 @@ class VoxelSets:
 
     @uncompiled
     def expand(self, key: CoordinateMapKey, region: Region, tensor_stride: Ints) -> CoordinateMapKey:
-        """Return the key of every `c + offset`; for a coarser stride, of those that lie on its grid."""
+        """Return the key of the set of every `c + offset`. For a coarser stride, only those on its grid are kept."""
 
         def generate() -> CoordinateMapKey:
             voxels = self.voxels(key).expand(region)
@@ -119,11 +130,12 @@ class VoxelSets:
 
     @uncompiled
     def prune(self, key: CoordinateMapKey, mask: Tensor) -> CoordinateMapKey:
+        """Return the key of a new set of the rows where `mask` (`[rows]`) is true."""
         return self._add(self.voxels(key).masked(mask), key.tensor_stride, "pruned", parent=key)
 
     @uncompiled
     def insert_output(self, key: CoordinateMapKey, coordinates: Tensor, tensor_stride: PerAxis) -> CoordinateMapKey:
-        """Return the key of the output coordinates that a caller gives to a layer whose input has `key`."""
+        """Store the output coordinates that a caller gives to a layer whose input has `key`, and return their key."""
         given, _ = self.insert_and_map(coordinates.to(self.voxels(key).device), tensor_stride, "given")
         self._parents[given] = key
         return given
@@ -143,12 +155,14 @@ class VoxelSets:
 
     @uncompiled
     def samples(self, key: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
+        """Return the key of a set with one row for each sample in ascending order, and each row's sample `[rows]`."""
         return self.get_or_compute(("samples", key), lambda: self._origins(self.voxels(key).coordinates[:, 0]))
 
     @uncompiled
     def kernel_map_between(
         self, in_key: CoordinateMapKey, out_key: CoordinateMapKey, region: Region, dilation: Ints
     ) -> KernelMap:
+        """Return the map that finds each output voxel's neighbours in the input, at `region`'s dilated offsets."""
         region = scaled(region, times(in_key.tensor_stride, dilation))
         cache_key = ("neighbours", in_key, out_key, region)
         return self.get_or_compute(cache_key, lambda: self.voxels(out_key).neighbours_in(self.voxels(in_key), region))
@@ -179,6 +193,7 @@ class VoxelSets:
 
 
 def free_key(stride: Ints, name: str, taken: Container[CoordinateMapKey]) -> CoordinateMapKey:
+    """Return a key with this stride and name that is not in `taken`, numbering the name if necessary."""
     key, number = CoordinateMapKey(stride, name), 0
     while key in taken:
         number += 1
@@ -187,6 +202,7 @@ def free_key(stride: Ints, name: str, taken: Container[CoordinateMapKey]) -> Coo
 
 
 def upsampled(tensor_stride: Ints, stride: Ints) -> Ints:
+    """Return `tensor_stride / stride`, or raise a `ValueError` if that is not a whole number on every axis."""
     if any(a % b for a, b in zip(tensor_stride, stride, strict=True)):
         raise ValueError(f"Cannot upsample tensor stride {list(tensor_stride)} by {list(stride)}")
     return tuple(a // b for a, b in zip(tensor_stride, stride, strict=True))

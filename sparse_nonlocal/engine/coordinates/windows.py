@@ -1,4 +1,4 @@
-"""Where a layer with a window puts its output, and which rows feed which."""
+"""The output voxels and the offsets of a layer with a sliding window."""
 
 from sparse_nonlocal.engine.arguments import Ints, times
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
@@ -8,15 +8,17 @@ from sparse_nonlocal.engine.coordinates.sets import VoxelSets, upsampled
 
 
 def output_stride(window: KernelGenerator, in_key: CoordinateMapKey, transposed: bool) -> Ints:
+    """Return the tensor stride of a layer's output."""
     return (upsampled if transposed else times)(in_key.tensor_stride, tuple(window.kernel_stride))
 
 
 def pools_by_cell(window: KernelGenerator) -> bool:
-    """With size equal to stride, a pooling covers the coarse voxel's own cell, whatever its region and dilation."""
+    """Return whether size equals stride. Such a pooling covers the coarse voxel's cell, whatever its region."""
     return window.kernel_size == window.kernel_stride and not window.region_offsets.numel()
 
 
 def region_and_dilation(window: KernelGenerator, pools: bool) -> tuple[Region, Ints]:
+    """Return the offsets and the dilation that a convolution, or a pooling if `pools`, really uses."""
     if pools and pools_by_cell(window):
         return cube(tuple(window.kernel_size), centred=False), (1,) * window.dimension
     return window.region, tuple(window.kernel_dilation)
@@ -25,6 +27,7 @@ def region_and_dilation(window: KernelGenerator, pools: bool) -> tuple[Region, I
 def output_key(
     sets: VoxelSets, window: KernelGenerator, key: CoordinateMapKey, transposed: bool, pools: bool
 ) -> CoordinateMapKey:
+    """Return the key of a layer's output voxels, and create that set if it does not exist."""
     region, dilation = region_and_dilation(window, pools)
     if transposed:
         return sets.upsample(key, region, tuple(window.kernel_stride), dilation, window.expand_coordinates)

@@ -1,4 +1,4 @@
-"""The engine's arithmetic. Each set of kernels is a module with the functions of `reference`. Internal."""
+"""Choosing the kernels that do the engine's arithmetic. Each set is a module with the functions of `reference`."""
 
 import importlib
 import os
@@ -20,28 +20,30 @@ _choices: list[str] = []  # the last one holds
 
 
 def kernels_for(device: torch.device, dtype: torch.dtype | None = None) -> ModuleType:
-    """Choose the kernels for features of `dtype` on `device`; without `dtype`, those that build its maps."""
+    """Return the kernels for features of `dtype` on `device`. Without `dtype`, return those that build kernel maps."""
     if is_transformed() or why_not_tuned(device, dtype):
         return reference
     return tuned_kernels("tiled" if is_tiled(device) else device.type)
 
 
 def is_tiled(device: torch.device) -> bool:
-    """In Triton's interpreter, those kernels serve a CPU too."""
+    """Return whether the experimental tiled kernels serve `device`. In Triton's interpreter they serve a CPU too."""
     return current_choice() == "tiled" and (device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1")
 
 
 def current_choice() -> str:
+    """Return the value of `SNL_KERNELS`, unless `chosen_kernels` overrides it."""
     return _choices[-1] if _choices else _choice_of_the_environment()
 
 
 @cache
 def tuned_kernels(name: str) -> ModuleType:
+    """Import the kernels "cpu", "cuda" or "tiled". This is done on first use, since Numba and Triton load slowly."""
     return experimental.tiled_kernels() if name == "tiled" else importlib.import_module(f"{__name__}.{name}")
 
 
 def why_not_tuned(device: torch.device, dtype: torch.dtype | None = None) -> str | None:
-    """What leaves only the `reference` kernels, if anything does."""
+    """Return the reason why only the `reference` kernels can serve this device and dtype, or None if others can."""
     if (choice := current_choice()) == "reference":
         return "SNL_KERNELS=reference is set"
     if device.type == "cpu":

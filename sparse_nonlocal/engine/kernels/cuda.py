@@ -27,6 +27,7 @@ gather_scatter, largest_sources = reference.gather_scatter, reference.largest_so
 
 
 def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows: Tensor, shifts: Tensor) -> Tensor:
+    """Compute `reference.find_neighbours` by a binary search for each offset and key."""
     table = out_keys.new_empty((len(shifts), len(out_keys)), dtype=torch.int32)
     inputs = [tensor.contiguous() for tensor in (in_keys, in_rows, out_keys, out_rows, shifts)]
     grid = (len(shifts) * triton.cdiv(len(out_keys), _SEARCH_TILE),)
@@ -36,6 +37,7 @@ def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows
 
 
 def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+    """Compute `reference.convolve` as an implicit GEMM."""
     if features.dtype not in DTYPES or not kernel_map.out_rows:
         return reference.convolve(features, weight, kernel_map)
     _, in_channels, out_channels = weight.shape
@@ -55,10 +57,12 @@ def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
 
 
 def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+    """Compute `reference.input_gradient` as a convolution over the transposed map."""
     return convolve(gradient, weight.mT, kernel_map.transposed)
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
+    """Compute `reference.weight_gradient`, from partial sums over splits of the rows."""
     if features.dtype not in DTYPES or not kernel_map.out_rows:
         return reference.weight_gradient(features, gradient, kernel_map)
     shape = volume, in_channels, out_channels = kernel_map.volume, features.shape[1], gradient.shape[1]
@@ -91,6 +95,7 @@ def _constants(weight_shape: tuple[int, ...], tiles: tuple[int, int, int], dtype
 
 
 def dot_precision(dtype: torch.dtype) -> str:
+    """Return the `input_precision` for `tl.dot` that follows torch's TF32 setting."""
     return "tf32" if dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
 
 

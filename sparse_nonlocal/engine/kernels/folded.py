@@ -6,7 +6,10 @@ from torch import Tensor
 
 
 class FoldedNorm(NamedTuple):
-    """`(x - mean) / sqrt(variance + eps) * weight + bias + shortcut`, and then a ReLU if asked. All are contiguous."""
+    """`(x - mean) / sqrt(variance + eps) * weight + bias + shortcut`, followed by a ReLU if `relu` is set.
+
+    The shortcut is `[rows, channels]`, and the other tensors are `[channels]`. Kernels need all of them contiguous.
+    """
 
     mean: Tensor
     variance: Tensor

@@ -79,5 +79,5 @@ def largest_sources(features: Tensor, sources: Tensor, targets: Tensor, rows: in
 
 
 def _zeros_for(terms: Tensor, rows: int) -> Tensor:
-    """Where to sum rows like `terms`. Made from those, since under `vmap` it must be batched if any factor is."""
+    """Return an accumulator for rows like `terms`. It is made from `terms` so that `vmap` batches it if needed."""
     return upcast(terms).new_zeros((rows, terms.shape[1]))

@@ -11,6 +11,7 @@ from functools import cache
 
 @cache
 def why_triton_cannot_start() -> str | None:
+    """Return what keeps Triton from building and launching kernels on this machine, or None if nothing does."""
     if not importlib.util.find_spec("triton"):
         return "Triton is not installed"
     if not (compiler := os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):  # as Triton chooses
@@ -26,7 +27,7 @@ def why_triton_cannot_start() -> str | None:
 
 
 def what_extensions_need(compiler: str) -> str | None:
-    """What is missing to compile against Python. The compiler is asked, since CPATH may lead it to the headers."""
+    """Return what `compiler` lacks to build a Python extension, or None. It is run, since CPATH may matter."""
     headers = sysconfig.get_path("include", "posix_prefix")  # Debian's own scheme names a folder without them
     command = [compiler, "-E", "-x", "c", f"-I{headers}", "-o", os.devnull, "-"]
     try:

@@ -1,4 +1,4 @@
-"""Bringing one row per sample back to all of that sample's rows. Samples are matched by batch index."""
+"""Broadcasting one row for each sample back to all rows of that sample. Samples are matched by batch index."""
 
 import operator
 from typing import Any
@@ -30,9 +30,18 @@ def _row_of_each_sample(x: Any, pooled: SparseTensor) -> Tensor:
 
 
 class MinkowskiBroadcast(MinkowskiModuleBase):
-    """Replaces each row by its sample's."""
+    """Replaces each row by its sample's row of a globally pooled tensor."""
 
     def forward(self, input: Self, input_glob: SparseTensor) -> Self:
+        """Combine each row of `input` with its sample's row of `input_glob`.
+
+        Args:
+            input: A sparse tensor or a field, `[rows, channels]`.
+            input_glob: A sparse tensor with one row for each sample, as a global pooling returns.
+
+        Returns:
+            A tensor on the coordinates of `input`.
+        """
         return input._with(self._combine(input.F, input_glob.F.index_select(0, _row_of_each_sample(input, input_glob))))
 
     def _combine(self, features: Tensor, of_sample: Tensor) -> Tensor:
@@ -40,11 +49,15 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):
+    """Appends its sample's pooled channels to each row, giving `[rows, channels + pooled channels]`."""
+
     def _combine(self, features: Tensor, of_sample: Tensor) -> Tensor:
         return torch.cat([features, of_sample], 1)
 
 
 class MinkowskiBroadcastBase(MinkowskiBroadcast):
+    """Combines each row with its sample's pooled row by the elementwise `operation_type`."""
+
     def __init__(self, operation_type: BroadcastMode) -> None:
         super().__init__()
         self.operation_type = BroadcastMode(operation_type)
@@ -54,16 +67,22 @@ class MinkowskiBroadcastBase(MinkowskiBroadcast):
 
 
 class MinkowskiBroadcastAddition(MinkowskiBroadcastBase):
+    """Adds its sample's pooled row to each row. Both have the same number of channels."""
+
     def __init__(self) -> None:
         super().__init__(BroadcastMode.ELEMENTWISE_ADDITON)
 
 
 class MinkowskiBroadcastMultiplication(MinkowskiBroadcastBase):
+    """Multiplies each row by its sample's pooled row, channel by channel."""
+
     def __init__(self) -> None:
         super().__init__(BroadcastMode.ELEMENTWISE_MULTIPLICATION)
 
 
 class MinkowskiBroadcastFunction(Function):
+    """The functional form of `MinkowskiBroadcastAddition` and `MinkowskiBroadcastMultiplication`."""
+
     @staticmethod
     def forward(
         ctx: None,
@@ -74,5 +93,6 @@ class MinkowskiBroadcastFunction(Function):
         glob_coords_key: CoordinateMapKey,
         coords_manager: Any,
     ) -> Tensor:
+        """Combine `[rows, channels]` with `[samples, channels]`, and return `[rows, channels]`."""
         x = SparseTensor(input_features, coordinate_map_key=in_coords_key, coordinate_manager=coords_manager)
         return MinkowskiBroadcastBase(operation_type)(x, x._with(input_features_global, glob_coords_key)).F

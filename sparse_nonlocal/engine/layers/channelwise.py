@@ -1,4 +1,4 @@
-"""Convolution of each channel by itself."""
+"""Channelwise, or depthwise, convolution."""
 
 import torch
 from torch import nn
@@ -11,7 +11,17 @@ from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 
 
 class MinkowskiChannelwiseConvolution(WindowedLayer):
-    """`out[u] = sum_k in[u + offset_k] * kernel[k]`."""
+    """Depthwise convolution: `out[u] = sum_k in[u + offset_k] * kernel[k]`, for a kernel of `[offsets, channels]`.
+
+    Args:
+        in_channels: The number of channels, in the input and in the output.
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        bias: Whether to add a learned bias of `[1, channels]`.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
 
     def __init__(
         self,
@@ -30,6 +40,7 @@ class MinkowskiChannelwiseConvolution(WindowedLayer):
         self.reset_parameters()
 
     def reset_parameters(self, is_transpose: bool = False) -> None:
+        """Draw the kernel and the bias uniformly, within one over the square root of the kernel's element count."""
         bound = self.kernel.numel() ** -0.5
         for parameter in (self.kernel, self.bias):
             if parameter is not None:
@@ -39,6 +50,7 @@ class MinkowskiChannelwiseConvolution(WindowedLayer):
         return f"in={self.in_channels}, {super().extra_repr()}"
 
     def forward(self, input: SparseTensor, coords: OutputCoordinates = None) -> SparseTensor:
+        """Map `[rows, channels]` to `[output rows, channels]`. `coords` may give the output's voxels."""
         key = self._output_key(input, coords)
         if input.shape[1] != self.kernel.shape[1]:
             raise ValueError(f"{self} takes {self.kernel.shape[1]} channels, but its input has {input.shape[1]}")

@@ -11,7 +11,12 @@ from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 
 
 class MinkowskiToSparseTensor(MinkowskiModuleBase):
-    """From a field, or from `[batch, channels, *space]`."""
+    """Converts a field, or a dense tensor of `[batch, channels, *space]`, to a sparse tensor.
+
+    Args:
+        remove_zeros: Whether to leave out a dense tensor's voxels whose channels are all zero.
+        coordinates: With `remove_zeros=False`, the result of `dense_coordinates`, to save computing it on each call.
+    """
 
     def __init__(self, remove_zeros: bool = True, coordinates: Tensor | None = None) -> None:
         super().__init__()
@@ -28,6 +33,8 @@ class MinkowskiToSparseTensor(MinkowskiModuleBase):
 
 
 class MinkowskiToDenseTensor(MinkowskiModuleBase):
+    """Converts a sparse tensor to `[batch, channels, *space]`: of `shape`, or else the smallest that holds it."""
+
     def __init__(self, shape: Sequence[int] | None = None) -> None:
         super().__init__()
         self.shape = shape
@@ -37,5 +44,7 @@ class MinkowskiToDenseTensor(MinkowskiModuleBase):
 
 
 class MinkowskiToFeature(MinkowskiModuleBase):
+    """Returns the features `[rows, channels]` of a sparse tensor or a field, as a plain tensor."""
+
     def forward(self, x: SparseTensor | TensorField) -> Tensor:
         return x.F

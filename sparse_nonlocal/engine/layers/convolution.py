@@ -19,6 +19,8 @@ from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 
 
 class MinkowskiConvolutionFunction(Function):
+    """The functional form of `MinkowskiConvolution`."""
+
     _transposed = False
 
     @classmethod
@@ -33,6 +35,10 @@ class MinkowskiConvolutionFunction(Function):
         out_coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: Any = None,
     ) -> Tensor:
+        """Convolve `[rows, in]` with `[offsets, in, out]`, and return `[output rows, out]`.
+
+        An unset `out_coordinate_map_key` is set to the key of the output's voxels.
+        """
         keys = in_coordinate_map_key, out_coordinate_map_key
         kernel_map = coordinate_manager.layer_kernel_map("convolution", kernel_generator, *keys, cls._transposed)
         weight = kernel_weights if kernel_weights.ndim == 3 else kernel_weights[None]
@@ -40,10 +46,17 @@ class MinkowskiConvolutionFunction(Function):
 
 
 class MinkowskiConvolutionTransposeFunction(MinkowskiConvolutionFunction):
+    """The functional form of `MinkowskiConvolutionTranspose`."""
+
     _transposed = True
 
 
 class MinkowskiConvolutionBase(WindowedLayer):
+    """The base class of the convolutions, whose docstrings describe the arguments.
+
+    `kernel` is `[offsets, in_channels, out_channels]`, or `[in_channels, out_channels]` for size 1 and stride 1.
+    """
+
     convolution_mode = ConvolutionMode.DEFAULT  # has no effect
 
     def __init__(
@@ -72,13 +85,16 @@ class MinkowskiConvolutionBase(WindowedLayer):
 
     @cached_property
     def use_mm(self) -> bool:
+        """Whether the convolution is a plain matrix product."""
         return self.kernel.ndim == 2
 
     @cached_property
     def conv(self) -> type[Function]:
+        """The functional form of this layer."""
         return MinkowskiConvolutionTransposeFunction if self.is_transpose else MinkowskiConvolutionFunction
 
     def reset_parameters(self, is_transpose: bool = False) -> None:
+        """Draw the kernel and the bias uniformly within `1 / sqrt(fan)`, which is the fan-out if transposed."""
         fan = self.out_channels if is_transpose or self.is_transpose else self.in_channels
         bound = (fan * self.kernel_generator.kernel_volume) ** -0.5
         for parameter in (self.kernel, self.bias):
@@ -89,6 +105,16 @@ class MinkowskiConvolutionBase(WindowedLayer):
         return f"in={self.in_channels}, out={self.out_channels}, {super().extra_repr()}"
 
     def forward(self, input: SparseTensor, coordinates: OutputCoordinates = None) -> SparseTensor:
+        """Convolve a sparse tensor.
+
+        Args:
+            input: A sparse tensor of `[rows, in_channels]`.
+            coordinates: The output's voxels, as a sparse tensor, a coordinate map key or `[output rows, 1 + D]`
+                integers. By default they follow from the input and the stride.
+
+        Returns:
+            A sparse tensor of `[output rows, out_channels]`.
+        """
         key, kernel = self._output_key(input, coordinates), self.kernel
         if input.shape[1] != kernel.shape[-2]:
             raise ValueError(f"{self} takes {kernel.shape[-2]} channels, but its input has {input.shape[1]}")
@@ -117,9 +143,21 @@ class MinkowskiConvolutionBase(WindowedLayer):
 
 
 class MinkowskiConvolution(MinkowskiConvolutionBase):
-    """`out[u] = sum_k in[u + offset_k] @ kernel[k]`, on the distinct `floor(c / S) * S` for output stride `S`.
+    """Sparse convolution: `out[u] = sum_k in[u + offset_k] @ kernel[k]`.
 
-    With `expand_coordinates`, on every `c + offset_k` that is a multiple of `S`.
+    The output's voxels are the distinct `floor(c / S) * S`, where `S` is the output's tensor stride.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        bias: Whether to add a learned bias of `[1, out_channels]`.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        expand_coordinates: Whether to output every `c + offset_k` that is a multiple of `S` instead.
+        convolution_mode: Accepted for compatibility, and has no effect.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
     """
 
     def __init__(
@@ -140,9 +178,22 @@ class MinkowskiConvolution(MinkowskiConvolutionBase):
 
 
 class MinkowskiConvolutionTranspose(MinkowskiConvolutionBase):
-    """`out[u + offset_k] += in[u] @ kernel[k]`, on the manager's first set of the finer stride.
+    """Transposed sparse convolution, which upsamples: `out[u + offset_k] += in[u] @ kernel[k]`.
 
-    Without such a set, or with `expand_coordinates`, on all that it reaches.
+    The output's voxels are the manager's first set of the finer stride. If there is no such set, they are all the
+    places that the kernel reaches.
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        bias: Whether to add a learned bias of `[1, out_channels]`.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        expand_coordinates: Whether to output all the places that the kernel reaches, even if a finer set exists.
+        convolution_mode: Accepted for compatibility, and has no effect.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
     """
 
     is_transpose = True
@@ -165,7 +216,19 @@ class MinkowskiConvolutionTranspose(MinkowskiConvolutionBase):
 
 
 class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionBase):
-    """A transposed convolution onto all that it reaches (Gwak et al., ECCV 2020)."""
+    """A transposed convolution that creates a voxel at every place that it reaches (Gwak et al., ECCV 2020).
+
+    Args:
+        in_channels: The number of input channels.
+        out_channels: The number of output channels.
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        bias: Whether to add a learned bias of `[1, out_channels]`.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        convolution_mode: Accepted for compatibility, and has no effect.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Batch normalization that takes in the sum and the ReLU after it, to save their passes over memory. Internal."""
+"""Batch normalization fused with the residual sum and the ReLU after it, which saves their passes over memory."""
 
 from typing import Any
 
@@ -11,6 +11,10 @@ from sparse_nonlocal.engine.ops.batch_norm import batch_norm
 
 
 def normalize(norm: Any, x: Tensor, shortcut: Tensor | None = None, relu: bool = False) -> Tensor:
+    """Return `norm(x) + shortcut`, after a ReLU if `relu` is set. `x` and `shortcut` are `[rows, channels]`.
+
+    This is a function so that `norm` can stay exactly an `nn.BatchNorm1d`, which users' code checks for.
+    """
     # Checking the input, unusual settings, and devices without a fused kernel are left to torch.
     if x.ndim != 2 or not _can_fuse(norm, x.shape, x.dtype, x.device, shortcut) or len(x) < 2:
         out = norm(x)
@@ -35,14 +39,14 @@ def update_running_stats(norm: Any, mean: Tensor, variance: Tensor) -> None:
 def fold(
     norm: Any, shape: tuple[int, int], dtype: torch.dtype, device: torch.device, shortcut: Tensor | None, relu: bool
 ) -> FoldedNorm | None:
-    """The norm, for a product of this kind to apply itself; or None if it cannot."""
+    """Return `norm` in the form that a convolution can apply to an output of this shape, or None if it cannot."""
     if not _can_fuse(norm, shape, dtype, device, shortcut):
         return None
     return FoldedNorm(norm.running_mean, norm.running_var, norm.weight, norm.bias, shortcut, norm.eps, relu)
 
 
 def has_hooks(module: nn.Module) -> bool:
-    """Whether anything would miss a call that is left out."""
+    """Return whether `module` has a hook or a patched `forward`, which would be missed if its call were skipped."""
     if module._forward_hooks or module._backward_pre_hooks or module._backward_hooks or "forward" in vars(module):
         return True
     return not all(getattr(hook, "acts_only_in_training", False) for hook in module._forward_pre_hooks.values())
@@ -51,7 +55,7 @@ def has_hooks(module: nn.Module) -> bool:
 def _can_fuse(
     norm: Any, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device, shortcut: Tensor | None
 ) -> bool:
-    """The kernels trust their pointers, so whatever they read is checked here."""
+    """Return whether the fused kernels can apply `norm`. They do not check their pointers, so all is checked here."""
     if torch.compiler.is_compiling() or type(norm) is not nn.BatchNorm1d:  # the compiler does its own fusing
         return False
     kernels = kernels_for(device, dtype)

@@ -1,4 +1,4 @@
-"""The base classes that MinkowskiEngine's users name."""
+"""The base classes from which projects written for MinkowskiEngine derive their layers and networks."""
 
 import logging
 from functools import cache
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 class MinkowskiModuleBase(nn.Module):
-    """If its `kernel_generator` is a `HYPER_CROSS`, the kind of cross is saved and loaded with the weights."""
+    """The base class of layers. If a layer's `kernel_generator` is a cross, its state dict records the kind."""
 
     kernel_generator: Any
 
@@ -44,7 +44,7 @@ def _log_once(message: str) -> None:
 
 
 class MinkowskiNetwork(nn.Module):
-    """A module that remembers its number of spatial dimensions."""
+    """The base class of networks, which stores `D`, the number of spatial axes. A subclass defines `forward`."""
 
     def __init__(self, D: int) -> None:
         super().__init__()
@@ -55,10 +55,14 @@ class MinkowskiNetwork(nn.Module):
 
 
 class Function:
-    """Called as MinkowskiEngine's autograd functions are, with `apply`. The operators inside have the gradients."""
+    """The base class of the `*Function`s, which are called through `apply` as MinkowskiEngine's are.
+
+    They need no `backward`, since the operators that they call are differentiable.
+    """
 
     forward: Any
 
     @classmethod
     def apply(cls, *arguments: Any) -> Any:
+        """Call `forward` with these arguments, which leave out its `ctx`."""
         return cls.forward(None, *arguments)

@@ -16,7 +16,15 @@ from sparse_nonlocal.utils.segments import segment_mean, upcast
 
 
 class MinkowskiBatchNorm(nn.Module):
-    """`forward` can also add a `shortcut` and then apply a ReLU, in one pass. MinkowskiEngine's cannot."""
+    """Batch normalization over all rows of a sparse tensor or a field. `bn` is the `nn.BatchNorm1d` inside.
+
+    Args:
+        num_features: The number of channels.
+        eps: Added to the variance before its square root is taken.
+        momentum: The weight of each batch in the running statistics.
+        affine: Whether to learn a scale and a shift for each channel.
+        track_running_stats: Whether to keep running statistics for evaluation.
+    """
 
     fuses = True
 
@@ -32,13 +40,23 @@ class MinkowskiBatchNorm(nn.Module):
         self.bn: nn.Module = nn.BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
 
     def forward(self, input: Self, *, shortcut: Self | None = None, relu: bool = False) -> Self:
+        """Normalize `input`. The two keywords are extensions that MinkowskiEngine lacks.
+
+        Args:
+            input: A sparse tensor or a field of `[rows, num_features]`.
+            shortcut: A tensor on the same coordinates, which is added in the same pass over memory.
+            relu: Whether to apply a ReLU last.
+
+        Returns:
+            A tensor of the same shape, on the same coordinates.
+        """
         addend = None if shortcut is None else input._aligned_features(shortcut)
         return input._with(normalize(self.bn, input.F, addend, relu))
 
     def after(
         self, convolution: Any, input: Any, key: CoordinateMapKey | None, shortcut: Any = None, relu: bool = False
     ) -> Any:
-        """`self(convolution(input, key), ...)`. At inference the convolution does it all, before it stores a row."""
+        """Return `self(convolution(input, key), ...)`. At inference, the norm is folded into the convolution."""
         is_inference = not (self.training or self.bn.training or torch.is_grad_enabled())
         if (
             is_inference
@@ -58,7 +76,16 @@ def _is_unmodified(module: nn.Module, kind: type[nn.Module]) -> bool:
 
 
 class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
-    """In training, the statistics are those of all rows on all ranks of `process_group`, on any device."""
+    """Batch normalization whose training statistics cover the rows of all DDP ranks, on any device.
+
+    Args:
+        num_features: The number of channels.
+        eps: Added to the variance before its square root is taken.
+        momentum: The weight of each batch in the running statistics.
+        affine: Whether to learn a scale and a shift for each channel.
+        track_running_stats: Whether to keep running statistics for evaluation.
+        process_group: The ranks that share their statistics, by default all.
+    """
 
     def __init__(
         self,
@@ -75,7 +102,10 @@ class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, module: nn.Module, process_group: Any = None) -> nn.Module:
-        """Replace each `MinkowskiBatchNorm`, keeping its very parameters, buffers and mode. Dense norms stay."""
+        """Return `module` with each `MinkowskiBatchNorm` in it replaced by a synchronized one.
+
+        The new norms take over the same parameters, buffers and training mode. torch's dense norms are not replaced.
+        """
         if not isinstance(module, MinkowskiBatchNorm):
             for name, child in module.named_children():
                 setattr(module, name, cls.convert_sync_batchnorm(child, process_group))
@@ -95,7 +125,13 @@ def _standardize(features: Tensor, samples: Tensor, count: int, eps: float) -> T
 
 
 class MinkowskiInstanceNorm(MinkowskiModuleBase):
-    """`(x - mean) / sqrt(variance + eps) * weight + bias`, with each sample's own mean and biased variance."""
+    """Instance normalization: `(x - mean) / sqrt(variance + eps) * weight + bias`.
+
+    The mean and the biased variance are those of each sample and channel. It takes a sparse tensor or a field.
+
+    Args:
+        num_features: The number of channels.
+    """
 
     eps = 1e-8
 
@@ -106,6 +142,7 @@ class MinkowskiInstanceNorm(MinkowskiModuleBase):
         self.bias = nn.Parameter(torch.zeros(1, num_features))
 
     def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0."""
         nn.init.ones_(self.weight)
         nn.init.zeros_(self.bias)
 
@@ -119,6 +156,8 @@ class MinkowskiInstanceNorm(MinkowskiModuleBase):
 
 
 class MinkowskiStableInstanceNorm(MinkowskiInstanceNorm):
+    """`MinkowskiInstanceNorm` with an `eps` of 1e-6 instead of 1e-8."""
+
     eps = 1e-6
 
     def forward(self, x: Self) -> Self:  # MinkowskiEngine's name for the argument
@@ -126,6 +165,8 @@ class MinkowskiStableInstanceNorm(MinkowskiInstanceNorm):
 
 
 class MinkowskiInstanceNormFunction(Function):
+    """The functional form of `MinkowskiInstanceNorm`, without its weight and bias."""
+
     @staticmethod
     def forward(
         ctx: None,
@@ -135,5 +176,6 @@ class MinkowskiInstanceNormFunction(Function):
         coords_manager: Any = None,
         gpooling_mode: PoolingMode = PoolingMode.GLOBAL_AVG_POOLING_KERNEL,
     ) -> Tensor:
+        """Standardize `in_feat` (`[rows, channels]`) within each sample."""
         key, samples = coords_manager.samples(in_coords_key)
         return _standardize(in_feat, samples, coords_manager.size(key), MinkowskiInstanceNorm.eps).to(in_feat.dtype)

@@ -23,6 +23,8 @@ def _reduction(mode: PoolingMode) -> Callable[[Tensor, Tensor, Tensor, int], Ten
 
 
 class MinkowskiLocalPoolingFunction(Function):
+    """The functional form of sum, average and max pooling over a window."""
+
     _transposed = False
 
     @classmethod
@@ -36,6 +38,7 @@ class MinkowskiLocalPoolingFunction(Function):
         out_coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: Any = None,
     ) -> Tensor:
+        """Pool `[rows, channels]` to `[output rows, channels]`, and set `out_coordinate_map_key` if it is unset."""
         keys = in_coordinate_map_key, out_coordinate_map_key
         kernel_map = coordinate_manager.layer_kernel_map("pooling", kernel_generator, *keys, cls._transposed)
         _, sources, targets = kernel_map.links
@@ -45,11 +48,16 @@ class MinkowskiLocalPoolingFunction(Function):
 
 
 class MinkowskiLocalPoolingTransposeFunction(MinkowskiLocalPoolingFunction):
+    """The functional form of `MinkowskiPoolingTranspose`."""
+
     _transposed = True
 
 
 class MinkowskiPoolingBase(WindowedLayer):
-    """The window is a convolution's, except that with size equal to stride it is the coarse voxel's own cell."""
+    """The base class of the poolings over a window.
+
+    The window is that of a convolution. If its size equals its stride, it is instead the coarse voxel's cell.
+    """
 
     pooling_mode = PoolingMode.LOCAL_AVG_POOLING
 
@@ -68,9 +76,20 @@ class MinkowskiPoolingBase(WindowedLayer):
 
     @cached_property
     def pooling(self) -> type[Function]:
+        """The functional form of this layer."""
         return MinkowskiLocalPoolingTransposeFunction if self.is_transpose else MinkowskiLocalPoolingFunction
 
     def forward(self, input: SparseTensor, coordinates: OutputCoordinates = None) -> SparseTensor:
+        """Pool a sparse tensor.
+
+        Args:
+            input: A sparse tensor of `[rows, channels]`.
+            coordinates: The output's voxels, as a sparse tensor, a coordinate map key or `[output rows, 1 + D]`
+                integers. By default they follow from the input and the stride.
+
+        Returns:
+            A sparse tensor of `[output rows, channels]`.
+        """
         key = self._output_key(input, coordinates)
         where = input.coordinate_map_key, key, input.coordinate_manager
         return input._with(self.pooling.apply(input.F, self.pooling_mode, self.kernel_generator, *where), key)
@@ -89,21 +108,56 @@ class _Pooling(MinkowskiPoolingBase):
 
 
 class MinkowskiSumPooling(_Pooling):
+    """Sums the voxels in each window.
+
+    Args:
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
+
     pooling_mode = PoolingMode.LOCAL_SUM_POOLING
 
 
 class MinkowskiAvgPooling(_Pooling):
-    """Divides by the number of voxels present in the window."""
+    """Averages the voxels that are present in each window. Absent voxels do not count.
+
+    Args:
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
 
 
 class MinkowskiMaxPooling(_Pooling):
-    """An empty window gives the lowest finite value."""
+    """Takes each channel's maximum in each window. An empty window gives the lowest finite value.
+
+    Args:
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
 
     pooling_mode = PoolingMode.LOCAL_MAX_POOLING
 
 
 class MinkowskiPoolingTranspose(MinkowskiPoolingBase):
-    """`out[u + offset_k] += in[u]`, on the coordinates that a transposed convolution would give."""
+    """Unpooling: `out[u + offset_k] += in[u]`, on the voxels that a transposed convolution would output.
+
+    Args:
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        expand_coordinates: Whether to output all the places that the window reaches, even if a finer set exists.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
 
     def __init__(
         self,
@@ -120,11 +174,16 @@ class MinkowskiPoolingTranspose(MinkowskiPoolingBase):
 
 
 class MinkowskiDirectMaxPoolingFunction(Function):
+    """Max pooling along explicit pairs of input rows and output rows."""
+
     @staticmethod
     def forward(
         ctx: None, in_map: Tensor, out_map: Tensor, in_feat: Tensor, out_nrows: int, is_sorted: bool = False
     ) -> Tensor:
-        """Row `out_map[i]` takes the maximum with row `in_map[i]`. A row that none names is zero."""
+        """Return `[out_nrows, channels]`, where row `out_map[i]` takes the maximum with `in_feat[in_map[i]]`.
+
+        An output row that is in no pair is zero.
+        """
         sources, targets = in_map.long(), out_map.long()
         empty = count_links(targets, out_nrows) == 0
         return linked_max(in_feat, sources, targets, out_nrows).masked_fill(empty[:, None], 0)
@@ -135,6 +194,8 @@ def _pool_samples(features: Tensor, mode: PoolingMode, samples: Tensor, count: i
 
 
 class MinkowskiGlobalPoolingFunction(Function):
+    """The functional form of the global poolings."""
+
     @staticmethod
     def forward(
         ctx: None,
@@ -144,6 +205,7 @@ class MinkowskiGlobalPoolingFunction(Function):
         out_coordinate_map_key: CoordinateMapKey | None = None,
         coordinate_manager: Any = None,
     ) -> Tensor:
+        """Pool `[rows, channels]` to `[samples, channels]`, and set `out_coordinate_map_key` if it is given."""
         key, samples = coordinate_manager.samples(in_coordinate_map_key)
         if out_coordinate_map_key is not None:
             out_coordinate_map_key.set_key(*key.get_key())
@@ -151,7 +213,11 @@ class MinkowskiGlobalPoolingFunction(Function):
 
 
 class MinkowskiGlobalPooling(MinkowskiModuleBase):
-    """One row per sample, in ascending batch order. It takes fields too. A `mode` overrides the class's reduction."""
+    """Pools each sample of a sparse tensor or a field to one row, by default to its mean.
+
+    Args:
+        mode: A reduction that overrides the class's.
+    """
 
     pooling_mode = PoolingMode.GLOBAL_AVG_POOLING_PYTORCH_INDEX
 
@@ -161,6 +227,7 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
             self.pooling_mode = PoolingMode(mode)
 
     def forward(self, input: SparseTensor | TensorField, coordinates: OutputCoordinates = None) -> SparseTensor:
+        """Map `[rows, channels]` to a sparse tensor of `[samples, channels]`, in ascending batch order."""
         if not isinstance(input, TensorField):
             check_sparse(self, input)
         manager, (key, samples) = input.coordinate_manager, input._samples()
@@ -172,12 +239,16 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
 
 
 class MinkowskiGlobalSumPooling(MinkowskiGlobalPooling):
+    """Sums each sample's rows, giving a sparse tensor of `[samples, channels]`."""
+
     pooling_mode = PoolingMode.GLOBAL_SUM_POOLING_PYTORCH_INDEX
 
 
 class MinkowskiGlobalAvgPooling(MinkowskiGlobalPooling):
-    pass
+    """Averages each sample's rows, giving a sparse tensor of `[samples, channels]`."""
 
 
 class MinkowskiGlobalMaxPooling(MinkowskiGlobalPooling):
+    """Takes each channel's maximum in each sample, giving a sparse tensor of `[samples, channels]`."""
+
     pooling_mode = PoolingMode.GLOBAL_MAX_POOLING_PYTORCH_INDEX

@@ -18,6 +18,20 @@ def spmm(
     is_sorted: bool = False,
     cuda_spmm_alg: int = 1,
 ) -> Tensor:
+    """Multiply a sparse matrix in coordinate format by a dense one. Repeated entries add up.
+
+    Args:
+        rows: Each entry's row, `[entries]`.
+        cols: Each entry's column, `[entries]`.
+        vals: Each entry's value, `[entries]`.
+        size: The sparse matrix's shape, `(m, n)`.
+        mat: The dense matrix, `[n, channels]`.
+        is_sorted: Accepted for compatibility, and has no effect.
+        cuda_spmm_alg: Accepted for compatibility, and has no effect.
+
+    Returns:
+        The product, `[m, channels]`.
+    """
     _check(size, mat, rows, cols, vals)
     return linked_sum(mat, cols.long(), rows.long(), size[0], vals)
 
@@ -25,13 +39,19 @@ def spmm(
 def spmm_average(
     rows: Tensor, cols: Tensor, size: Sequence[int], mat: Tensor, cuda_spmm_alg: int = 1
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each row's mean of its entries' rows of `mat`, and that matrix's indices and values, sorted by row."""
+    """Compute `spmm` with values that average each row's entries.
+
+    Returns:
+        The product `[m, channels]`, and that sparse matrix's indices `[2, entries]` and values, sorted by row.
+    """
     product = MinkowskiSPMMAverageFunction.apply(rows, cols, size, mat)
     rows, order = rows.long().sort(stable=True)
     return product, torch.stack([rows, cols[order]]), 1 / count_links(rows, size[0])[rows].to(mat.dtype)
 
 
 class MinkowskiSPMMFunction(Function):
+    """`spmm`, called as `apply(rows, cols, vals, size, mat)`."""
+
     @staticmethod
     def forward(
         ctx: None, rows: Tensor, cols: Tensor, vals: Tensor, size: Sequence[int], mat: Tensor, cuda_spmm_alg: int = 1
@@ -40,6 +60,8 @@ class MinkowskiSPMMFunction(Function):
 
 
 class MinkowskiSPMMAverageFunction(Function):
+    """`spmm` with values that average each row's entries, called as `apply(rows, cols, size, mat)`."""
+
     @staticmethod
     def forward(
         ctx: None, rows: Tensor, cols: Tensor, size: Sequence[int], mat: Tensor, cuda_spmm_alg: int = 1

@@ -15,9 +15,10 @@ from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 
 
 class MinkowskiPruning(MinkowskiModuleBase):
-    """Keeps the rows where `mask` is true, in their order."""
+    """Removes voxels from a sparse tensor."""
 
     def forward(self, input: SparseTensor, mask: Tensor) -> SparseTensor:
+        """Return the rows of `input` where the boolean `mask` (`[rows]`) is true, in their order."""
         check_sparse(self, input)
         if mask.dtype != torch.bool or mask.shape != (len(input),):
             raise ValueError(f"mask must be torch.bool [{len(input)}], not {mask.dtype} {list(mask.shape)}")
@@ -27,9 +28,10 @@ class MinkowskiPruning(MinkowskiModuleBase):
 
 
 class MinkowskiUnion(MinkowskiModuleBase):
-    """The sum of tensors of one stride, on all their voxels."""
+    """Adds sparse tensors on the union of their voxels."""
 
     def forward(self, *inputs: SparseTensor) -> SparseTensor:
+        """Return the sum of `inputs`, which must have the same manager, tensor stride and number of channels."""
         for x in inputs:
             check_sparse(self, x)
         if len({x.shape[1] for x in inputs}) != 1:
@@ -38,6 +40,8 @@ class MinkowskiUnion(MinkowskiModuleBase):
 
 
 class MinkowskiPruningFunction(Function):
+    """The functional form of `MinkowskiPruning`. It returns `[kept rows, channels]`, and sets `out_coords_key`."""
+
     @staticmethod
     def forward(
         ctx: None,
@@ -52,6 +56,8 @@ class MinkowskiPruningFunction(Function):
 
 
 class MinkowskiUnionFunction(Function):
+    """The functional form of `MinkowskiUnion`. It returns `[union's rows, channels]`, and sets `out_coords_key`."""
+
     @staticmethod
     def forward(
         ctx: None,

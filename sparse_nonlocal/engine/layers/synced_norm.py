@@ -1,4 +1,4 @@
-"""Batch normalization across ranks. torch's own refuses a CPU. Internal."""
+"""Batch normalization across DDP ranks. Unlike torch's `SyncBatchNorm`, it also runs on a CPU."""
 
 from typing import Any
 
@@ -22,6 +22,8 @@ class _SumOverRanks(torch.autograd.Function):
 
 
 class SyncedBatchNorm(nn.BatchNorm1d):
+    """A batch norm for `[rows, channels]` whose training statistics cover all ranks of `process_group`."""
+
     process_group: Any = None
 
     def forward(self, input: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ OutputCoordinates = Tensor | CoordinateMapKey | SparseTensor | None
 
 
 class WindowedLayer(MinkowskiModuleBase):
-    """A `kernel_generator` takes the place of the size, the stride and the dilation."""
+    """The base class of convolutions and poolings. A `kernel_generator` replaces the size, stride and dilation."""
 
     is_transpose = False
     kernel_generator: KernelGenerator
@@ -49,7 +49,7 @@ class WindowedLayer(MinkowskiModuleBase):
         )
 
     def _output_key(self, x: SparseTensor, coordinates: OutputCoordinates) -> CoordinateMapKey:
-        """The key that the caller asks for, or else one that is unset."""
+        """Return the key of the output voxels that the caller asks for, or else an unset key."""
         check_sparse(self, x)
         if self.dimension != x.D:
             raise ValueError(f"{type(self).__name__} has dimension {self.dimension}, but its input has {x.D}")
@@ -60,6 +60,7 @@ class WindowedLayer(MinkowskiModuleBase):
 
 
 def check_sparse(layer: Any, x: Any) -> None:
+    """Raise a `TypeError` that names `layer` unless `x` is a `SparseTensor` of the built-in engine."""
     if not isinstance(x, SparseTensor):
         advice = ". Call its sparse() first." if type(x).__name__ == "TensorField" else ""
         raise TypeError(f"{type(layer).__name__} takes the built-in engine's SparseTensor, not {type(x)}{advice}")
@@ -71,7 +72,7 @@ def _get_coordinate_map_key(
     tensor_stride: PerAxis = 1,
     expand_coordinates: Any = None,
 ) -> CoordinateMapKey:
-    """Named as in MinkowskiEngine, since its users' own layers call it."""
+    """Return the key for a layer's `coordinates` argument. MinkowskiEngine's users call it by this name."""
     if coordinates is None:
         return CoordinateMapKey(1 + input.D)
     if isinstance(coordinates, Tensor):

@@ -51,10 +51,24 @@ class _Residual(nn.Module):
 
 
 class BasicBlock(_Residual):
+    """A residual block of two size-3 convolutions. Its `expansion` is 1.
+
+    Args:
+        inplanes: The number of input channels.
+        planes: The block's width. The output has `planes * expansion` channels.
+        stride: The stride of the first size-3 convolution.
+        dilation: The dilation of the convolutions.
+        downsample: The layer that gives the shortcut the output's shape, if the input has another.
+        bn_momentum: The momentum of the batch norms.
+        dimension: The number of spatial axes, which is required.
+    """
+
     expansion = 1
     _kernel_sizes = (3, 3)
 
 
 class Bottleneck(_Residual):
+    """A residual block of convolutions of sizes 1, 3 and 1. It has `BasicBlock`'s arguments and an `expansion` of 4."""
+
     expansion = 4
     _kernel_sizes = (1, 3, 1)

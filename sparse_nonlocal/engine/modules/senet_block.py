@@ -12,7 +12,13 @@ __all__ = ["SEBasicBlock", "SEBottleneck", "SELayer"]
 
 
 class SELayer(nn.Module):
-    """Scales each channel by a gate computed from its sample's mean."""
+    """Squeeze-and-excitation, which scales each channel by a gate that is computed from its sample's mean.
+
+    Args:
+        channel: The number of channels.
+        reduction: How many times narrower the gate's hidden layer is.
+        D: Accepted for compatibility, and has no effect.
+    """
 
     def __init__(self, channel: int, reduction: int = 16, D: int = -1) -> None:
         super().__init__()
@@ -26,6 +32,8 @@ class SELayer(nn.Module):
 
 
 class SEBasicBlock(BasicBlock):
+    """A `BasicBlock` whose branch ends in an `SELayer` with this `reduction`. `D` is the number of spatial axes."""
+
     def __init__(
         self,
         inplanes: int,
@@ -44,6 +52,8 @@ class SEBasicBlock(BasicBlock):
 
 
 class SEBottleneck(Bottleneck):
+    """A `Bottleneck` whose branch ends in an `SELayer` with this `reduction`. `D` is the number of spatial axes."""
+
     def __init__(
         self,
         inplanes: int,

@@ -1,4 +1,4 @@
-"""Batch normalization with the sum and the ReLU after it, for kernels that have it. The caller checks the shapes."""
+"""Batch normalization fused with the residual sum and the ReLU after it. The caller checks the shapes."""
 
 from typing import Any
 
@@ -22,7 +22,11 @@ def batch_norm(
     eps: float,
     relu: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the result, and the mean and variance that it used: the stored ones, or without those the batch's."""
+    """Normalize `x` (`[rows, channels]`) by the stored statistics or, if they are None, by those of the batch.
+
+    Returns:
+        The result `[rows, channels]`, and the mean and the biased variance that were used, each `[channels]`.
+    """
     kernels, x = _kernels(x), x.contiguous()
     if stored_mean is None or stored_variance is None:
         mean, variance = kernels.moments(x)
@@ -43,7 +47,7 @@ def batch_norm_gradients(
     of_this_batch: bool,
     keep_passed: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """See `kernels.cpu.batch_norm.gradients`."""
+    """Compute the backward pass of `batch_norm`. `kernels.cpu.batch_norm.gradients` describes the results."""
     tensors = _contiguous(gradient, x, mean, variance, weight, relu_out)
     return _kernels(x).gradients(*tensors, eps, of_this_batch, keep_passed)
 

@@ -1,6 +1,7 @@
-"""Sparse convolution. Its gradients are `convolve` and `outer_products` again, so it has every derivative.
+"""Sparse convolution as torch operators.
 
-Each operator takes a `KernelMap` as `table, in_rows, mirrored, precomputed`.
+The gradients of `convolve` and `outer_products` are those two operators again, so derivatives of any order exist. An
+operator cannot take an object, so each takes a `KernelMap` as `table, in_rows, mirrored, precomputed`.
 """
 
 from typing import Any
@@ -21,7 +22,10 @@ _maps = WeakIdKeyDictionary()
 def sparse_convolution(
     features: Tensor, weight: Tensor, kernel_map: KernelMap, backwards: bool = False, folded: FoldedNorm | None = None
 ) -> Tensor:
-    """`convolve`, in the type that autocast asks for. With a norm folded in, it has no gradient."""
+    """Convolve `features` (`[rows, in]`) with `weight` (`[offsets, in, out]`), in the dtype that autocast selects.
+
+    A transposed convolution follows the map `backwards`. With a `folded` norm, the result has no gradient.
+    """
     if is_autocast(features):
         features, weight = features.to(product_type(features)), weight.to(product_type(features))
     if (features.dtype, features.device) != (weight.dtype, weight.device):
@@ -34,10 +38,12 @@ def sparse_convolution(
 
 
 def is_autocast(features: Tensor) -> bool:
+    """Return whether autocast applies to `features`."""
     return torch.is_autocast_enabled(features.device.type) and features.dtype != torch.float64
 
 
 def product_type(features: Tensor) -> torch.dtype:
+    """Return the dtype of a convolution's output for these features."""
     return torch.get_autocast_dtype(features.device.type) if is_autocast(features) else features.dtype
 
 
@@ -72,7 +78,7 @@ def convolve_folded(
     eps: float,
     relu: bool,
 ) -> Tensor:
-    """`convolve` and then `FoldedNorm`, for kernels that have a `batch_norm`. The caller checks the norm's shapes."""
+    """Run `convolve` and a `FoldedNorm` in one kernel, for kernels that have `batch_norm`. The caller checks shapes."""
     folded = FoldedNorm.of(mean, variance, scale, bias, shortcut, eps, relu)
     return _multiply(features, weight, _map_of(table, in_rows, mirrored, precomputed), backwards, folded)
 
@@ -136,7 +142,7 @@ def _differentiate_outer_products(ctx: Any, gradient: Tensor) -> tuple[Tensor | 
 
 
 def _count_pairs(table: Tensor) -> int:
-    """A table that only stands for a shape, as in the compiler, counts as full."""
+    """Count a table's connections. A table without data, as in the compiler, counts as full."""
     return int((table >= 0).sum()) if type(table) is Tensor and not table.is_meta else table.numel()
 
 

@@ -9,16 +9,19 @@ from sparse_nonlocal.engine.ops.operator import Operator
 
 @Operator
 def pack_keys(coordinates: Tensor, low: list[int], place_values: list[int]) -> Tensor:
+    """Pack coordinates `[rows, 1 + D]` into int64 keys `[rows]`."""
     return kernels_for(coordinates.device).pack_keys(coordinates, low, place_values)
 
 
 @Operator
 def sort_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the keys in stable ascending order, and the row of each."""
     return kernels_for(keys.device).sort_keys(keys)
 
 
 @Operator
 def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows: Tensor, shifts: Tensor) -> Tensor:
+    """Return a `KernelMap` table `[shifts, output rows]`, from two sets of sorted keys."""
     return kernels_for(in_keys.device).find_neighbours(in_keys, in_rows, out_keys, out_rows, shifts)
 
 

@@ -1,6 +1,8 @@
-"""Sums and maxima along links, each from a row of the input (its source) to a row of the result (its target).
+"""Sums, means and maxima along links.
 
-Pooling, channelwise convolution, interpolation, quantization and sparse matrix products are all made of these.
+A link is an edge from a row of the input, its source, to a row of the result, its target. `sources` and `targets` are
+int64 `[links]`, `features` is `[input rows, channels]`, and each result is `[rows, channels]`. Pooling, channelwise
+convolution, interpolation, quantization and sparse matrix products are all built from these functions.
 """
 
 from typing import Any
@@ -22,13 +24,16 @@ def linked_sum(features: Tensor, sources: Tensor, targets: Tensor, rows: int, we
 
 
 def linked_mean(features: Tensor, sources: Tensor, targets: Tensor, rows: int) -> Tensor:
-    """A row without links is zero."""
+    """Return the mean of each target's sources. A target without links is zero."""
     counts = count_links(targets, rows).clamp_(min=1)
     return (linked_sum(upcast(features), sources, targets, rows) / counts[:, None]).to(features.dtype)
 
 
 def linked_max(features: Tensor, sources: Tensor, targets: Tensor, rows: int) -> Tensor:
-    """A row without links is the lowest finite value. Of equal values, the first source's gets the gradient."""
+    """Return the maximum of each target's sources. A target without links gets the lowest finite value.
+
+    If several sources tie, the first gets the whole gradient.
+    """
     width = features.shape[1]
     lowest = (torch.finfo if features.is_floating_point() else torch.iinfo)(features.dtype).min
     places = largest_sources(features.detach(), sources, targets, rows) * width
@@ -38,6 +43,7 @@ def linked_max(features: Tensor, sources: Tensor, targets: Tensor, rows: int) ->
 
 
 def count_links(targets: Tensor, rows: int) -> Tensor:
+    """Return `[rows]`: the number of links into each target."""
     return targets.new_zeros(rows).scatter_add_(0, targets, torch.ones_like(targets))  # `bincount` waits for a GPU
 
 
@@ -45,12 +51,16 @@ def count_links(targets: Tensor, rows: int) -> Tensor:
 def gather_scatter(
     features: Tensor, sources: Tensor, weights: Tensor, slots: Tensor, targets: Tensor, rows: int
 ) -> Tensor:
-    """See `kernels.reference`. Its gradients are itself with the roles exchanged, so it has every derivative."""
+    """`out[targets[i]] += features[sources[i]] * weights[slots[i]]`.
+
+    Its gradients are the same operator with the arguments exchanged, so derivatives of any order exist.
+    """
     return kernels_for(features.device, features.dtype).gather_scatter(features, sources, weights, slots, targets, rows)
 
 
 @Operator
 def largest_sources(features: Tensor, sources: Tensor, targets: Tensor, rows: int) -> Tensor:
+    """Return `[rows, channels]`: the source with the largest value, or `len(features)` for a target without links."""
     return kernels_for(features.device, features.dtype).largest_sources(features, sources, targets, rows)
 
 

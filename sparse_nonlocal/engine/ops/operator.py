@@ -31,10 +31,11 @@ class Operator(Generic[P, Result]):
         return (self.function if is_transformed() else self.overload)(*arguments, **options)
 
     def shapes(self, empty_results: Callable[..., Result]) -> None:
+        """Register the function that returns empty results of the right shapes, which tracing uses."""
         torch.library.register_fake(self.overload, empty_results, lib=_library)
 
     def gradient(self, save: Callable[..., None], backward: Callable[..., Any]) -> None:
-        """As `torch.library.register_autograd`, which would add a twentieth to a small network's step."""
+        """Register the backward pass. `torch.library.register_autograd` would add 5% to a small network's step."""
 
         def compute(*arguments: Any) -> Any:
             with torch._C._AutoDispatchBelowAutograd():
@@ -51,4 +52,5 @@ class Operator(Generic[P, Result]):
         )
 
     def flops(self, count: Callable[..., int]) -> None:
+        """Register the function that counts floating-point operations for `FlopCounterMode`."""
         register_flop_formula(self.overload.overloadpacket, get_raw=True)(count)

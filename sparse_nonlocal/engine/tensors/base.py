@@ -19,7 +19,10 @@ Self = TypeVar("Self", bound="Tensor")
 
 
 class Tensor:
-    """`_F`, `_C`, `_D` and `_manager` are named as in MinkowskiEngine, whose users read them."""
+    """The base class of `SparseTensor` and `TensorField`.
+
+    `_F`, `_C`, `_D` and `_manager` have MinkowskiEngine's names, since projects written for it read them.
+    """
 
     _key: CoordinateMapKey
 
@@ -53,20 +56,21 @@ class Tensor:
         raise NotImplementedError
 
     def _samples(self) -> tuple[CoordinateMapKey, torch.Tensor]:
-        """Return the key of one row per sample, and each of our rows' place in it."""
+        """Return the key of a set with one row for each sample, and each row's sample `[rows]`."""
         raise NotImplementedError
 
     def _with(self: Self, features: torch.Tensor) -> Self:
-        """Other features on the same coordinates."""
+        """Return a tensor with other features on the same coordinates."""
         raise NotImplementedError
 
     @property
     def F(self) -> torch.Tensor:
+        """The features, `[rows, channels]`."""
         return self._F
 
     @property
     def C(self) -> torch.Tensor:
-        """This tensor's own copy. Once it is changed, layers refuse the tensor."""
+        """A copy of the coordinates, `[rows, 1 + D]`. If it is changed in place, layers refuse this tensor."""
         if self._copy is None:
             self._copy = self._get_coordinates()
         return self._copy
@@ -82,16 +86,19 @@ class Tensor:
 
     @property
     def D(self) -> int:
+        """The number of spatial axes."""
         return self._manager.D
 
     features, coordinates, _C, dimension = F, C, C, D
 
     @property
     def coordinate_manager(self) -> CoordinateManager:
+        """The manager that stores this tensor's coordinates and kernel maps."""
         return self._manager
 
     @property
     def coordinate_key(self) -> CoordinateMapKey:
+        """The key of this tensor's coordinates in its manager."""
         if self._copy is not None and self._is_changed(self._copy):
             raise RuntimeError(
                 "This tensor's coordinates were changed in place, which its neighbours cannot follow. "
@@ -105,6 +112,7 @@ class Tensor:
 
     @property
     def tensor_stride(self) -> list[int]:
+        """The distance between neighbouring voxels along each axis, in units of the input's voxels."""
         return self._key.get_tensor_stride()
 
     @property
@@ -124,9 +132,11 @@ class Tensor:
         return self._F.requires_grad
 
     def size(self) -> torch.Size:
+        """Return the features' shape, `[rows, channels]`."""
         return self.shape
 
     def get_device(self) -> int:
+        """Return the index of the features' GPU, or -1 on a CPU."""
         return self._F.get_device()
 
     def __len__(self) -> int:
@@ -138,7 +148,7 @@ class Tensor:
 
     @property
     def decomposition_permutations(self) -> list[torch.Tensor]:
-        """The rows of each batch index from 0 to the highest. An unused index has none."""
+        """The row numbers of each batch index from 0 to the highest. An unused index has none."""
         if self._rows_by_sample is None:
             _, self._rows_by_sample = rows_by_sample(self._stored_coordinates())
         return list(self._rows_by_sample)
@@ -147,23 +157,29 @@ class Tensor:
 
     @property
     def decomposed_coordinates(self) -> list[torch.Tensor]:
+        """Each sample's coordinates without the batch index, as a list of `[sample's rows, D]`."""
         return [self.C[rows, 1:] for rows in self.decomposition_permutations]
 
     @property
     def decomposed_features(self) -> list[torch.Tensor]:
+        """Each sample's features, as a list of `[sample's rows, channels]`."""
         return [self.F[rows] for rows in self.decomposition_permutations]
 
     @property
     def decomposed_coordinates_and_features(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        """The pair of `decomposed_coordinates` and `decomposed_features`."""
         return self.decomposed_coordinates, self.decomposed_features
 
     def coordinates_at(self, batch_index: int) -> torch.Tensor:
+        """Return one sample's coordinates without the batch index, `[sample's rows, D]`."""
         return self.C[self.decomposition_permutations[batch_index], 1:]
 
     def features_at(self, batch_index: int) -> torch.Tensor:
+        """Return one sample's features, `[sample's rows, channels]`."""
         return self.F[self.decomposition_permutations[batch_index]]
 
     def coordinates_and_features_at(self, batch_index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the pair of `coordinates_at` and `features_at`."""
         return self.coordinates_at(batch_index), self.features_at(batch_index)
 
     def _check_same_manager(self, other: Tensor) -> None:
@@ -171,7 +187,7 @@ class Tensor:
             raise ValueError("The tensors must share a manager: build one with coordinate_manager= the other's")
 
     def _aligned_features(self, other: Tensor) -> torch.Tensor:
-        """Return the features of a tensor that must have our rows."""
+        """Return the features of `other`, after checking that it has the same rows as this tensor."""
         self._check_same_manager(other)
         if other.coordinate_key != self.coordinate_key:
             raise ValueError(f"Coordinate keys differ: {self.coordinate_key} and {other.coordinate_key}")
@@ -213,18 +229,22 @@ class Tensor:
     # These four change the tensor itself, as MinkowskiEngine's do.
 
     def requires_grad_(self: Self, requires_grad: bool = True) -> Self:
+        """Set whether autograd records operations on the features, and return this tensor."""
         self._F.requires_grad_(requires_grad)
         return self
 
     def detach(self: Self) -> Self:
+        """Detach the features from the graph in place, and return this tensor."""
         self._F = self._F.detach()
         return self
 
     def float(self: Self) -> Self:
+        """Convert the features to float32 in place, and return this tensor."""
         self._F = self._F.float()
         return self
 
     def double(self: Self) -> Self:
+        """Convert the features to float64 in place, and return this tensor."""
         self._F = self._F.double()
         return self
 

@@ -15,7 +15,22 @@ from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 
 
 class TensorField(base.Tensor):
-    """Features on `coordinates` (`[points, 1 + D]`, batch index first, in voxels). Every point keeps its row."""
+    """Features on points with continuous coordinates. Every point keeps its row, even if it shares a voxel.
+
+    Give either `coordinates`, or another field's key and manager.
+
+    Args:
+        features: `[points, channels]`.
+        coordinates: `[points, 1 + D]`, with the batch index first and the rest in units of voxels.
+        tensor_stride: The stride that is stored in the field's key.
+        coordinate_field_map_key: The key of points that `coordinate_manager` already stores.
+        coordinate_manager: The manager to share with other tensors. By default the field gets a new one.
+        quantization_mode: How `sparse` merges the points of one voxel.
+        allocator_type: Accepted for compatibility, and has no effect.
+        minkowski_algorithm: Accepted for compatibility, and has no effect.
+        requires_grad: If given, whether autograd records operations on the features.
+        device: The device to move the features to. The coordinates follow the features.
+    """
 
     def __init__(
         self,
@@ -54,7 +69,16 @@ class TensorField(base.Tensor):
         coordinate_map_key: CoordinateMapKey | None = None,
         quantization_mode: SparseTensorQuantizationMode | None = None,
     ) -> SparseTensor:
-        """Merge the points of each voxel of size `tensor_stride`, or of each voxel of a key's."""
+        """Quantize the points into a sparse tensor.
+
+        Args:
+            tensor_stride: The size of the voxels.
+            coordinate_map_key: Existing voxels to use instead. They must be exactly the voxels that hold points.
+            quantization_mode: How to merge the points of one voxel, by default the field's mode.
+
+        Returns:
+            A sparse tensor of `[voxels, channels]` with the same manager.
+        """
         mode, key = checked_mode(quantization_mode or self.quantization_mode), coordinate_map_key
         if key is None:
             key, (_, voxel_of_each_point) = self._manager.field_to_sparse_insert_and_map(
@@ -66,14 +90,14 @@ class TensorField(base.Tensor):
         return SparseTensor(features, coordinate_map_key=key, coordinate_manager=self._manager)
 
     def splat(self) -> SparseTensor:
-        """Share each point out among the corners of its unit cell: the transpose of interpolation."""
+        """Distribute each point's features to the corners of its unit cell, which is the transpose of interpolation."""
         key = self._manager.corners_of_points(self.coordinate_key)
         voxels, points, weights = self._manager.interpolation_map_weight(key, self._stored_coordinates())
         features = linked_sum(self.F, points.long(), voxels.long(), self._manager.size(key), weights)
         return SparseTensor(features, coordinate_map_key=key, coordinate_manager=self._manager)
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> Tensor:
-        """The row of each point's voxel."""
+        """Return `[points]`: the row of each point's voxel in the given set."""
         keys = self.coordinate_key, sparse_tensor_map_key
         rows = self._manager.voxel_of_each_point(*keys)
         if not self._manager.exists_field_to_sparse(*keys) and (missing := int((rows < 0).sum())):

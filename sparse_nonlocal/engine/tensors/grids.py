@@ -11,7 +11,12 @@ from sparse_nonlocal.engine.arguments import PerAxis
 def place_on_grid(
     coordinates: Tensor, tensor_stride: list[int], sizes: list[int] | None, start: PerAxis | None, contract: bool
 ) -> tuple[Tensor, list[int], Tensor]:
-    """Return each voxel's index, the grid's sizes, and `start` as `[1, D]`: if there is none, the lowest voxel's."""
+    """Place voxels in a dense grid that begins at `start`, or at 0 if that is None.
+
+    Returns:
+        Each voxel's index `[rows, 1 + D]`, the grid's sizes with the batch first, and `start` as `[1, D]`. Without a
+        `start`, the last is the lowest coordinate.
+    """
     places, shape = coordinates[:, 1:], (1, len(tensor_stride))
     step = places.new_tensor(tensor_stride).clamp(min=1)  # globally pooled tensors have stride 0
     if start is None:

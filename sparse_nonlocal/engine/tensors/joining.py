@@ -9,20 +9,22 @@ from sparse_nonlocal.engine.tensors.base import Self, Tensor
 
 
 def cat(*tensors: Self | Sequence[Self]) -> Self:
-    """Side by side."""
+    """Concatenate the channels of tensors on the same coordinates, giving `[rows, sum of their channels]`."""
     return _join(tensors, lambda features: torch.cat(features, 1))
 
 
 def _sum(*tensors: Self | Sequence[Self]) -> Self:
+    """Return the elementwise sum of tensors on the same coordinates, each `[rows, channels]`."""
     return _join(tensors, lambda features: sum(features[1:], features[0]))
 
 
 def mean(*tensors: Self | Sequence[Self]) -> Self:
+    """Return the elementwise mean of tensors on the same coordinates, each `[rows, channels]`."""
     return _join(tensors, lambda features: sum(features[1:], features[0]) / len(features))
 
 
 def var(*tensors: Self | Sequence[Self]) -> Self:
-    """The biased variance."""
+    """Return the elementwise biased variance of tensors on the same coordinates, each `[rows, channels]`."""
     return _join(tensors, lambda features: torch.stack(features).var(0, correction=0))
 
 

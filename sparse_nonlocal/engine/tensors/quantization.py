@@ -10,6 +10,7 @@ _REDUCTIONS = {Mode.UNWEIGHTED_AVERAGE: linked_mean, Mode.UNWEIGHTED_SUM: linked
 
 
 def checked_mode(mode: Mode) -> Mode:
+    """Return `mode`, or raise a `ValueError` if it is not a way to merge the rows of a voxel."""
     if mode == Mode.SPLAT_LINEAR_INTERPOLATION:
         raise ValueError("For SPLAT_LINEAR_INTERPOLATION, call a TensorField's splat()")
     if not isinstance(mode, Mode):
@@ -18,11 +19,11 @@ def checked_mode(mode: Mode) -> Mode:
 
 
 def merged(features: Tensor, voxel_of_each_row: Tensor, voxels: int, mode: Mode) -> Tensor:
-    """Every voxel has a row."""
+    """Merge `[rows, channels]` into `[voxels, channels]` by `mode`. Every voxel must hold at least one row."""
     rows = torch.arange(len(features), device=features.device)
     if mode in _REDUCTIONS:
         return _REDUCTIONS[mode](features, rows, voxel_of_each_row, voxels)
     if mode == Mode.NO_QUANTIZATION and voxels < len(features):
-        raise ValueError(f"{len(features)} rows lie in {voxels} voxels, so they cannot do with NO_QUANTIZATION")
+        raise ValueError(f"{len(features)} rows lie in {voxels} voxels, but NO_QUANTIZATION allows one row in each")
     firsts = rows.new_empty(voxels).scatter_reduce_(0, voxel_of_each_row, rows, "amin", include_self=False)
     return features.index_select(0, firsts)

@@ -24,9 +24,22 @@ if TYPE_CHECKING:
 
 
 class SparseTensor(base.Tensor):
-    """Features on `coordinates` (`[rows, 1 + D]`, batch index first), or on another tensor's key and manager.
+    """Features on the occupied voxels of a batch, as one `[rows, channels]` matrix.
 
-    With `coordinates`, the features are copied. Rows keep their order. Of equal rows one remains, in the first's place.
+    Give either `coordinates`, or another tensor's key and manager. With `coordinates`, the features are copied and the
+    rows keep their order. Rows in the same voxel are merged into the place of the first.
+
+    Args:
+        features: `[rows, channels]`.
+        coordinates: `[rows, 1 + D]`, with the batch index first. Floats are floored.
+        tensor_stride: The distance between neighbouring voxels, of which the coordinates should be multiples.
+        coordinate_map_key: The key of voxels that `coordinate_manager` already stores.
+        coordinate_manager: The manager to share with other tensors. By default the tensor gets a new one.
+        quantization_mode: How rows in the same voxel are merged. The default keeps the first.
+        allocator_type: Accepted for compatibility, and has no effect.
+        minkowski_algorithm: Accepted for compatibility, and has no effect.
+        requires_grad: If given, whether autograd records operations on the features.
+        device: The device to move the features to. The coordinates follow the features.
     """
 
     def __init__(
@@ -74,7 +87,7 @@ class SparseTensor(base.Tensor):
     def _binary_functor(self, other: base.Operand, binary_fn: Callable) -> SparseTensor:
         if not isinstance(other, SparseTensor) or other.coordinate_key == self.coordinate_key:
             return super()._binary_functor(other, binary_fn)
-        # As in MinkowskiEngine: rows that only we have stay as they are, and those that we lack count as 0.
+        # As in MinkowskiEngine: rows that only `self` has stay as they are, and rows that it lacks count as 0.
         self._check_same_manager(other)
         key, rows = self._manager.union(self.coordinate_key, other.coordinate_key)
         ours = torch.nn.functional.pad(self.F, (0, 0, 0, self._manager.size(key) - len(self)))
@@ -87,9 +100,16 @@ class SparseTensor(base.Tensor):
         min_coordinate: PerAxis | None = None,
         contract_stride: bool = True,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the `[batch, channels, *space]` grid, the minimum coordinate `[1, D]` and the tensor stride.
+        """Convert to a dense grid, with zeros at the absent voxels.
 
-        The grid starts at `min_coordinate`. Without one it starts at 0, though the lowest coordinate is returned.
+        Args:
+            shape: The grid's shape, by default the smallest that holds every voxel.
+            min_coordinate: The coordinate at which the grid starts, by default 0.
+            contract_stride: Whether to divide the coordinates by the tensor stride.
+
+        Returns:
+            The grid `[batch, channels, *space]`, `min_coordinate` as `[1, D]`, and the tensor stride `[D]`. Without a
+            `min_coordinate`, the second is the lowest coordinate, although the grid starts at 0.
         """
         sizes = None if shape is None else [shape[0], *shape[2:]]
         index, sizes, lowest = place_on_grid(self.C, self.tensor_stride, sizes, min_coordinate, contract_stride)
@@ -100,7 +120,16 @@ class SparseTensor(base.Tensor):
     def sparse(
         self, min_coords: PerAxis | None = None, max_coords: PerAxis | None = None, contract_coords: bool = True
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """As `dense`, but a torch COO tensor of `[batch, *space, channels]`, from the lowest coordinate by default."""
+        """Convert to a torch COO tensor.
+
+        Args:
+            min_coords: The coordinate at which the grid starts, by default the lowest.
+            max_coords: The last coordinate that the grid holds, by default the highest.
+            contract_coords: Whether to divide the coordinates by the tensor stride.
+
+        Returns:
+            The COO tensor `[batch, *space, channels]`, its first coordinate `[1, D]`, and the tensor stride `[D]`.
+        """
         if min_coords is None:
             min_coords = self.C[:, 1:].amin(0) if len(self) else 0
         index, sizes, lowest = place_on_grid(self.C, self.tensor_stride, None, min_coords, contract_coords)
@@ -111,21 +140,25 @@ class SparseTensor(base.Tensor):
         return grid, lowest, torch.IntTensor(self.tensor_stride)
 
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
-        """Multilinear interpolation at `[points, 1 + D]`, where absent voxels count as zero."""
+        """Interpolate multilinearly at `[points, 1 + D]`, giving `[points, channels]`. Absent voxels count as zero."""
         sources, targets, weights = self._manager.interpolation_map_weight(self.coordinate_key, query_coordinates)
         return linked_sum(self.F, sources.long(), targets.long(), len(query_coordinates), weights)
 
     def interpolate(self, X: TensorField) -> TensorField:
+        """Return a field on the points of `X`, with this tensor's features interpolated there."""
         return X._with(self.features_at_coordinates(X.C))
 
     def slice(self, X: TensorField | SparseTensor) -> TensorField:
-        """Give each point of `X` the features of its voxel. A sparse tensor's points are the rows it was built from."""
+        """Return a field `[points, channels]` that gives each point of `X` the features of its voxel.
+
+        If `X` is a sparse tensor, its points are the rows that it was built from.
+        """
         points = X._as_field() if isinstance(X, SparseTensor) else X
         self._check_same_manager(points)
         return points._with(self.F.index_select(0, points.inverse_mapping(self.coordinate_key)))
 
     def cat_slice(self, X: TensorField | SparseTensor) -> TensorField:
-        """`slice`, followed by the points' own channels."""
+        """Return `slice(X)` with the channels of `X` appended to each point's."""
         points = X._as_field() if isinstance(X, SparseTensor) else X
         return points._with(torch.cat([self.slice(points).F, points.F], 1))
 
@@ -138,7 +171,7 @@ class SparseTensor(base.Tensor):
 
 
 def _private_copy(features: Tensor) -> Tensor:
-    """Layers that work in place must not reach the caller's tensor. A leaf's gradient still shows on the copy."""
+    """Copy the features, so that in-place layers cannot change the caller's. A leaf's copy retains its gradient."""
     copy = features.clone()
     if copy.requires_grad and features.is_leaf and not (torch.compiler.is_compiling() or is_transformed()):
         copy.retain_grad()

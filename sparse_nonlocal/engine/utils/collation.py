@@ -15,7 +15,16 @@ log = logging.getLogger(__name__)
 
 
 def batched_coordinates(coords: Sequence[Array], dtype: torch.dtype = torch.int32, device: Device = None) -> Tensor:
-    """Join `[rows, D]` arrays into `[all rows, 1 + D]`, batch index first. For int32 they are floored."""
+    """Join the samples' coordinates into one tensor, with each sample's position as its batch index.
+
+    Args:
+        coords: One array of `[rows, D]` for each sample.
+        dtype: The type of the batched coordinates, `torch.int32` or `torch.float32`. For int32 they are floored.
+        device: The device of the batched coordinates, by default the CPU.
+
+    Returns:
+        `[all rows, 1 + D]`, with the batch index first.
+    """
     if dtype not in (torch.int32, torch.float32):
         raise ValueError(f"dtype must be torch.int32 or torch.float32, not {dtype}")
     samples = [as_tensor(sample) for sample in coords]
@@ -36,7 +45,18 @@ def sparse_collate(
     dtype: torch.dtype = torch.int32,
     device: Device = None,
 ) -> tuple[Any, ...]:
-    """Return batched coordinates, features and any labels. Labels that are not arrays stay a list."""
+    """Join the samples' coordinates, features and labels into a batch.
+
+    Args:
+        coords: One array of `[rows, D]` for each sample.
+        feats: One array of `[rows, channels]` for each sample.
+        labels: Optionally, each sample's labels. Arrays are concatenated, and anything else stays a list.
+        dtype: The type of the batched coordinates, `torch.int32` or `torch.float32`. For int32 they are floored.
+        device: The device of the batched coordinates, by default the CPU.
+
+    Returns:
+        The coordinates `[all rows, 1 + D]`, the features `[all rows, channels]`, and the labels if any were given.
+    """
     if [len(sample) for sample in coords] != [len(sample) for sample in feats]:
         raise ValueError("Each sample needs as many rows of features as of coordinates")
     batch = batched_coordinates(coords, dtype, device), torch.cat([as_tensor(sample) for sample in feats])
@@ -56,7 +76,13 @@ def batch_sparse_collate(
 
 
 class SparseCollation:
-    """`batch_sparse_collate` on as many of the first samples as have at most `limit_numpoints` points together."""
+    """A `collate_fn` like `batch_sparse_collate` that can limit the size of a batch.
+
+    Args:
+        limit_numpoints: If positive, only as many of the first samples are kept as have at most this many points.
+        dtype: The type of the batched coordinates, `torch.int32` or `torch.float32`. For int32 they are floored.
+        device: The device of the batched coordinates, by default the CPU.
+    """
 
     def __init__(self, limit_numpoints: int = -1, dtype: torch.dtype = torch.int32, device: Device = None) -> None:
         self.limit_numpoints, self.dtype, self.device = limit_numpoints, dtype, device

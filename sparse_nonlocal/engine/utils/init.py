@@ -7,7 +7,10 @@ from torch import Tensor
 
 
 def kaiming_normal_(tensor: Tensor, a: float = 0, mode: Any = "fan_in", nonlinearity: Any = "leaky_relu") -> Tensor:
-    """torch's initializer for a `[K, in, out]` kernel. A matrix counts as `[out, in]`, as in MinkowskiEngine."""
+    """Fill a kernel in place as `torch.nn.init.kaiming_normal_` does, with the same arguments, and return it.
+
+    A kernel is `[offsets, in, out]`. A matrix is taken as `[out, in]`, as in MinkowskiEngine.
+    """
     torch.nn.init.kaiming_normal_(_in_torch_layout(tensor), a, mode, nonlinearity)
     return tensor
 

@@ -26,8 +26,20 @@ def sparse_quantize(
 ) -> Any:
     """Keep the first point of each voxel `floor(coordinates / quantization_size)`.
 
-    Return the voxels, then those of features, labels, index and inverse that were given or asked for.
-    A voxel whose points disagree on their label gets `ignore_label` or, if that is None, the first.
+    Args:
+        coordinates: The points, `[points, D]`, as a NumPy array or a tensor.
+        features: Optionally, `[points, channels]`.
+        labels: Optionally, `[points]`.
+        ignore_label: The label of a voxel whose points' labels differ. With None it gets its first point's.
+        return_index: Whether to also return each voxel's first point, `[voxels]`.
+        return_inverse: Whether to also return each point's voxel, `[points]`.
+        return_maps_only: Whether to return only the index, followed by the inverse if that is asked for.
+        quantization_size: The voxel size, as one number or one for each axis. By default it is 1.
+        device: The device on which to find the voxels.
+
+    Returns:
+        The int32 voxels `[voxels, D]`, followed by whichever of the features, labels, index and inverse were given or
+        asked for. A single result is not put in a tuple.
     """
     points = as_tensor(coordinates)
     if points.ndim != 2 or any(len(given) != len(points) for given in (features, labels) if given is not None):
@@ -67,23 +79,23 @@ def _like(given: Array, result: Tensor) -> Array:
 
 
 def unique_coordinate_map(coordinates: Tensor, tensor_stride: PerAxis = 1) -> tuple[Tensor, Tensor]:
-    """Return the first row of each voxel, and each row's voxel."""
+    """Return the first row of each distinct coordinate `[voxels]`, and each row's voxel `[rows]`."""
     return sparse_quantize(coordinates, return_inverse=True, return_maps_only=True, device=coordinates.device)
 
 
 def quantize(coords: Array) -> list[Array]:
-    """`unique_coordinate_map` for either kind of array."""
+    """Return what `unique_coordinate_map` returns, as NumPy arrays if `coords` is one."""
     maps = unique_coordinate_map(as_tensor(coords))
     return [rows.int().numpy() if isinstance(coords, np.ndarray) else rows for rows in maps]
 
 
 def quantize_label(coords: Array, labels: Array, ignore_label: int) -> list[Array]:
-    """`quantize`, and then each voxel's label."""
+    """Return what `quantize` returns, followed by each voxel's label, which is `ignore_label` if its points differ."""
     return [*quantize(coords), sparse_quantize(coords, labels=labels, ignore_label=ignore_label)[1]]
 
 
 def fnv_hash_vec(arr: np.ndarray) -> np.ndarray:
-    """The 64-bit FNV-1 hash of each row, with whole numbers in place of bytes."""
+    """Return uint64 `[rows]`: the FNV-1 hash of each row of `[rows, D]`, with its integers in place of bytes."""
     hashes = np.full(len(arr), _FNV_OFFSET)
     for column in arr.astype(np.int64).view(np.uint64).T:
         hashes = (hashes * _FNV_PRIME) ^ column
@@ -91,6 +103,6 @@ def fnv_hash_vec(arr: np.ndarray) -> np.ndarray:
 
 
 def ravel_hash_vec(arr: np.ndarray) -> np.ndarray:
-    """Each row's place in the array that just holds them all, last axis fastest."""
+    """Return uint64 `[rows]`: each row's flat index in the smallest grid that holds all rows, last axis fastest."""
     cells = (arr - arr.min(0)).astype(np.int64)
     return np.ravel_multi_index(tuple(cells.T), cells.max(0) + 1).astype(np.uint64)

@@ -9,13 +9,18 @@ from torch import nn
 
 
 def summary(model: nn.Module, summary_input: Any) -> tuple[int, int]:
-    """Print each layer's output and parameters, from one pass. Return the counts of all and of trainable parameters."""
+    """Run `model(summary_input)` once, and print each layer's output shape and number of parameters.
+
+    Returns:
+        The number of all parameters, and the number of trainable ones.
+    """
     table, counts = minkowski_summary_string(model, summary_input)
     print(table)
     return counts
 
 
 def minkowski_summary_string(model: nn.Module, summary_input: Any) -> tuple[str, tuple[int, int]]:
+    """Return the table that `summary` prints, and the two counts that it returns."""
     rows = [("Layer", "Type", "Output", "Parameters")]
 
     def record(name: str, layer: nn.Module, _: Any, out: Any) -> None:

@@ -26,6 +26,7 @@ def _grids(x: Tensor) -> tuple[tuple[int, int], ...]:
 
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean and the biased variance of each column of `x` (`[rows, width]`)."""
     sums = x.new_empty((_PARTS, 2, x.shape[1]), dtype=torch.float32)
     mean, variance, (_, parts, columns) = sums.new_empty(x.shape[1]), sums.new_empty(x.shape[1]), _grids(x)
     with torch.cuda.device_of(x):
@@ -35,6 +36,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def normalize(x: Tensor, norm: FoldedNorm) -> Tensor:
+    """Apply `norm`, with its shortcut and ReLU, to `x` (`[rows, width]`)."""
     out = torch.empty_like(x)
     with torch.cuda.device_of(x):
         _normalize[_grids(x)[0]](x, out, *norm, **_shape(x))
@@ -52,6 +54,7 @@ def gradients(
     of_this_batch: bool,
     keep_passed: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Compute the same gradients as `cpu.batch_norm.gradients`."""
     for_x, passed = torch.empty_like(x), torch.empty_like(x) if keep_passed else None
     sums, for_weight, for_bias = mean.new_empty((_PARTS, 2, len(mean))), torch.empty_like(mean), torch.empty_like(mean)
     (tiles, parts, columns), totals = _grids(x), (variance, eps, for_weight, for_bias)

@@ -22,12 +22,14 @@ _LEAST_STEPS = 8  # in a split
 
 
 def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
+    """Compute `reference.convolve`, and apply a `folded` norm to each row before it is stored."""
     if features.dtype not in DTYPES:
         return reference.convolve(features, weight, kernel_map)
     return _multiply(features, weight, tiles_of(kernel_map), False, folded)
 
 
 def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
+    """Compute `reference.input_gradient`, and apply a `folded` norm to each row before it is stored."""
     if gradient.dtype not in DTYPES:
         return reference.input_gradient(gradient, weight, kernel_map)
     return _multiply(gradient, weight.mT, tiles_of(kernel_map, backwards=True), kernel_map.mirrored, folded)

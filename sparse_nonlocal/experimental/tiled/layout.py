@@ -1,4 +1,4 @@
-"""Arranging a kernel map for the GPU: tiles of rows with like neighbours, and lists of pairs."""
+"""Arranging a kernel map for the GPU, as tiles of rows that have similar neighbours and as lists of pairs."""
 
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
@@ -18,6 +18,8 @@ _FORWARD_TILES, _BACKWARD_TILES, _PAIRS = slice(0, 4), slice(4, 8), slice(8, Non
 
 
 class Tiles(NamedTuple):
+    """A kernel map's output rows in tiles of `TILE_ROWS`, with the offsets that each tile must multiply."""
+
     table: Tensor
     order: Tensor  # the output rows, tile after tile
     offsets: Tensor  # [tiles, volume]: first those that any row of the tile has
@@ -25,6 +27,8 @@ class Tiles(NamedTuple):
 
 
 class Pairs(NamedTuple):
+    """A kernel map's connections, sorted by offset. `sources` and `targets` are `[pairs]`."""
+
     starts: Tensor  # of each offset's pairs, and the end of the last
     sources: Tensor
     targets: Tensor

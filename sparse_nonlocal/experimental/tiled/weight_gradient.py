@@ -19,6 +19,7 @@ _JOINED = 1024  # elements to a program
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
+    """Compute `reference.weight_gradient`, without atomics."""
     if features.dtype not in DTYPES:
         return reference.weight_gradient(features, gradient, kernel_map)
     volume, height, width = kernel_map.volume, features.shape[1], gradient.shape[1]

@@ -94,6 +94,7 @@ def _normalize(
 
 
 def normalize(x: Tensor, norm: FoldedNorm) -> Tensor:
+    """Apply `norm`, with its shortcut and ReLU, to `x` (`[rows, width]`)."""
     out = torch.empty_like(x)
     _normalize(x, *x.shape, *norm_arguments(norm), out, tasks=_blocks(x), scratch=x.shape[1])
     return out

@@ -150,10 +150,12 @@ def _multiply(
 
 
 def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
+    """Compute `reference.convolve`, and apply a `folded` norm to each row before it is stored."""
     return _multiply(features, weight, kernel_map, transpose=False, flip=False, folded=folded)
 
 
 def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap, folded: FoldedNorm | None = None) -> Tensor:
+    """Compute `reference.input_gradient`, and apply a `folded` norm to each row before it is stored."""
     backwards = kernel_map if kernel_map.mirrored else kernel_map.transposed
     return _multiply(gradient, weight, backwards, transpose=True, flip=kernel_map.mirrored, folded=folded)
 
@@ -221,6 +223,7 @@ def _sum_outer_products(
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
+    """Compute `reference.weight_gradient` from the map's lists of pairs."""
     keep_freed_memory(KEPT_IN_TRAINING)
     height, width, volume = features.shape[1], gradient.shape[1], kernel_map.volume
     features, gradient = checked(features, kernel_map.in_rows, height), checked(gradient, kernel_map.out_rows, width)

@@ -119,7 +119,7 @@ def _scratch_address(size: int) -> int:
 
 
 def checked(matrix: Tensor, *shape: int) -> Tensor:
-    """The kernels trust their pointers, so whatever they read is checked here."""
+    """Return `matrix` ready for a kernel, after checking it against `shape`. Kernels do not check their pointers."""
     if matrix.shape != shape or matrix.dtype != torch.float32 or not matrix.is_cpu:
         found = f"{matrix.dtype} {list(matrix.shape)} on {matrix.device}"
         raise RuntimeError(f"A sparse kernel expected torch.float32 {list(shape)} on cpu, but got {found}")

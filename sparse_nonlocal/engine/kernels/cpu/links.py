@@ -42,6 +42,7 @@ def _gather_scatter(
 def gather_scatter(
     features: Tensor, sources: Tensor, weights: Tensor, slots: Tensor, targets: Tensor, rows: int
 ) -> Tensor:
+    """Compute `reference.gather_scatter`."""
     width, per_column = features.shape[1], weights.shape[1] != 1
     weights = checked(weights, len(weights), width if per_column else 1)
     links = _checked_links((sources, len(features)), (slots, len(weights)), (targets, rows))
@@ -74,6 +75,7 @@ def _largest_sources(
 
 
 def largest_sources(features: Tensor, sources: Tensor, targets: Tensor, rows: int) -> Tensor:
+    """Compute `reference.largest_sources`."""
     width = features.shape[1]
     links = _checked_links((sources, len(features)), (targets, rows))
     best, out = features.new_full((rows, width), -torch.inf), sources.new_full((rows, width), len(features))

@@ -30,6 +30,7 @@ def _pack(
 
 
 def pack_keys(coordinates: Tensor, low: list[int], place_values: list[int]) -> Tensor:
+    """Compute `reference.pack_keys`."""
     if coordinates.dtype != torch.int32:
         return reference.pack_keys(coordinates, low, place_values)
     rows, columns = coordinates.shape
@@ -65,6 +66,7 @@ def _radix_sort(_: int, starts: Ints, keys: Longs, count: int, ordered: Longs, r
 
 
 def sort_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute `reference.sort_keys`."""
     ordered, rows, spare = (keys.new_empty(keys.shape) for _ in range(3))
     _radix_sort(keys.contiguous(), len(keys), ordered, rows, spare, tasks=min(len(keys), 1), scratch=2 + 2**_DIGIT)
     return ordered, rows
@@ -125,6 +127,7 @@ def _mirror(task: int, rows_of: Ints, table: Ints, rows: int, volume: int, offse
 
 
 def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows: Tensor, shifts: Tensor) -> Tensor:
+    """Compute `reference.find_neighbours`."""
     (volume,), (in_count,), (out_count,) = shifts.shape, in_keys.shape, out_keys.shape
     table = out_keys.new_empty((volume, out_count), dtype=torch.int32)
     ascending, order = zip(*sorted(zip(shifts.tolist(), range(volume), strict=True)), strict=True)

@@ -12,7 +12,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @cache
 def keep_freed_memory(size: int) -> None:
-    """glibc hands back what a step frees, and the page faults that follow take a tenth of the next step."""
+    """Have glibc keep up to `size` freed bytes, unless the user has tuned it.
+
+    By default it returns what a step frees to the system, and the page faults that follow take a tenth of the next
+    step.
+    """
     is_tuned = any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not is_tuned:
         mallopt = ctypes.CDLL(None).mallopt

@@ -47,7 +47,7 @@ _pairs: WeakKeyDictionary[KernelMap, Pairs] = WeakKeyDictionary()
 
 
 def pairs_of(kernel_map: KernelMap) -> Pairs:
-    """Compact a map, once."""
+    """Return a map's connections as lists of pairs, which are cached for as long as the map lives."""
     if kernel_map not in _pairs:
         table, rows = kernel_map.table.contiguous(), kernel_map.out_rows
         bands = ceil_div(rows, BAND)

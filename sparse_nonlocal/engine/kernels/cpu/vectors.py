@@ -113,6 +113,7 @@ _floats, _int = types.CPointer(types.float32), types.int64
 
 @instruction(vector(types.float32))
 def splat(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+    """Return a vector with `scalar` in every lane."""
     return _splat(builder, scalar)
 
 
@@ -240,6 +241,7 @@ _indices = types.CPointer(types.int32)
 
 @instruction(_floats(_floats, _int))
 def advance(builder: ir.IRBuilder, pointer: ir.Value, count: ir.Value) -> ir.Value:
+    """Return `pointer` moved forwards by `count` elements."""
     return builder.gep(pointer, [count])
 
 
