@@ -1,8 +1,8 @@
-# What every command has.
-device: auto # cpu, cuda or cuda:N; auto takes CUDA where there is one
-engine: builtin # or minkowski
-precision: fp32 # bf16 or fp16 for mixed precision, on the built-in engine
-trust_code: false # let a checkpoint name classes from outside this package
+# The settings that all commands share.
+device: auto # cpu, cuda or cuda:N; auto uses CUDA if it is available
+engine: builtin # builtin, or minkowski for the real MinkowskiEngine
+precision: fp32 # fp32, or bf16 or fp16 for automatic mixed precision (AMP) on the built-in engine
+trust_code: false # allow a checkpoint to import classes from outside this package
 
 hydra:
   output_subdir: null # the commands keep their own files, so Hydra needs no folders

@@ -1,16 +1,16 @@
 defaults:
   - common
   - _self_
-  - config_file # what config= names
+  - config_file # the `defaults` and `hydra` keys of the file of config=
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-engine: builtin # a checkpoint of either engine is exported from this one
-precision: fp32 # of the file
+engine: builtin # a checkpoint of either engine is exported through the built-in one
+precision: fp32 # the precision of the ONNX file
 checkpoint: null # the best.pt or last.pt to export
 output: null # the .onnx file; by default beside the checkpoint
 overwrite: false # replace an earlier file
-model: null # in place of the checkpoint's own network, as {_target_: CLASS, OPTION: VALUE}
+model: null # a custom network that replaces the checkpoint's, as {_target_: CLASS, OPTION: VALUE}
 
 hydra:
   help:

@@ -1,7 +1,7 @@
 defaults:
   - common
   - _self_
-  - config_file # what config= names
+  - config_file # the `defaults` and `hydra` keys of the file of config=
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -9,37 +9,37 @@ checkpoint: null # the best.pt or last.pt to predict with
 input: null # a file, or a folder of them
 output: null # the folder for the results
 overwrite: false # replace earlier results; inputs are never replaced
-resume: null # auto: continue an interrupted folder, and leave finished files alone
+resume: null # auto continues an interrupted output folder, and skips finished files
 neighbours: auto # take context from adjacent files: auto for georeferenced tiles that do not overlap, true or false
 field: null # the field that gets the prediction; by default data.label_field, or classification
-format: null # ply, las or laz; by default LAS and LAZ stay so, and other scenes give a .labels file
+format: null # ply, las or laz; by default LAS and LAZ keep their format, and other scenes give a .labels file
 paint: false # colour the points by class, even if they have colours of their own
 confidence: false # add the predicted class's probability
 entropy: false # add the entropy of the probabilities, in nats
 probabilities: false # add every class's probability
-votes: 1 # average the plain cloud and votes - 1 augmented views
-attention_point: null # also write PLY files that show what this row of each input attends to
-model: null # in place of the checkpoint's own network, as {_target_: CLASS, OPTION: VALUE}
-data: # each is the checkpoint's unless it is set here
+votes: 1 # test-time augmentation (TTA): average the plain cloud and votes - 1 augmented views
+attention_point: null # also write PLY files with the attention map of this row of each input
+model: null # a custom network that replaces the checkpoint's, as {_target_: CLASS, OPTION: VALUE}
+data: # a key that is null keeps the checkpoint's value
   up_axis: null # the axis that points up in these files: x, y, z, -x, -y or -z
-  unit: null # of their coordinates: m, cm, mm, ft or us_ft; auto reads it from each file's CRS
-  z_unit: null # of their heights, if that differs
+  unit: null # the unit of the files' coordinates: m, cm, mm, ft or us_ft; auto reads it from each file's CRS
+  z_unit: null # the unit of the files' heights, if it differs from unit
   reproject: null # false takes coordinates as they are, even if their CRS is geographic, geocentric or distorted
   allow_coarse: null # use files whose coordinates are rounded too coarsely for the voxel size
-  voxel_unit: null # of the training files, if the checkpoint does not record it
+  voxel_unit: null # the unit of the training files, if the checkpoint does not record it
   bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]
   text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; [] takes x, y, z, column4, ...
-  field_scale: null # as {field: factor}
-  standardize: null # fields that are brought, file by file, to the training data's mean and deviation
+  field_scale: null # factors to multiply fields by, as {field: factor}
+  standardize: null # fields that are rescaled, in each file, to the training data's mean and standard deviation
   leave_out: null # codes whose points the network never sees, such as [7,18]; they come back unchanged
-  keep_codes: null # codes that come back unchanged; auto keeps those without a class but for 0, 1 and 12, and [] none
-  asprs: null # false if the codes in classification are not the LAS standard's: then none is kept, or written for noise
-  colours: null # as {class: colour}
-  label_field: null # the field that holds their codes
-  max_voxels: null # a tile of a scene holds 4 to 16 times this many points; lower it to save memory
-  skip_bad_files: null # warn of files that cannot be read, and go on
-  layout: null # folders, to treat a benchmark's scenes as any other files
-  suffixes: null # read only files with these, and an unknown one as text; by default all known ones, and any that the run read
+  keep_codes: null # input codes that are left unchanged; auto keeps codes without a class, except 0, 1 and 12; [] keeps none
+  asprs: null # set it to false if the codes in classification are not the LAS standard's; no code is then kept or written for noise
+  colours: null # the colours of the classes, as {class: colour}
+  label_field: null # the field that holds the input's codes
+  max_voxels: null # an inference tile holds 4 to 16 times this many points; lower it to save memory
+  skip_bad_files: null # skip files that cannot be read, with a warning
+  layout: null # set it to folders to treat a benchmark's scenes like any other files
+  suffixes: null # read only files with these suffixes, and an unknown suffix as text; by default all known formats and those of the run
 
 hydra:
   help:

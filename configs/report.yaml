@@ -1,13 +1,13 @@
 defaults:
   - common
   - _self_
-  - config_file # what config= names
+  - config_file # the `defaults` and `hydra` keys of the file of config=
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 runs: null # a folder with finished runs in it, at any depth
-split: val # choose on val; look at test once the choice is made
-output: null # by default report_SPLIT, in runs, with a number if another report has that
+split: val # val or test; choose settings on val, and look at test only afterwards
+output: null # the folder for the report; by default report_SPLIT in runs, numbered if that is taken
 overwrite: false # replace another report in output, and any other files of its names
 baseline: null # the settings to compare with, as optim.lr=0.001,model=unet; by default attention=none, or the first row
 data:

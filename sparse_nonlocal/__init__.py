@@ -10,11 +10,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = ["Run", "add_attention", "evaluate", "export_onnx", "train"]
-_HOMES = {"add_attention": "attention.adding", "export_onnx": "export.graph"}
+_MODULES = {"add_attention": "attention.adding", "export_onnx": "export.graph"}
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, since the engine alone needs none of what these import."""
+    """Import a public name on first use, since a program that uses only the engine needs none of them."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)

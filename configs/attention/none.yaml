@@ -1,3 +1,3 @@
 name: none # a label for reports; to choose another option, write attention=NAME
-block: null # a class and its options, or null for no attention
-after: null # names of modules for it to follow, such as [down,"decoder.*"]; by default model.attention_stages
+block: null # the block's class and options, or null for no attention
+after: null # name patterns of the modules that a block follows, such as [down,"decoder.*"]; by default model.attention_stages

@@ -1,5 +1,5 @@
 name: squeeze_excite # a label for reports; to choose another option, write attention=NAME
-block: # a class and its options, or null for no attention
-  _target_: sparse_nonlocal.attention.SqueezeExcite # is called as Block(channels, **options)
+block: # the block's class and options, or null for no attention
+  _target_: sparse_nonlocal.attention.SqueezeExcite # the class, which is called as Block(channels, **options)
   reduction: 16 # the hidden layer is channels // reduction wide, and at least 8
-after: null # names of modules for it to follow, such as [down,"decoder.*"]; by default model.attention_stages
+after: null # name patterns of the modules that a block follows, such as [down,"decoder.*"]; by default model.attention_stages

@@ -7,4 +7,4 @@ name: synthetic
 kind: synthetic
 points: 512
 voxel_size: 0.08
-val_fraction: 0.25 # of the training shapes; with fewer, luck picks an early epoch for best.pt
+val_fraction: 0.25 # the share of the training shapes for validation; with fewer, noise picks an early epoch for best.pt

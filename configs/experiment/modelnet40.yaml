@@ -5,7 +5,7 @@ data:
   val_fraction: 0.1
   voxel_size: 0.1
   features: [xyz, offset, moments]
-  augment: # no turns: most shapes of a class face one way, and turning them costs two points
+  augment: # no rotation: most shapes of a class face one way, and rotating them costs two points of accuracy
     - { _target_: sparse_nonlocal.data.transforms.Mirror }
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.9, high: 1.1 }
     - { _target_: sparse_nonlocal.data.transforms.Shift, distance: 0.05 }

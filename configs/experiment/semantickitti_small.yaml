@@ -3,7 +3,7 @@ data:
   name: semantickitti
   voxel_size: 0.2
   features: [offset, height, moments, intensity, sensor_range, sensor_y, sensor_z]
-  augment: # so few places are soon learned by heart
+  augment: # strong, since the network soon overfits so few places
     - { _target_: sparse_nonlocal.data.transforms.Rotate }
     - { _target_: sparse_nonlocal.data.transforms.Mirror }
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.8, high: 1.2, per_axis: true }

@@ -1,2 +1,2 @@
-name: cross_entropy # follows from loss=; has train.label_smoothing and the class weights
-weight: 1.0 # its factor in a list of losses
+name: cross_entropy # set by loss=NAME; uses train.label_smoothing and the class weights
+weight: 1.0 # the weight of this loss in a list of losses

@@ -1,3 +1,3 @@
-name: focal # follows from loss=; has the class weights
-weight: 1.0 # its factor in a list of losses
-gamma: 2.0 # the larger, the less the easy rows count
+name: focal # set by loss=NAME; uses the class weights
+weight: 1.0 # the weight of this loss in a list of losses
+gamma: 2.0 # the focusing parameter: the larger it is, the less easy examples count

@@ -1,2 +1,2 @@
-name: lovasz # follows from loss=
-weight: 1.0 # its factor in a list of losses
+name: lovasz # set by loss=NAME
+weight: 1.0 # the weight of this loss in a list of losses

@@ -1,8 +1,10 @@
 name: unet # a label for reports; to choose another option, write model=NAME
-network: unet # resnet labels objects, unet labels points
+network: unet # the architecture; set by model=NAME
 stem_width: 32 # channels of the first convolution, at full resolution
-widths: [32, 64, 96, 128] # of each encoder stage, which first halves the resolution
+widths: [32, 64, 96, 128] # the channels of each encoder stage, which first halves the resolution
 depths: [1, 1, 1, 1] # residual blocks in each stage
-bottleneck: false # for a ResNet only
-dropout: 0.0 # for a ResNet only
-attention_stages: [3, 4] # a block follows each of these encoder stages, counted from 1
+bottleneck: false # only a ResNet can change this
+dropout: 0.0 # only a ResNet can change this
+pooled_stages: 1 # only a ResNet can change this
+head_width: 0 # only a ResNet can change this
+attention_stages: [3, 4] # an attention block follows each of these encoder stages, counted from 1

@@ -1,11 +1,11 @@
-name: muon # follows from optim=
-lr: 8.0e-3 # the peak, to which the rate rises and from which it then falls
-warmup: 0.1 # the share of the steps in which it rises; 0 with a schedule
-curve: cosine # of the fall; or poly, with the power 0.9; or one_cycle, which also shapes the rise and cycles the momentum
-momentum: 0.95 # of the convolutions' kernels; the other parameters follow AdamW
-weight_decay: 0.05 # of matrices; norms, biases and gamma have none
-decay_all: false # give those weight decay too
-rates: null # other peaks for some modules or parameters, as {pattern: lr}
-frozen: [] # patterns of modules or parameters that stay as they are, with their norms' statistics
-schedule: null # in place of the rise and the curve, as {_target_: a scheduler of torch's kind, OPTION: VALUE}
-schedule_every: step # or epoch: how often that one steps
+name: muon # set by optim=NAME
+lr: 8.0e-3 # the peak learning rate
+warmup: 0.1 # the share of the steps for learning rate warm-up; must be 0 with a schedule
+curve: cosine # the learning rate decay: cosine, poly (power 0.9), or one_cycle, which also shapes the warm-up and cycles the momentum
+momentum: 0.95 # Muon's momentum, for the convolution kernels; the other parameters use AdamW
+weight_decay: 0.05 # applies to weight matrices and kernels, and not to norms, biases or gamma
+decay_all: false # apply weight decay to norms, biases and gamma too
+rates: null # other peak learning rates for some modules or parameters, as {pattern: lr}
+frozen: [] # name patterns of modules or parameters to freeze, with their norms' running statistics
+schedule: null # a torch learning rate scheduler that replaces warmup and curve, as {_target_: CLASS, OPTION: VALUE}
+schedule_every: step # step or epoch: how often the scheduler of `schedule` is stepped

@@ -1,1 +1,1 @@
-name: auto # classification for objects, and semantic segmentation for scenes
+name: auto # auto chooses classification for objects, and semantic_segmentation for scenes

@@ -1,1 +1,1 @@
-"""Internal: the commands. The only place that imports Hydra."""
+"""Internal: the console commands, with their flags, help and sweeps."""

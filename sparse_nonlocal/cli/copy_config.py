@@ -15,6 +15,7 @@ from sparse_nonlocal.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `snl-config` on `arguments`, by default those of `sys.argv`."""
     parser = argparse.ArgumentParser(
         prog="snl-config",
         description="List the shipped configs, or copy one, with its comments, to a file to edit and give as config=.",
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     command = source.stem if source.parent == DEFAULTS and source.stem != "common" else "train"
-    path = os.path.join(".", target) if str(target) in shipped_configs() else str(target)  # a bare name means ours
+    path = os.path.join(".", target) if str(target) in shipped_configs() else str(target)  # else it names a shipped one
     print(f"Wrote {target}. Edit it, and then run:\n  snl-{command} config={shlex.quote(path)}")
 
 

@@ -11,6 +11,7 @@ from sparse_nonlocal.minkowski.standing_in import make_permanent, undo_permanent
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `snl-install-minkowski` on `arguments`, by default those of `sys.argv`."""
     parser = argparse.ArgumentParser(
         prog="snl-install-minkowski",
         description="Compile MinkowskiEngine 0.5.4 for the CPU and install it into this Python environment. "

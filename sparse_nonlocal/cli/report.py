@@ -8,6 +8,7 @@ from sparse_nonlocal.config.request import Request
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    """Run `snl-report` on `words`, by default those of `sys.argv`."""
     run_command("report", _report, words)
 
 

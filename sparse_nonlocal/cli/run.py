@@ -12,6 +12,7 @@ from sparse_nonlocal.minkowski.standing_in import python_path
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `snl-run` on `arguments`, by default those of `sys.argv`."""
     parser = argparse.ArgumentParser(
         prog="snl-run",
         description="Run a command in which `import MinkowskiEngine` gives the built-in engine, in child processes "

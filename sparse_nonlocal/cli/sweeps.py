@@ -10,25 +10,25 @@ from dataclasses import dataclass, replace
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from sparse_nonlocal.cli.arguments import key_of, quoted, unescaped
-from sparse_nonlocal.cli.composer import Composer
-from sparse_nonlocal.cli.messages import explaining, show_log
-from sparse_nonlocal.config.request import Change, Request, as_literal
+from sparse_nonlocal.cli.errors import handle_errors
+from sparse_nonlocal.config.composer import Composer
+from sparse_nonlocal.config.overrides import key_of, parse, quoted, unescaped
+from sparse_nonlocal.config.request import Request, Setting, as_literal
 from sparse_nonlocal.errors import DivergedError, UserError
+from sparse_nonlocal.utils.console import show_log
 
 log = logging.getLogger(__name__)
 SEARCH_RESULT = "optimization_results.yaml"
 Work = Callable[[Request], float | None]
-_ABSENT = object()
 
 
-def run_sweep(composer: Composer, config: DictConfig, work: Work) -> None:
+def run_sweep(composer: Composer, config: DictConfig, request: Request, work: Work) -> None:
+    """Call `work` for each job of the sweep, with an `output` folder that is named after the job's values."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise UserError("--multirun cannot run under torchrun. Start torchrun once for each setting.")
-    output = composer.request(config).value("output")
+    output = request.value("output")
     folder = os.path.abspath(os.path.expanduser(output if isinstance(output, str) else config.hydra.sweep.dir))
     sweeper, launcher = (config.hydra.runtime.choices[f"hydra/{part}"] for part in ("sweeper", "launcher"))
     if sweeper != "basic" and os.path.exists(os.path.join(folder, SEARCH_RESULT)):
@@ -42,24 +42,23 @@ def run_sweep(composer: Composer, config: DictConfig, work: Work) -> None:
         defaults = [f"hydra.sweep.dir={quoted(unused if sweeper == launcher == 'basic' else folder)}"]
         if "direction" in config.hydra.sweeper:
             defaults.append("hydra.sweeper.direction=maximize")  # Optuna's default would seek the worst score
-        overrides = [_addable(override, composer, config) for override in composer.overrides]
         if sweeper == "basic" and composer.command == "train":
-            _check_each_job(composer, overrides)
-        composer.hydra.multirun(composer.config_name, job, [*defaults, *overrides])
+            _check_each_job(composer)
+        composer.hydra.multirun(composer.config_name, job, [*defaults, *composer.overrides])
 
 
-def _check_each_job(composer: Composer, overrides: list[str]) -> None:
+def _check_each_job(composer: Composer) -> None:
     """A setting without effect in a late job is refused now, and not after the earlier jobs have trained."""
-    (jobs,) = BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(overrides), None)
-    for words in jobs:
-        request = composer.request(composer.compose(overrides=words), words)
+    (jobs,) = BasicSweeper.split_arguments(parse(composer.overrides), None)
+    for overrides in jobs:
+        _, request = composer.compose(overrides)
         if not request.value("resume") and not request.value("init_from"):  # which bring settings of their own
             request.check_effect()
 
 
 @dataclass
 class _Job:
-    """A launcher may pickle it, and run it on another machine."""
+    """The function that Hydra calls for each job. A launcher may pickle it, and run it on another machine."""
 
     composer: Composer
     work: Work
@@ -70,14 +69,15 @@ class _Job:
     def __post_init__(self) -> None:
         self._launching_process = os.getpid()
 
-    def __call__(self, config: DictConfig) -> float | None:
+    def __call__(self, _config: DictConfig) -> float | None:
         show_log()
-        # Here a mistake ends the sweep at once. From elsewhere, the launcher carries it back.
-        with explaining(self.composer.command) if os.getpid() == self._launching_process else nullcontext():
-            request = self.composer.request(config)
+        # In this process a mistake ends the sweep at once. From another process, the launcher carries it back.
+        with handle_errors(self.composer.command) if os.getpid() == self._launching_process else nullcontext():
+            overrides = HydraConfig.get().overrides
+            _, request = self.composer.compose([*overrides.hydra, *overrides.task])
             if isinstance(output := request.value("output") or self.default_output, str):
-                own_folder = Change("output", as_literal(os.path.join(output, self._name())))
-                request = replace(request, changes=[*request.changes, own_folder])
+                folder = Setting("output", as_literal(os.path.join(output, self._name())))
+                request = replace(request, settings=[*request.settings, folder])
             try:
                 return self.work(request)
             except DivergedError as error:
@@ -91,10 +91,3 @@ class _Job:
         settings = [setting.removeprefix("++") for setting in job.overrides.task if key_of(setting) in self.swept]
         name = re.sub(r"[^\w.=,+-]+", "_", unescaped(",".join(settings)).replace("'", ""))
         return f"{job.job.num}_{name}" if self.searching else name
-
-
-def _addable(override: str, composer: Composer, config: DictConfig) -> str:
-    """A swept key may be one that only a checkpoint has."""
-    key = override.partition("=")[0]
-    swept_here = any(key == swept.key_or_group for swept in composer.swept if composer.is_plain(swept))
-    return f"++{override}" if swept_here and OmegaConf.select(config, key, default=_ABSENT) is _ABSENT else override

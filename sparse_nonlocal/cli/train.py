@@ -7,6 +7,7 @@ from sparse_nonlocal.config.request import Request
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    """Run `snl-train` on `words`, by default those of `sys.argv`."""
     run_command("train", _train, words)
 
 

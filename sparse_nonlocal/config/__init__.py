@@ -1,1 +1,1 @@
-"""Internal: the schema, the role of each key, and the way from what a user asks for to one frozen config."""
+"""Internal: the config's schema, the role of each key, and the composition of a user's settings into one config."""

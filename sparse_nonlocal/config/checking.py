@@ -1,4 +1,4 @@
-"""From plain values to a section, or to a message that names each wrong key."""
+"""Validates plain values against a schema, and turns the problems into a message that names each wrong key."""
 
 import difflib
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.presets import key_comments, shipped_options
 from sparse_nonlocal.config.roles import fields_of
 from sparse_nonlocal.config.section import Section
 from sparse_nonlocal.errors import UserError
@@ -14,45 +15,64 @@ from sparse_nonlocal.errors import UserError
 S = TypeVar("S", bound=Section)
 
 
-def checked(schema: type[S], values: Any) -> S:
+def checked(schema: type[S], values: Any, import_model: bool = True) -> S:
+    """Return `values` as a frozen section, or raise a `UserError`.
+
+    Without `import_model`, a shipped network's options are not checked, which saves importing torch.
+    """
     try:
-        return schema.model_validate(values)
+        return schema.model_validate(values, context={"import_model": import_model})
     except ValidationError as error:
-        raise UserError("\n".join(dict.fromkeys(_describe(problem, schema) for problem in error.errors()))) from error
+        raise _user_error(error.errors(), schema) from error
 
 
-def check_given(schema: type[Section], values: Any) -> None:
-    """Refuse wrong keys and values, but not what is still to be given or to be matched with another setting."""
+def check_given(schema: type[Section], values: Any, import_model: bool) -> None:
+    """Refuse wrong keys and values, but not missing values, interpolations, or conflicts between settings."""
     try:
-        schema.model_validate(values)
+        schema.model_validate(values, context={"import_model": import_model})
     except ValidationError as error:
         wrong = [p for p in error.errors() if p["type"] not in ("missing", "value_error") and p["input"] is not None]
         if wrong := [problem for problem in wrong if "${" not in str(problem["input"])]:
-            raise UserError("\n".join(dict.fromkeys(_describe(problem, schema) for problem in wrong))) from error
+            raise _user_error(wrong, schema) from error
+
+
+def is_complete(values: Any) -> bool:
+    """Return whether `values` are a whole training config, as a run's config.yaml is."""
+    try:
+        TrainConfig.model_validate(values, context={"import_model": False})
+    except ValidationError:
+        return False
+    return True
 
 
 def not_settable(key: str, settable: Iterable[str]) -> str:
-    """Why a command that uses a checkpoint refuses `key`."""
-    if key in dict(fields_of(TrainConfig)):
+    """Return the message with which a command that opens a checkpoint refuses `key`."""
+    if key in _training_keys():
         return f"{key} cannot be set here: it comes from the checkpoint, whose model depends on it."
     return _unknown(key, settable)
 
 
+def _training_keys() -> list[str]:
+    of_models = (f"model.{key}" for option in shipped_options("model") for key in key_comments(f"model/{option}"))
+    return [*dict(fields_of(TrainConfig)), *of_models]
+
+
+def _user_error(problems: Iterable[Any], schema: type[Section]) -> UserError:
+    return UserError("\n".join(dict.fromkeys(_describe(problem, schema) for problem in problems)))
+
+
 def _describe(problem: Any, schema: type[Section]) -> str:
-    path = [part for part in problem["loc"] if not str(part).startswith("<")]  # the kinds of section that were tried
-    known = dict(fields_of(schema))
+    path = [part for part in problem["loc"] if not str(part).startswith("<")]  # leaves out the tags of unions
     key = ".".join(map(str, path))
     if problem["type"] == "extra_forbidden":
         if schema is not TrainConfig:
-            return not_settable(key, known)
-        if key in known:
+            return not_settable(key, dict(fields_of(schema)))
+        if key in (known := _training_keys()):
             return f"The chosen {path[0]} has no key {key}. Choose another, or see its keys with --help."
         return _unknown(key, known)
     if problem["type"] == "missing" or problem["input"] is None:
-        advice = (
-            " Your own option can extend another, with `defaults: [OPTION, _self_]`." if path[1:] == ["name"] else ""
-        )
-        return f"{key} needs a value.{advice}"
+        advice = " Your own option can extend another, with `defaults: [OPTION, _self_]`."
+        return f"{key} needs a value.{advice if path[1:] == ['name'] else ''}"
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}.".removeprefix(": ")
     return f"{key}={problem['input']!r:.80}: {problem['msg']}."

@@ -1,4 +1,4 @@
-"""Each command's whole config."""
+"""The schema of each command's whole config."""
 
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -6,17 +6,18 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
 
 from sparse_nonlocal.config.data import AnyData
-from sparse_nonlocal.config.losses import AnyLoss, LossSettings
-from sparse_nonlocal.config.model import AnyModel, AttentionSettings, CustomModel, MinkUNetSettings
+from sparse_nonlocal.config.losses import AnyLoss
+from sparse_nonlocal.config.model import AnyModel, AttentionSettings, CustomModel
 from sparse_nonlocal.config.presets import with_defaults
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Location, Section, Seed, Values, as_list
-from sparse_nonlocal.config.tasks import AnyTask, TaskSettings
+from sparse_nonlocal.config.tasks import AnyTask, CustomTask, with_chosen_task
 from sparse_nonlocal.config.training import AnyOptim, TrainSettings
 
 Precision = Literal["fp32", "bf16", "fp16"]
-Name = Annotated[str, Field(coerce_numbers_to_str=True)]  # of a class
-OF_ONE_LAUNCH = Role.NOT_STORED | Role.NOT_INHERITED | Role.RESUMABLE | Role.NOT_COMPARED
+ClassName = Annotated[str, Field(coerce_numbers_to_str=True)]
+# Such a key is absent from what a run inherits, and a checkpoint stores the default that its field has.
+PER_LAUNCH = Role.NOT_STORED | Role.NOT_INHERITED | Role.RESUMABLE | Role.NOT_COMPARED
 
 
 def _one_or_more(section: Any) -> str:
@@ -41,112 +42,126 @@ class Runtime(Section):
     device: Annotated[str, Role.RESUMABLE | Role.NOT_COMPARED]
     engine: Annotated[Literal["builtin", "minkowski"], Role.RESUMABLE]
     precision: Annotated[Precision, Role.RESUMABLE]
-    trust_code: Annotated[bool, OF_ONE_LAUNCH] = False
+    trust_code: Annotated[bool, PER_LAUNCH] = False
 
 
 class RunPaths(Section):
     """Where a run writes, and what it starts from. These are known before any checkpoint is opened."""
 
-    output: Annotated[Location | None, Role.RAW_STRING | OF_ONE_LAUNCH] = None
-    resume: Annotated[Literal["auto"] | Location | None, Role.RAW_STRING | OF_ONE_LAUNCH] = None
+    output: Annotated[Location | None, Role.RAW_STRING | PER_LAUNCH] = None
+    resume: Annotated[Literal["auto"] | Location | None, Role.RAW_STRING | PER_LAUNCH] = None
     init_from: Annotated[Location | None, Role.RAW_STRING | Role.RESUMABLE]
 
 
 class TrainConfig(RunPaths, Runtime):
+    """The config of `snl-train`, which every checkpoint stores."""
+
     seed: Annotated[Seed, Role.NOT_COMPARED]
     model: Annotated[AnyModel, Role.FINE_TUNING]
     attention: Annotated[Attentions, Role.FINE_TUNING]
     data: Annotated[AnyData, Role.FINE_TUNING]
     task: AnyTask
-    loss: Losses = LossSettings()
+    loss: Losses
     optim: AnyOptim
     train: TrainSettings
 
     @model_validator(mode="before")
     @classmethod
     def _choose_task(cls, values: Any) -> Any:
-        """`task=auto` follows from the data. The config stores the choice."""
-        if not isinstance(values, dict) or values.get("task", {"name": "auto"}) != {"name": "auto"}:
+        """`task=auto` follows from the data. The config stores the chosen name."""
+        if not isinstance(values, dict) or "task" not in values:
             return values
-        is_scenes = isinstance(data := values.get("data"), dict) and data.get("kind") == "scenes"
-        return values | {"task": {"name": "semantic_segmentation" if is_scenes else "classification"}}
+        return values | {"task": with_chosen_task(values["task"], values.get("data"))}
 
     @model_validator(mode="after")
-    def _check(self) -> "TrainConfig":
-        if isinstance(self.model, CustomModel) or not isinstance(self.task, TaskSettings):
+    def _check_model_fits_data(self) -> "TrainConfig":
+        model, is_scenes = self.model, self.data.kind == "scenes"
+        if isinstance(model, CustomModel):
             return self
-        if self.data.kind == "scenes" and self.model.network == "resnet":
-            raise ValueError("scenes need a network that labels each point: add model=unet")
-        if self.data.kind != "scenes" and self.model.network != "resnet":
-            raise ValueError(f"{self.model.network} labels each point, so it needs data=scenes; objects need a ResNet")
-        if isinstance(self.model, MinkUNetSettings) and self.model.skip_first_channel and not self.data.features:
+        if is_scenes and not model.per_point:
+            raise ValueError("Scenes need a network that gives an output for each point. Add model=unet")
+        if not is_scenes and model.per_point and not isinstance(self.task, CustomTask):
+            raise ValueError(f"{model.network} labels each point, so it needs data=scenes. Objects need a ResNet")
+        if model.options.get("skip_first_channel") and not self.data.features:
             raise ValueError("model.skip_first_channel leaves no input channel, since data.features is empty")
         return self
 
     @property
     def staged_attention(self) -> Values | None:
-        """The block that follows `model.attention_stages`, unless `after` says where blocks go."""
+        """The block that the network builds after each of `model.attention_stages`, unless `after` is set."""
         if isinstance(self.attention, list) or self.attention.after is not None or isinstance(self.model, CustomModel):
             return None
         return self.attention.block
 
     @property
     def added_attention(self) -> list[AttentionSettings]:
+        """The kinds of block that are attached to the finished network, where their `after` says."""
         return [] if self.staged_attention else [entry for entry in as_list(self.attention) if entry.block]
 
     @property
     def batch_size(self) -> int:
+        """The batch size over all ranks, with the default for this kind of data filled in."""
         return self.train.batch_size or self.data.default_batch_size
 
     def as_stored(self, epochs: int | None) -> "TrainConfig":
-        """What checkpoints and config.yaml hold: with the sizes that the run came to, so that it can be repeated."""
+        """Return the config for checkpoints and config.yaml, with the actual epochs and batch size filled in."""
         train = self.train.model_copy(update={"epochs": epochs, "batch_size": self.batch_size})
         defaults = {key: TrainConfig.model_fields[key].default for key in keys_with(Role.NOT_STORED, TrainConfig)}
         return self.model_copy(update=defaults | {"train": train})
 
 
 class InferenceConfig(Runtime):
+    """The settings shared by everything that runs a checkpoint on data."""
+
     checkpoint: Annotated[Location, Role.RAW_STRING]
     votes: Annotated[int, Field(ge=1, le=1000)]
-    data: Values  # where not None, in place of the checkpoint's
-    model: Values | None = None  # likewise, with a `_target_`
+    data: Values  # each value that is not None replaces the checkpoint's
+    model: Values | None  # a `_target_` that replaces the checkpoint's network
 
 
 class EvalConfig(InferenceConfig):
+    """The config of `snl-eval`."""
+
     split: Literal["train", "val", "test", "all"]
     output: Annotated[Location | None, Role.RAW_STRING]
     batch_size: PositiveInt
-    merge: Annotated[dict[Name, Annotated[list[Name], BeforeValidator(as_list)]] | None, Role.ATOMIC] = None
-    errors: bool = False
-    corrected: bool = False
-    overwrite: bool = False
+    merge: Annotated[dict[ClassName, Annotated[list[ClassName], BeforeValidator(as_list)]] | None, Role.ATOMIC]
+    errors: bool
+    corrected: bool
+    overwrite: bool
 
 
 class PredictConfig(InferenceConfig):
+    """The config of `snl-predict`."""
+
     input: Annotated[Location, Role.RAW_STRING]
     output: Annotated[Location, Role.RAW_STRING]
     overwrite: bool
     attention_point: NonNegativeInt | None
-    resume: Literal["auto"] | None = None
-    neighbours: Literal["auto"] | bool = "auto"
-    field: Annotated[str | None, Role.RAW_STRING] = None
-    format: Literal["ply", "las", "laz"] | None = None
-    paint: bool = False
-    confidence: bool = False
-    entropy: bool = False
-    probabilities: bool = False
+    resume: Literal["auto"] | None
+    neighbours: Literal["auto"] | bool
+    field: Annotated[str | None, Role.RAW_STRING]
+    format: Literal["ply", "las", "laz"] | None
+    paint: bool
+    confidence: bool
+    entropy: bool
+    probabilities: bool
 
 
 class ReportConfig(Runtime):
+    """The config of `snl-report`."""
+
     runs: Annotated[Location, Role.RAW_STRING]
     split: Literal["val", "test"]
     output: Annotated[Location | None, Role.RAW_STRING]
     data: Values
-    baseline: Annotated[str | None, Role.RAW_STRING] = None
-    overwrite: bool = False
+    baseline: Annotated[str | None, Role.RAW_STRING]
+    overwrite: bool
 
 
 class ExportConfig(Runtime):
+    """The config of `snl-export`."""
+
     engine: Literal["builtin"]
     precision: Literal["fp32"]
     checkpoint: Annotated[Location, Role.RAW_STRING]

@@ -1,4 +1,4 @@
-"""Any shipped YAML file as the text of a file for `config=`.
+"""Turns any shipped YAML file into the text of a file for `config=`.
 
 This works on the text, since a YAML parser would drop the comments that explain the keys.
 """
@@ -13,18 +13,18 @@ from sparse_nonlocal.config.presets import DEFAULTS, GROUPS
 # A top-level key: the comments and empty lines before it, its own line, and the indented lines of its value.
 _ENTRY = re.compile(r"^(?P<before>(?:#.*\n|\n)*)(?P<line>(?P<key>\w+):.*)\n(?P<below>(?:\n*[ -].*\n)*)", re.MULTILINE)
 _HEADING = re.compile(r"(?:#.*\n)*")
-_OF_HYDRA = ("defaults", "hydra")
+_HYDRA_KEYS = ("defaults", "hydra")
 _NO_ATTENTION = "attention: none # or a kind of block to add, such as nonlocal\n"
 
 
 def shipped_configs() -> dict[str, Path]:
-    """By name: `airborne` for an experiment, `data/scenes` for a group's option, `train` for a command's file."""
+    """Return each file by name: `airborne` for an experiment, `data/scenes` for an option, `train` for a command."""
     names = {path: path.relative_to(DEFAULTS).with_suffix("").as_posix() for path in sorted(DEFAULTS.rglob("*.yaml"))}
     return {name.removeprefix("experiment/"): path for path, name in names.items()}
 
 
 def standalone_text(path: Path) -> str:
-    """With every key that the file has or inherits, and under its group's name if it is an option."""
+    """Return the file's text with every key that it inherits, indented under its group's name if it is an option."""
     text, group = path.read_text("utf-8"), path.parent.name
     if group == "experiment":
         return text
@@ -33,7 +33,7 @@ def standalone_text(path: Path) -> str:
         # Spelled out, or the copy's attention_stages would be refused as a setting without effect.
         implied = _NO_ATTENTION if _choices(path).get("attention") == "none" else ""
         return f"{heading}{group}:\n{re.sub(r'(?m)^(?=.)', '  ', keys)}{implied}"
-    # As comments, since a choice in the file would outweigh the one that another implies, as data=scenes does a U-Net.
+    # These stay comments, since `model: resnet14` in the file would win over the U-Net that data=scenes implies.
     if defaults := "".join(f"# {other}: {option}\n" for other, option in _choices(path).items()):
         heading += f"# Each group's default. To choose another option, uncomment the line and change it.\n{defaults}\n"
     return heading + keys
@@ -48,7 +48,7 @@ def _entries(path: Path) -> dict[str, str]:
         inherited = re.search(rf"^{key}:.*?( # .*)", entries.get(key, ""), re.MULTILINE)
         comment = inherited[1] if inherited and " # " not in line else ""
         before = entry["before"].lstrip("\n") if key in entries or not entries else entry["before"]
-        if key not in _OF_HYDRA:
+        if key not in _HYDRA_KEYS:
             entries[key] = f"{before}{line}{comment}\n{entry['below']}"
     return entries
 

@@ -31,13 +31,11 @@ from sparse_nonlocal.config.section import (
 )
 
 GEOMETRIC_FEATURES = ("xyz", "offset", "moments", "height")
-# What release 0.1.0 read. Its runs go on with the same files, whatever else lies among them.
-FIRST_SUFFIXES = ".bin .csv .h5 .hdf5 .las .laz .npy .npz .obj .off .pcd .ply .pts .stl .txt .xyz"
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us_ft": 1200 / 3937}
 UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
-Layout = Literal["folders", "nuscenes", "pointcept", "s3dis", "scannet", "semantickitti", "shapenetpart"]
+LayoutName = Literal["folders", "nuscenes", "pointcept", "s3dis", "scannet", "semantickitti", "shapenetpart"]
 Unit = Literal["auto", "m", "cm", "mm", "ft", "us_ft"]
-OF_THE_FILES = Role.CACHE_KEY | Role.READING
+FILE_PROPERTY = Role.CACHE_KEY | Role.READING  # describes the files, so it may change at inference
 Code = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Codes = Annotated[list[Code], BeforeValidator(as_list)]
 
@@ -46,7 +44,7 @@ def _require_colour(colour: str) -> str:
     from matplotlib.colors import is_color_like  # late, since few configs name any
 
     if not is_color_like(colour):
-        raise ValueError(f"{colour!r} is no colour. Write a CSS name such as darkgreen, or '#00ff00' in quotes")
+        raise ValueError(f"{colour!r} is not a colour. Write a CSS name such as darkgreen, or '#00ff00' in quotes")
     return colour
 
 
@@ -68,6 +66,8 @@ Colour = Annotated[str, AfterValidator(_require_colour)]
 
 
 class DataSettings(Section):
+    """The settings that objects and scenes share. configs/data/ explains each key."""
+
     default_batch_size: ClassVar[int]
 
     name: str
@@ -75,19 +75,19 @@ class DataSettings(Section):
     root: Annotated[Location | None, Role.RAW_STRING | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
     voxel_size: Annotated[PositiveFloat, Role.CACHE_KEY]
     features: Annotated[list[str], Role.CACHE_KEY]
-    up_axis: Annotated[UpAxis, BeforeValidator(lambda axis: str(axis).lower().removeprefix("+")), OF_THE_FILES]
-    bin_fields: Annotated[list[str] | None, OF_THE_FILES] = None
-    text_fields: Annotated[list[str] | None, OF_THE_FILES] = None
-    field_scale: Annotated[dict[str, PositiveFloat] | None, Role.ATOMIC | OF_THE_FILES] = None
-    standardize: Annotated[list[str], BeforeValidator(as_list), OF_THE_FILES] = Field(default_factory=list)
-    reproject: Annotated[bool, OF_THE_FILES] = True
+    up_axis: Annotated[UpAxis, BeforeValidator(lambda axis: str(axis).lower().removeprefix("+")), FILE_PROPERTY]
+    bin_fields: Annotated[list[str] | None, FILE_PROPERTY]
+    text_fields: Annotated[list[str] | None, FILE_PROPERTY]
+    field_scale: Annotated[dict[str, PositiveFloat] | None, Role.ATOMIC | FILE_PROPERTY]
+    standardize: Annotated[list[str], BeforeValidator(as_list), FILE_PROPERTY]
+    reproject: Annotated[bool, FILE_PROPERTY]
     augment: list[Target]
     val_fraction: Fraction
     test_fraction: Fraction
     seed: Seed
-    suffixes: Annotated[list[str], Role.READING] = Field(default_factory=FIRST_SUFFIXES.split)
-    splits: Annotated[dict[Literal["train", "val", "test"], Entries] | None, Role.ATOMIC | Role.READING] = None
-    split_by: Annotated[str, AfterValidator(_require_pattern), Role.RAW_STRING] = "file"
+    suffixes: Annotated[list[str], Role.READING]
+    splits: Annotated[dict[Literal["train", "val", "test"], Entries] | None, Role.ATOMIC | Role.READING]
+    split_by: Annotated[str, AfterValidator(_require_pattern), Role.RAW_STRING]
     skip_bad_files: Annotated[bool, Role.READING | Role.RESUMABLE]
     jobs: Annotated[PositiveInt | None, Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
 
@@ -98,7 +98,7 @@ class DataSettings(Section):
 
     @property
     def read_options(self) -> Values:
-        """What a file does not say of itself, as keywords of `read_rows` and `read_bounds`."""
+        """The settings that a file does not state itself, as keywords of `read_rows` and `read_bounds`."""
         return self.model_dump(include={"bin_fields", "text_fields", "suffixes", "label_field"})
 
     @model_validator(mode="after")
@@ -110,12 +110,14 @@ class DataSettings(Section):
 
 
 class ObjectSettings(DataSettings):
+    """A data set of whole objects, such as ModelNet40."""
+
     default_batch_size = 16
 
     kind: Annotated[Literal["objects", "synthetic"], Role.CACHE_KEY]
     points: Annotated[int, Field(ge=1, le=10**7), Role.CACHE_KEY]
     normalize: Annotated[bool, Role.CACHE_KEY]
-    # A checkpoint does not get to start a download.
+    # A checkpoint must not be able to start a download, so the key is absent from what a run inherits.
     download: Annotated[bool, Role.NOT_INHERITED | Role.RESUMABLE | Role.NOT_COMPARED] = False
     url: Annotated[str | None, Role.RAW_STRING | Role.RESUMABLE | Role.NOT_COMPARED]
 
@@ -129,29 +131,31 @@ class ObjectSettings(DataSettings):
 
 
 class SceneSettings(DataSettings):
+    """A data set of large scenes, which are cropped for training and tiled for inference."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)  # a class may be named by a number
     default_batch_size = 4
 
     kind: Annotated[Literal["scenes"], Role.CACHE_KEY]
-    layout: Annotated[Layout, OF_THE_FILES] = "folders"
-    label_field: Annotated[str | None, Role.RAW_STRING | OF_THE_FILES]
+    layout: Annotated[LayoutName, FILE_PROPERTY]
+    label_field: Annotated[str | None, Role.RAW_STRING | FILE_PROPERTY]
     classes: Annotated[dict[str, Annotated[Codes, Field(min_length=1)]] | None, Role.ATOMIC | Role.CACHE_KEY]
-    ignore: Annotated[Codes, OF_THE_FILES]
-    other_codes: Annotated[Literal["refuse", "ignore"], OF_THE_FILES] = "refuse"
-    leave_out: Annotated[Codes, AfterValidator(sorted), OF_THE_FILES] = Field(default_factory=list)
-    asprs: Annotated[bool, OF_THE_FILES] = True
-    keep_codes: Annotated[Literal["auto"] | Codes, Role.READING | Role.RESUMABLE | Role.NOT_COMPARED] = "auto"
-    height_version: Annotated[Literal[1, 2], Role.CACHE_KEY] = 1
-    colours: Annotated[dict[str, Colour] | None, Role.ATOMIC | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED] = None
-    unit: Annotated[Unit, OF_THE_FILES] = "auto"
-    z_unit: Annotated[Unit, OF_THE_FILES] = "auto"
-    voxel_unit: Annotated[Unit, OF_THE_FILES] = "auto"
-    allow_coarse: Annotated[bool, OF_THE_FILES | Role.RESUMABLE] = False
+    ignore: Annotated[Codes, FILE_PROPERTY]
+    other_codes: Annotated[Literal["refuse", "ignore"], FILE_PROPERTY]
+    leave_out: Annotated[Codes, AfterValidator(sorted), FILE_PROPERTY]
+    asprs: Annotated[bool, FILE_PROPERTY]
+    keep_codes: Annotated[Literal["auto"] | Codes, Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
+    height_version: Annotated[Literal[1, 2], Role.CACHE_KEY]
+    colours: Annotated[dict[str, Colour] | None, Role.ATOMIC | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
+    unit: Annotated[Unit, FILE_PROPERTY]
+    z_unit: Annotated[Unit, FILE_PROPERTY]
+    voxel_unit: Annotated[Unit, FILE_PROPERTY]
+    allow_coarse: Annotated[bool, FILE_PROPERTY | Role.RESUMABLE]
     max_voxels: Annotated[int, Field(ge=100), Role.READING]
     tile_overlap: NonNegativeInt
-    crops_per_scene: PositiveInt | None = None
-    mix: Annotated[float, Field(ge=0, le=1)] = 0
-    mix_mode: Literal["merge", "overlay"] = "overlay"
+    crops_per_scene: PositiveInt | None
+    mix: Annotated[float, Field(ge=0, le=1)]
+    mix_mode: Literal["merge", "overlay"]
 
     @model_validator(mode="after")
     def _check(self) -> "SceneSettings":
@@ -161,36 +165,43 @@ class SceneSettings(DataSettings):
             raise ValueError(f"{self.label_field!r} holds the labels, so it cannot be one of the features")
         uses = Counter(code for codes in [*(self.classes or {}).values(), self.ignore] for code in set(codes))
         if repeated := [code for code, count in uses.items() if count > 1]:
-            raise ValueError(f"code {repeated[0]} stands more than once among classes and ignore. Take it out of one")
+            raise ValueError(f"code {repeated[0]} is listed more than once in classes and ignore. List it only once")
         return self
 
 
 class CustomData(DataSettings, WithTarget):
+    """A data set that a user's class or function provides."""
+
     model_config = WithTarget.model_config
 
     @property
     def target(self) -> Values:
+        """The `_target_` and its options, which include `root` if that is set."""
         return super().target | ({"root": self.root} if self.root else {})
 
 
 class CustomObjects(ObjectSettings, CustomData):
+    """A user's data set of objects."""
+
     model_config = ObjectSettings.model_config | WithTarget.model_config
 
 
 class CustomScenes(SceneSettings, CustomData):
+    """A user's data set of scenes."""
+
     model_config = SceneSettings.model_config | WithTarget.model_config
 
 
 def _kind(section: Any) -> str:
     kind = section.get("kind") if isinstance(section, dict) else getattr(section, "kind", None)
-    return f"<{'own ' * names_a_class(section)}{'scenes' if kind == 'scenes' else 'objects'}>"
+    return f"<{'custom ' * names_a_class(section)}{'scenes' if kind == 'scenes' else 'objects'}>"
 
 
 AnyData = Annotated[
     Annotated[ObjectSettings, Tag("<objects>")]
     | Annotated[SceneSettings, Tag("<scenes>")]
-    | Annotated[CustomObjects, Tag("<own objects>")]
-    | Annotated[CustomScenes, Tag("<own scenes>")],
+    | Annotated[CustomObjects, Tag("<custom objects>")]
+    | Annotated[CustomScenes, Tag("<custom scenes>")],
     Discriminator(_kind),
 ]
 DATA_KEYS = {*ObjectSettings.model_fields, *SceneSettings.model_fields}

@@ -1,4 +1,4 @@
-"""Objects that a Python program gives in place of a `_target_`. The config holds only a name for each."""
+"""Live objects: what a Python program passes in place of a `_target_`. The config holds only a name for each."""
 
 import os
 import pkgutil
@@ -15,16 +15,18 @@ from sparse_nonlocal.errors import UserError
 
 PREFIX = "live:"
 SPLITS = ("train", "val", "test")
-_SLOTS = ("model", "task", "loss", "optim", "schedule", "block", "augment")
+_KEYS_WITH_CLASSES = ("model", "task", "loss", "optim", "schedule", "block", "augment")
 _supplied: ContextVar[Mapping[str, Any]] = ContextVar("supplied")
 
 
 class LiveObjects:
+    """The live objects of one call, by the names that stand for them in its config."""
+
     def __init__(self) -> None:
         self._objects: dict[str, Any] = {}
 
     def as_setting(self, key: str, value: Any) -> Any:
-        """Plain data, in which each live object has become a `_target_`."""
+        """Return the value of `key` as plain data, in which each live object has become a `_target_`."""
         if key == "data" and isinstance(value, Mapping) and (splits := {s: value[s] for s in SPLITS if s in value}):
             others = {name: item for name, item in value.items() if name not in splits}
             return self._plain(key, others) | {"_target_": self._name(splits, "data")}
@@ -34,6 +36,7 @@ class LiveObjects:
 
     @contextmanager
     def supplied(self) -> Iterator[None]:
+        """Let `supplied_object` find these objects within a block."""
         token = _supplied.set(self._objects)
         try:
             yield
@@ -45,7 +48,7 @@ class LiveObjects:
             return self._name(value)
         if isinstance(value, Mapping):
             return {name: self._plain(name, item) for name, item in value.items()}
-        if callable(value) and key in _SLOTS:
+        if callable(value) and key in _KEYS_WITH_CLASSES:
             return {"_target_": self._name(value)}
         if isinstance(value, list | tuple):
             return [self._plain(key, item) for item in value]
@@ -59,22 +62,22 @@ class LiveObjects:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     def _name(self, value: Any, label: str | None = None) -> str:
-        """A class or function that can be imported keeps its own, so that the commands can open the run too."""
+        """A class or function that can be imported keeps its import path, so that the commands can open the run too."""
         name = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', '')}"
         with suppress(ImportError, AttributeError, ValueError):
             if not name.startswith("__main__.") and pkgutil.resolve_name(name) is value:
                 return name
         name = PREFIX + (label or getattr(value, "__name__", type(value).__name__))
-        name += "" if label else f"({zlib.crc32(repr(_marks_of(value)).encode()):08x})"
+        name += "" if label else f"({zlib.crc32(repr(_fingerprint(value)).encode()):08x})"
         while self._objects.setdefault(name, value) is not value:
             name += "'"
         return name
 
 
-def _marks_of(value: Any) -> Any:
-    """What tells a report two models or losses of one name apart, and is the same in the next process."""
+def _fingerprint(value: Any) -> Any:
+    """Return values that tell two models or losses of one name apart, and that are the same in every process."""
     if isinstance(value, partial):
-        return _marks_of(value.func), _simple([*value.args, *value.keywords.values()])
+        return _fingerprint(value.func), _simple([*value.args, *value.keywords.values()])
     if code := getattr(value, "__code__", None):
         held = [cell.cell_contents for cell in value.__closure__ or ()]
         return code.co_names, _simple([*code.co_consts, *(value.__defaults__ or ()), *held])
@@ -89,6 +92,7 @@ def _simple(values: Iterable[Any]) -> list[Any]:
 
 
 def supplied_object(name: str) -> Any:
+    """Return the live object behind a `live:` name, or explain how to give it again."""
     if name not in (objects := _supplied.get({})):
         raise UserError(
             f"The run was given {name.removeprefix(PREFIX)} as a live object, which no checkpoint can hold. From "

@@ -1,98 +1,121 @@
-"""The `model` and `attention` sections of the config."""
+"""The `model` and `attention` sections of the config, and the registry of the shipped networks."""
 
-from typing import Annotated, Any, Literal
+import inspect
+import pkgutil
+from functools import cache
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
-from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag, model_validator
+from pydantic import ConfigDict, Discriminator, Tag, ValidationInfo, create_model, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
-from sparse_nonlocal.config.section import Fraction, Patterns, Section, Target, Values, WithTarget, names_a_class
-
-MAX_STAGES = 10
-Width = Annotated[int, Field(ge=1, le=8192)]
-Depth = Annotated[int, Field(ge=0, le=100)]
-KernelSize = Literal[1, 3, 5, 7]
+from sparse_nonlocal.config.section import Patterns, Section, Target, Values, WithTarget, builtin_or_custom
 
 
-class _Stages(Section):
+class Registration(NamedTuple):
+    """A shipped network. Its settings are the keyword-only parameters of its class, checked by their annotations.
+
+    Attributes:
+        path: The class, as `module.Name` below `sparse_nonlocal.models`. It is imported late, since it needs torch.
+        per_point: Whether the network gives a row for each voxel, and not one for each sample.
+        fixed: Keys that the network's configs have, but that its class does not take, with their only value.
+    """
+
+    path: str
+    per_point: bool
+    fixed: Values = {}  # noqa: RUF012 (never changed)
+
+
+# The U-Net once shared the ResNet's section, and stored configs keep their keys.
+_RESNET_ONLY = {"bottleneck": False, "dropout": 0.0, "pooled_stages": 1, "head_width": 0}
+# By the value of `model.network`.
+NETWORKS = {
+    "resnet": Registration("resnet.ResNet", per_point=False),
+    "unet": Registration("unet.UNet", per_point=True, fixed=_RESNET_ONLY),
+    "minkunet": Registration("minkunet.MinkUNet", per_point=True),
+    "ptv3": Registration("ptv3.PTv3", per_point=True),
+}
+
+
+class ModelSettings(Section):
+    """A shipped network. Every key but `name` and `network` is an option of its class."""
+
+    model_config = ConfigDict(extra="allow")
+
     name: str
-    network: Literal["resnet", "unet", "minkunet", "ptv3"]
-    stem_width: Width
-    widths: Annotated[list[Width], Field(min_length=1, max_length=MAX_STAGES)]
-    depths: list[Depth]
-    attention_stages: list[PositiveInt]
+    network: str
+
+    @property
+    def per_point(self) -> bool:
+        """Whether the network gives a row for each voxel, and not one for each sample."""
+        return NETWORKS[self.network].per_point
+
+    @property
+    def network_class(self) -> type:
+        """The class, to be built as `Network(engine, in_channels, outputs, **options)`."""
+        return _import(NETWORKS[self.network].path)
 
     @property
     def options(self) -> Values:
-        """The keywords of the network's class."""
-        return self.model_dump(exclude={"name", "network"})
+        """The keyword arguments of the network's class."""
+        return self.model_dump(exclude={"name", "network", *NETWORKS[self.network].fixed})
 
+    @field_validator("network")
+    @classmethod
+    def _check_network(cls, network: str) -> str:
+        if network not in NETWORKS:
+            raise PydanticCustomError("network", "Input should be one of {names}", {"names": str(list(NETWORKS))})
+        return network
 
-class ModelSettings(_Stages):
-    """The ResNet's, and the U-Net's."""
-
-    bottleneck: bool
-    dropout: Fraction
-    pooled_stages: PositiveInt = 1
-    head_width: Annotated[int, Field(ge=0, le=8192)] = 0
-
-    @property
-    def options(self) -> Values:
-        unused = ("bottleneck", "dropout", "pooled_stages", "head_width") if self.network == "unet" else ()
-        return {key: value for key, value in super().options.items() if key not in unused}
-
-    @model_validator(mode="after")
-    def _check(self) -> "ModelSettings":
-        if self.network == "unet" and (self.bottleneck or self.dropout or self.pooled_stages > 1 or self.head_width):
-            raise ValueError("the U-Net has no bottleneck, dropout, pooled_stages or head_width")
-        return self
-
-
-class _WithDecoder(_Stages):
-    stem_kernel: KernelSize
-    decoder_widths: list[Width]
-    decoder_depths: list[Depth]
-    norm_momentum: Annotated[float, Field(gt=0, le=1)] = 0.1
-    norm_eps: PositiveFloat = 1e-5
-
-
-class MinkUNetSettings(_WithDecoder):
-    skip_first_channel: bool
-
-
-class PTv3Settings(_WithDecoder):
-    stem_depth: Depth
-    channels_per_head: Width
-    patch_size: Annotated[int, Field(ge=1, le=100_000)]
-    mlp_ratio: Annotated[int, Field(ge=1, le=16)]
-    drop_path: Fraction
+    @model_validator(mode="before")
+    @classmethod
+    def _check_options(cls, values: Any, info: ValidationInfo) -> Any:
+        registration = NETWORKS.get(str(values.get("network"))) if isinstance(values, dict) else None
+        if not registration or not (info.context or {}).get("import_model", True):
+            return values
+        fixed = registration.fixed
+        if changed := [key for key in fixed if values.get(key, fixed[key]) != fixed[key]]:
+            raise ValueError(f"{values['network']} has no {changed[0]}. Leave model.{changed[0]} as it is")
+        options = {key: value for key, value in values.items() if key not in fixed}
+        return _schema_of(registration.path).model_validate(options).model_dump() | fixed
 
 
 class CustomModel(WithTarget):
-    pass
+    """A user's network."""
 
-
-def _kind(section: Any) -> str:
-    if names_a_class(section):
-        return "<own>"
-    network = section.get("network") if isinstance(section, dict) else getattr(section, "network", None)
-    return f"<{network}>" if network in ("minkunet", "ptv3") else "<ours>"
+    @property
+    def per_point(self) -> None:
+        """Unknown until the network has run."""
 
 
 AnyModel = Annotated[
-    Annotated[ModelSettings, Tag("<ours>")]
-    | Annotated[MinkUNetSettings, Tag("<minkunet>")]
-    | Annotated[PTv3Settings, Tag("<ptv3>")]
-    | Annotated[CustomModel, Tag("<own>")],
-    Discriminator(_kind),
+    Annotated[ModelSettings, Tag("<builtin>")] | Annotated[CustomModel, Tag("<custom>")],
+    Discriminator(builtin_or_custom),
 ]
 
 
 class AttentionSettings(Section):
+    """One kind of attention block, and the modules that it follows."""
+
     name: str
     block: Target | None
-    after: Patterns | None = None
+    after: Patterns | None
 
     @model_validator(mode="after")
     def _check(self) -> "AttentionSettings":
         if (self.name == "none") != (self.block is None):
             raise ValueError("choose a kind with attention=NAME, or give both attention.name and attention.block")
         return self
+
+
+def _import(path: str) -> type:
+    return pkgutil.resolve_name(f"sparse_nonlocal.models.{path}")
+
+
+@cache
+def _schema_of(path: str) -> type[Section]:
+    """Every setting is required, since its default is in the network's YAML file. `attention` has its own section."""
+    constructor = _import(path).__init__  # type: ignore[misc]
+    hints, parameters = get_type_hints(constructor, include_extras=True), inspect.signature(constructor).parameters
+    names = [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY and name != "attention"]
+    fields: Values = {name: (hints.get(name, Any), ...) for name in names}
+    return create_model("NetworkSettings", __base__=Section, name=(str, ...), network=(str, ...), **fields)

@@ -1,24 +1,26 @@
-"""What a user asks for, and the one place where that becomes a config.
+"""What a user asks for, and the one place where that becomes a checked config.
 
-From the weakest to the strongest: the defaults, a checkpoint's settings, the user's files, the command line.
+The layers, from the weakest to the strongest, are the defaults of the chosen options, a checkpoint's settings, the file
+of `config=`, and the command line. This module needs no Hydra, so opening a checkpoint does not import it.
 """
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from sparse_nonlocal.config.checking import S, checked
+from sparse_nonlocal.config.checking import S, check_given, checked
 from sparse_nonlocal.config.commands import COMMAND_CONFIGS, TrainConfig
 from sparse_nonlocal.config.data import DATA_KEYS
-from sparse_nonlocal.config.presets import option_behind, shipped_options
+from sparse_nonlocal.config.presets import option_of, shipped_options
 from sparse_nonlocal.config.roles import Role, keys_with
-from sparse_nonlocal.config.section import Values
+from sparse_nonlocal.config.section import Section, Values, names_a_class
 from sparse_nonlocal.config.targets import foreign_targets
 from sparse_nonlocal.config.unused import unused_settings
 from sparse_nonlocal.errors import UserError
@@ -27,48 +29,70 @@ log = logging.getLogger(__name__)
 ATOMIC_KEYS = {key for schema in COMMAND_CONFIGS.values() for key in keys_with(Role.ATOMIC, schema)}
 
 
-@dataclass(frozen=True)
-class Change:
-    """One setting of the command line. Its action is that of `key=`, `+key=` or `~key`."""
+class Setting(NamedTuple):
+    """A value for one dotted key. The actions are those of `key=`, `+key=` and `~key`."""
 
     key: str
     value: Any = None
     action: Literal["set", "add", "delete"] = "set"
 
-    def leaves(self) -> Iterator["Change"]:
-        """A mapping changes only the keys that it names, unless it is one value, as `data.classes` is."""
-        if self.action == "delete" or self.key in ATOMIC_KEYS or not isinstance(self.value, dict):
-            yield self
-            return
-        for name, value in self.value.items():
-            yield from Change(f"{self.key}.{name}", value, self.action).leaves()
+    def split(self) -> list["Setting"]:
+        """Return one setting for each key of a whole section, or else this setting."""
+        if not isinstance(self.value, dict) or "." in self.key or self.key in ATOMIC_KEYS:
+            return [self]
+        return [Setting(f"{self.key}.{name}", value, self.action) for name, value in self.value.items()]
 
     def apply_to(self, config: DictConfig) -> None:
+        """A mapping is merged into the present one, unless it is one value, as `data.classes` and a class are."""
         try:
             if self.action == "delete":
                 path, _, name = self.key.rpartition(".")
                 section = OmegaConf.select(config, path)
                 del section[name if name in section or not name.isdigit() else int(name)]
             else:
-                OmegaConf.update(config, self.key, self.value, merge=self.action == "add")
+                merges = isinstance(self.value, dict) and self.key not in ATOMIC_KEYS and not names_a_class(self.value)
+                OmegaConf.update(config, self.key, self.value, merge=merges or self.action == "add")
         except (OmegaConfBaseException, LookupError, TypeError, ValueError) as error:
             raise UserError(f"Cannot {self.action} {self.key}: there is no such key. --help lists them.") from error
 
 
+def settings_in(values: Values) -> list[Setting]:
+    """Return the settings of a file. A custom `model` or `task` stays whole, since its keys are its class's options."""
+    settings = []
+    for key, value in values.items():
+        is_whole = key in ("model", "task") and names_a_class(value)
+        settings += [Setting(key, value)] if is_whole else Setting(key, value).split()
+    return settings
+
+
 @dataclass(frozen=True)
 class Request:
-    composed: Values  # the defaults of the chosen options, under the user's files
-    named: Values = field(default_factory=dict)  # the part of that which the user set, and so wins over a checkpoint
-    choices: dict[str, str] = field(default_factory=dict)  # the option that the user chose, by group
-    changes: Sequence[Change] = ()
-    given: Collection[str] = ()  # the dotted keys that the user set, each of which must take effect
-    notes: Sequence[str] = ()  # on how the layers were combined, for the run's log
+    """A user's settings, before a checkpoint is opened and before anything is checked.
+
+    Attributes:
+        defaults: What Hydra composed from the chosen options.
+        named: Values that win over a checkpoint's, such as the part of `defaults` that came from the user's own files.
+        settings: The settings of the file of `config=`, and then those of the command line.
+        options: The option that the user chose, by group.
+        given: The dotted keys that the user set, each of which must take effect.
+        notes: Messages about how the layers were combined, for the run's log.
+    """
+
+    defaults: Values
+    named: Values = field(default_factory=dict)
+    settings: Sequence[Setting] = ()
+    options: dict[str, str] = field(default_factory=dict)
+    given: Collection[str] = ()
+    notes: Sequence[str] = ()
 
     def resolve(self, schema: type[S], inherited: Values | None = None) -> S:
-        """The checked and frozen config. `inherited` is what a checkpoint brings, which names no code untrusted."""
-        values = OmegaConf.to_container(self.merged(inherited), resolve=True, throw_on_missing=True)
+        """Return the checked and frozen config.
+
+        `inherited` are a checkpoint's settings. A class that only they name is refused without `trust_code`.
+        """
+        values = OmegaConf.to_container(self._merged(inherited), resolve=True, throw_on_missing=True)
         config = checked(schema, values)
-        untrusted = (foreign_targets(values) & foreign_targets(inherited)) - self._own_targets()
+        untrusted = (foreign_targets(values) & foreign_targets(inherited)) - self._targets_named_by_user()
         if untrusted and not getattr(config, "trust_code", False):
             raise UserError(
                 f"The checkpoint names code outside sparse_nonlocal: {', '.join(map(ascii, sorted(untrusted)))}. "
@@ -80,37 +104,63 @@ class Request:
             log.info(note)
         return config
 
+    def preview(self, schema: type[Section], inherited: Values | None = None) -> DictConfig:
+        """Return the merged config, unresolved. Wrong keys and values are refused, but missing values are not."""
+        config = self._merged(inherited)
+        sets_model_keys = any(key.startswith("model.") for key in self.given)
+        check_given(schema, OmegaConf.to_container(config), import_model=sets_model_keys)
+        return config
+
     def check_effect(self, inherited: Values | None = None) -> None:
-        """Refuse settings without effect ahead of a training job. Other mistakes, and gaps, are left to `resolve`."""
+        """Refuse settings without effect ahead of a training job. Other mistakes are left to `resolve`."""
         try:
-            config = checked(TrainConfig, OmegaConf.to_container(self.merged(inherited), resolve=True))
+            values = OmegaConf.to_container(self._merged(inherited), resolve=True)
+            config = checked(TrainConfig, values, import_model=False)
         except (UserError, OmegaConfBaseException):
             return
         self._refuse_unused(config, inherited)
 
-    def merged(self, inherited: Values | None = None) -> DictConfig:
-        """All the layers, not yet checked."""
-        config = OmegaConf.create(self.composed)
-        changes = [leaf for change in self.changes for leaf in change.leaves()]
+    def value(self, key: str) -> Any:
+        """Return the value of one dotted key, before any checkpoint is opened."""
+        return OmegaConf.select(self.without_checkpoint, key, throw_on_missing=True)
+
+    @cached_property
+    def without_checkpoint(self) -> DictConfig:
+        """The merged config, leaving out any setting that needs a key of the checkpoint."""
+        config = OmegaConf.create(self.defaults)
+        for setting in self.settings:
+            with suppress(UserError):
+                setting.apply_to(config)
+        return config
+
+    def _merged(self, inherited: Values | None) -> DictConfig:
+        values, settings = self.defaults, list(self.settings)
         if inherited:
-            config = OmegaConf.create(self.composed | as_literal(self._kept(inherited, changes)))
-            for key in ATOMIC_KEYS & {change.key for change in changes if change.action == "add"}:
-                Change(key).apply_to(config)  # or the checkpoint's classes would stay among the new ones
-            for change in _changes_in(self.named):
-                change.apply_to(config)
-        for change in changes:
-            change.apply_to(config)
+            # `+data.classes={...}` adds to a file's classes, but the checkpoint's belong to other labels.
+            cleared = [Setting(s.key) for s in settings if s.action == "add" and s.key in ATOMIC_KEYS]
+            settings = [*cleared, *settings_in(self.named), *settings]
+            values = values | as_literal(self._still_applying(inherited, settings))
+        config = OmegaConf.create(values)
+        for setting in settings:
+            setting.apply_to(config)
         if OmegaConf.select(config, "data._target_") is False and "kind" in config.data:  # back to files
             del config.data["_target_"]
         return config
 
-    def value(self, key: str) -> Any:
-        """One setting, before any checkpoint is opened."""
-        config = OmegaConf.create(self.composed)
-        for change in self.changes:
-            with suppress(UserError):  # it may be meant for a key that the checkpoint brings
-                change.apply_to(config)
-        return OmegaConf.select(config, key, throw_on_missing=True)
+    def _still_applying(self, inherited: Values, settings: list[Setting]) -> Values:
+        """Drop the checkpoint's section for each group whose chosen option is not the checkpoint's."""
+        kept = {
+            key: value
+            for key, value in inherited.items()
+            if key not in self.options or self.options[key] == option_of(value, shipped_options(key))
+        }
+        sources = [setting.value for setting in settings if setting.key == "data._target_"]
+        if sources and "data" in kept and sources[-1] != kept["data"].get("_target_"):
+            # Another data set keeps the preparation, but not the old one's options, root or splits.
+            data = {key: value for key, value in kept["data"].items() if key in DATA_KEYS}
+            kind = "objects" if data["kind"] == "synthetic" else data["kind"]
+            kept["data"] = data | {"kind": kind, "root": None, "splits": None}
+        return kept
 
     def _refuse_unused(self, config: TrainConfig, inherited: Values | None) -> None:
         unused = {key: message for key, message in unused_settings(config).items() if key in self.given}
@@ -120,28 +170,13 @@ class Request:
         if unused:
             raise UserError("\n".join(unused.values()))
 
-    def _kept(self, inherited: Values, changes: list[Change]) -> Values:
-        """A group for which the user chose another option than the checkpoint's starts from that option."""
-        kept = {
-            key: value
-            for key, value in inherited.items()
-            if key not in self.choices or self.choices[key] == option_behind(value, shipped_options(key))
-        }
-        sources = [change.value for change in (*_changes_in(self.named), *changes) if change.key == "data._target_"]
-        if sources and "data" in kept and sources[-1] != kept["data"].get("_target_"):
-            # Where the old data came from says nothing of the new.
-            settings = {key: value for key, value in kept["data"].items() if key in DATA_KEYS}
-            kind = "objects" if settings["kind"] == "synthetic" else settings["kind"]
-            kept["data"] = settings | {"kind": kind, "root": None, "splits": None}
-        return kept
-
-    def _own_targets(self) -> set[str]:
-        typed = [{change.key.rpartition(".")[2]: change.value} for change in self.changes if change.action != "delete"]
-        return foreign_targets([self.composed, self.named, typed])
+    def _targets_named_by_user(self) -> set[str]:
+        values = [{setting.key.rpartition(".")[2]: setting.value} for setting in self.settings]
+        return foreign_targets([self.defaults, self.named, values])
 
 
 def as_literal(value: Any) -> Any:
-    """Escape `${`, so that OmegaConf gives the same text back and calls no resolver."""
+    """Escape `${` in any plain data, so that OmegaConf gives the same text back and calls no resolver."""
     if isinstance(value, dict):
         return {key: as_literal(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -153,17 +188,3 @@ def _at(values: Any, key: str) -> Any:
     for name in key.split("."):
         values = values.get(name) if isinstance(values, dict) else None
     return values
-
-
-def _changes_in(values: Values, prefix: str = "") -> Iterator[Change]:
-    for name, value in values.items():
-        key = prefix + str(name)
-        # A file that names a class gives all its options, but not all the settings that two sections have beside those.
-        if (
-            isinstance(value, dict)
-            and key not in ATOMIC_KEYS
-            and ("_target_" not in value or key in ("data", "optim", "loss"))
-        ):
-            yield from _changes_in(value, f"{key}.")
-        else:
-            yield Change(key, value)

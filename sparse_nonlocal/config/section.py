@@ -1,4 +1,4 @@
-"""What every part of the config has in common."""
+"""The base classes of config sections, and the field types that they share."""
 
 import os
 from collections.abc import Sequence
@@ -10,16 +10,21 @@ Values = dict[str, Any]
 
 
 class Section(BaseModel):
-    """Values and explanations live in configs/. A key added after a release needs a default here too."""
+    """A frozen part of the config that refuses unknown keys.
+
+    Fields have no defaults: those are in configs/, beside the comments that `--help` shows. A key that is added after a
+    release also needs an entry in `checkpoint.migration.ADDED_KEYS`.
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
     @property
     def label(self) -> str:
+        """The name that logs and reports show."""
         return self.name  # type: ignore[attr-defined]
 
     def flattened(self) -> Values:
-        """Each setting by its dotted key, such as `train.epochs` or `loss.0.weight`."""
+        """Return each setting by its dotted key, such as `train.epochs` or `loss.0.weight`."""
         flat: Values = {}
         for name, value in self:
             sections = (
@@ -33,16 +38,18 @@ class Section(BaseModel):
 
 
 class WithTarget(Section):
-    """A section that names a class of the user's. Any key that is no field is an option of that class."""
+    """A section that names a user's class. Every key that is not a field is an option of that class."""
 
     model_config = ConfigDict(extra="allow")
 
     @property
     def target(self) -> Values:
+        """The `_target_` and its options."""
         return dict(self.model_extra or {})
 
     @property
     def label(self) -> str:
+        """The name of the class."""
         return self.target["_target_"]
 
     @model_validator(mode="after")
@@ -52,20 +59,22 @@ class WithTarget(Section):
 
 
 def names_a_class(section: Any) -> bool:
-    """Of a section's values, or of a section."""
+    """Return whether a section, validated or as plain values, has a `_target_`."""
     return "_target_" in section if isinstance(section, dict) else isinstance(section, WithTarget)
 
 
 def builtin_or_custom(section: Any) -> str:
-    """Tags of unions are in angle brackets, by which error messages know to leave them out."""
-    return "<own>" if names_a_class(section) else "<ours>"
+    """Return a section's tag in a union. Tags are in angle brackets, so that error messages can leave them out."""
+    return "<custom>" if names_a_class(section) else "<builtin>"
 
 
 def label_of(sections: Section | Sequence[Section]) -> str:
+    """Return the label of a section, or the labels of several joined by `+`."""
     return "+".join(section.label for section in as_list(sections))
 
 
 def as_list(value: Any) -> list[Any]:
+    """Return a list unchanged, and wrap any other value in one."""
     return value if isinstance(value, list) else [value]
 
 

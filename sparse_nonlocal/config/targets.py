@@ -1,4 +1,4 @@
-"""Classes that a config names by `_target_`, and which of them a checkpoint may name."""
+"""Imports and builds the classes that a config names by `_target_`, and finds those that need `trust_code`."""
 
 import importlib
 import inspect
@@ -14,15 +14,15 @@ from sparse_nonlocal.config import live
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
 
-OWN_MODULES = ("sparse_nonlocal.attention", "sparse_nonlocal.data.transforms")
+TRUSTED_MODULES = ("sparse_nonlocal.attention", "sparse_nonlocal.data.transforms")
 
 
 def resolve(target: Values) -> Any:
-    """What `_target_` names. The working folder is searched too, last."""
+    """Return the object that `_target_` names. The working folder is searched after `sys.path`."""
     name = target["_target_"]
     if name.startswith(live.PREFIX):
         return live.supplied_object(name)
-    if not _is_own(name) and os.getcwd() not in sys.path:
+    if not _is_trusted(name) and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     importlib.invalidate_caches()  # a notebook may have only just written the file
     try:
@@ -32,13 +32,17 @@ def resolve(target: Values) -> Any:
 
 
 def options_of(target: Values) -> Values:
+    """Return the keyword arguments for the target's class."""
     return {key: value for key, value in target.items() if key not in ("_target_", "_partial_")}
 
 
 def instantiate(target: Values, *arguments: Any) -> Any:
-    """Options are passed as plain data, so a `_target_` nested in them runs nothing. A live instance is itself."""
+    """Call the target with `arguments` and its options. A live instance is returned as it is.
+
+    Options are passed as plain data, so a `_target_` that is nested in them runs nothing.
+    """
     name, factory, options = target["_target_"], resolve(target), options_of(target)
-    if name.startswith(live.PREFIX) and not _builds(factory):
+    if name.startswith(live.PREFIX) and not _is_factory(factory):
         if options:
             raise UserError(f"{name} is built already, so it cannot take {', '.join(options)}.")
         return factory
@@ -52,21 +56,21 @@ def instantiate(target: Values, *arguments: Any) -> Any:
 
 
 def foreign_targets(values: object) -> set[str]:
-    """The classes from outside this package that are named anywhere in `values`, so that no slot can be missed."""
+    """Return the untrusted classes that are named anywhere in `values`, so that no config key can be missed."""
     if isinstance(values, list):
         return {name for item in values for name in foreign_targets(item)}
     if not isinstance(values, dict):
         return set()
     name = values.get("_target_")
-    imports = isinstance(name, str) and not name.startswith(live.PREFIX) and not _is_own(name)
+    imports = isinstance(name, str) and not name.startswith(live.PREFIX) and not _is_trusted(name)
     return foreign_targets(list(values.values())) | ({str(name)} if imports else set())
 
 
-def _builds(value: Any) -> bool:
+def _is_factory(value: Any) -> bool:
     return inspect.isclass(value) or inspect.isroutine(value) or isinstance(value, partial)
 
 
-def _is_own(name: str) -> bool:
-    # Whole names, since a path that merely starts in this package can lead to anything that it imports.
+def _is_trusted(name: str) -> bool:
+    # The whole name must match, since a path that starts in this package can lead to anything that it imports.
     module, _, attribute = name.rpartition(".")
-    return module in OWN_MODULES and attribute in importlib.import_module(module).__all__
+    return module in TRUSTED_MODULES and attribute in importlib.import_module(module).__all__

@@ -1,14 +1,14 @@
 """The `task` section of the config: what is predicted."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Discriminator, Tag
 
-from sparse_nonlocal.config.section import Section, WithTarget, builtin_or_custom
+from sparse_nonlocal.config.section import Section, WithTarget, builtin_or_custom, names_a_class
 
 
 class TaskSettings(Section):
-    """A shipped task. Any key but its name is an option of its class."""
+    """A shipped task, which the `tasks` package finds by its name. Every other key is an option of its class."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -19,6 +19,14 @@ class CustomTask(WithTarget):
     """A user's subclass of `Task`."""
 
 
+def with_chosen_task(task: Any, data: Any) -> Any:
+    """Replace the name `auto` in a `task` section by the task that follows from the `data` section."""
+    if not isinstance(task, dict) or task.get("name") != "auto" or names_a_class(task):
+        return task
+    is_scenes = isinstance(data, dict) and data.get("kind") == "scenes"
+    return task | {"name": "semantic_segmentation" if is_scenes else "classification"}
+
+
 AnyTask = Annotated[
-    Annotated[TaskSettings, Tag("<ours>")] | Annotated[CustomTask, Tag("<own>")], Discriminator(builtin_or_custom)
+    Annotated[TaskSettings, Tag("<builtin>")] | Annotated[CustomTask, Tag("<custom>")], Discriminator(builtin_or_custom)
 ]

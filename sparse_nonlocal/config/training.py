@@ -18,6 +18,8 @@ from sparse_nonlocal.config.section import Fraction, Patterns, Section, Target, 
 
 
 class TrainSettings(Section):
+    """The settings of the training loop. configs/train.yaml explains each key."""
+
     epochs: Annotated[PositiveInt | None, Role.RESUMABLE]
     batch_size: PositiveInt | None
     accumulate: Annotated[PositiveInt, Role.RESUMABLE]
@@ -33,34 +35,41 @@ class TrainSettings(Section):
     log_every: Annotated[PositiveInt, Role.RESUMABLE | Role.NOT_COMPARED]
     validate_every: Annotated[PositiveInt, Role.RESUMABLE]
     attention_point: Annotated[NonNegativeInt, Role.RESUMABLE | Role.NOT_COMPARED]
-    patience: Annotated[PositiveInt | None, Role.RESUMABLE] = None
-    compile: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED] = False
-    overlap: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED] = False
-    voxelize_on_device: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED] = False
+    patience: Annotated[PositiveInt | None, Role.RESUMABLE]
+    compile: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED]
+    overlap: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED]
+    voxelize_on_device: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED]
 
 
-class _Rates(Section):
+class _SharedOptimSettings(Section):
+    """The learning rate schedule and the parameter groups, which work with any optimizer."""
+
     lr: Annotated[PositiveFloat, Role.RESUMABLE]
     weight_decay: NonNegativeFloat
     warmup: Fraction
-    rates: Annotated[dict[Annotated[str, BeforeValidator(str)], PositiveFloat] | None, Role.ATOMIC] = None
-    frozen: Patterns = Field(default_factory=list)
-    schedule: Annotated[Target | None, Role.ATOMIC] = None
-    schedule_every: Literal["step", "epoch"] = "step"
-    curve: Literal["cosine", "poly", "one_cycle"] = "cosine"
-    decay_all: bool = False
+    rates: Annotated[dict[Annotated[str, BeforeValidator(str)], PositiveFloat] | None, Role.ATOMIC]
+    frozen: Patterns
+    schedule: Annotated[Target | None, Role.ATOMIC]
+    schedule_every: Literal["step", "epoch"]
+    curve: Literal["cosine", "poly", "one_cycle"]
+    decay_all: bool
 
 
-class OptimSettings(_Rates):
+class OptimSettings(_SharedOptimSettings):
+    """A built-in optimizer."""
+
     name: Literal["adamw", "muon", "sgd"]
     momentum: Fraction
-    dampening: Fraction = 0
+    dampening: Fraction = 0  # only SGD's file has the key
 
 
-class CustomOptim(_Rates, WithTarget):
+class CustomOptim(_SharedOptimSettings, WithTarget):
+    """A user's optimizer class."""
+
     model_config = WithTarget.model_config
 
 
 AnyOptim = Annotated[
-    Annotated[OptimSettings, Tag("<ours>")] | Annotated[CustomOptim, Tag("<own>")], Discriminator(builtin_or_custom)
+    Annotated[OptimSettings, Tag("<builtin>")] | Annotated[CustomOptim, Tag("<custom>")],
+    Discriminator(builtin_or_custom),
 ]

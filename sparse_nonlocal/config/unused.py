@@ -1,4 +1,4 @@
-"""Settings that other settings leave without effect.
+"""Finds settings that have no effect because of other settings.
 
 The schema does not refuse them, since defaults and stored configs spell out every key, whether it is used or not.
 """
@@ -6,29 +6,35 @@ The schema does not refuse them, since defaults and stored configs spell out eve
 from collections.abc import Iterator
 
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.section import as_list, label_of
+from sparse_nonlocal.config.tasks import CustomTask
 from sparse_nonlocal.config.training import OptimSettings
 
 PLACEMENT_KEYS = {"attention.after", "model.attention_stages", "train.attention_point"}
 
 
 def unused_settings(config: TrainConfig) -> dict[str, str]:
-    """For each dotted key that is set but has no effect, a message that gives the cause and the remedy."""
-    values = config.flattened()
+    """Return a message with the cause and the remedy for each dotted key that is set but has no effect."""
+    values = config.flattened() | {"loss": label_of(config.loss)}
     return {
         key: f"{key}={values[key]} has no effect {reason}"
-        for rules in (_of_the_data, _of_the_loss, _of_the_optimizer, _of_the_schedule, _of_attention, _of_the_run)
+        for rules in (_data_rules, _loss_rules, _optimizer_rules, _schedule_rules, _attention_rules, _run_rules)
         for key, reason in rules(config)
         if values.get(key)
     }
 
 
-def _of_the_data(config: TrainConfig) -> Iterator[tuple[str, str]]:
+def _data_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
     if config.batch_size == 1 and getattr(config.data, "mix_mode", None) == "merge":
         yield "data.mix", "with train.batch_size=1, which leaves no two crops to merge. Set data.mix_mode=overlay."
 
 
-def _of_the_loss(config: TrainConfig) -> Iterator[tuple[str, str]]:
+def _loss_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
+    if isinstance(config.task, CustomTask):
+        for key in ("loss", "train.label_smoothing", "train.class_balance", "train.class_weights"):
+            yield key, f"with the custom task {config.task.label}, which computes its own loss. Leave {key} out."
+        return
     names, cause = {loss.label for loss in as_list(config.loss)}, f"with loss={label_of(config.loss)}"
     if "cross_entropy" not in names:
         yield "train.label_smoothing", f"{cause}. Set it to 0, or add cross_entropy to the list of losses."
@@ -37,13 +43,13 @@ def _of_the_loss(config: TrainConfig) -> Iterator[tuple[str, str]]:
         yield "train.class_weights", f"{cause}. Set it to null, or add cross_entropy or focal to the list of losses."
 
 
-def _of_the_optimizer(config: TrainConfig) -> Iterator[tuple[str, str]]:
+def _optimizer_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
     optim = config.optim
     if isinstance(optim, OptimSettings) and not (optim.name == "sgd" and optim.momentum):
         yield "optim.dampening", "without optim=sgd and its momentum. Set it to 0."
 
 
-def _of_the_schedule(config: TrainConfig) -> Iterator[tuple[str, str]]:
+def _schedule_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
     schedule = config.optim.schedule
     if schedule:
         yield "optim.warmup", "with optim.schedule, which replaces the warm-up. Set it to 0."
@@ -56,18 +62,18 @@ def _of_the_schedule(config: TrainConfig) -> Iterator[tuple[str, str]]:
         yield "optim.schedule_every", "without optim.schedule. Set it to step, or give a schedule."
 
 
-def _of_attention(config: TrainConfig) -> Iterator[tuple[str, str]]:
+def _attention_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
     if config.added_attention:
         yield "model.attention_stages", "with attention.after, which places the blocks instead. Set it to []."
     elif not config.staged_attention:
         reason = "with attention=none. Choose a block, as in attention=nonlocal."
         yield "attention.after", reason
         yield "model.attention_stages", reason
-        if getattr(config.model, "network", None) in ("resnet", "unet", "minkunet"):  # others may bring their own
+        if not isinstance(config.model, CustomModel):  # which may have blocks of its own
             yield "train.attention_point", reason
 
 
-def _of_the_run(config: TrainConfig) -> Iterator[tuple[str, str]]:
+def _run_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
     train = config.train
     if train.freeze_norm:
         yield "train.sync_norm", "with train.freeze_norm, which leaves no statistics to share. Set it to false."

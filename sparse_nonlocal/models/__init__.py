@@ -1,4 +1,7 @@
-"""Networks that run on either engine. Each takes the engine's module as its first argument."""
+"""Networks that run on either engine. Each takes the engine's module as its first argument.
+
+To add one, write its module and `configs/model/NAME.yaml`, and register it in `NETWORKS` in `config/model.py`.
+"""
 
 from sparse_nonlocal.models.minkunet import MinkUNet
 from sparse_nonlocal.models.ptv3 import PTv3

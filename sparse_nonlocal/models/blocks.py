@@ -1,4 +1,4 @@
-"""Convolutional pieces, built from whichever engine's layers they are given."""
+"""Convolutional building blocks, made of the layers of whichever engine they are given."""
 
 from types import ModuleType
 from typing import Any
@@ -50,12 +50,13 @@ class Unit(nn.Sequential):
 def conv_unit(
     engine: ModuleType, in_channels: int, out_channels: int, size: int, stride: int = 1, relu: bool = True
 ) -> Unit:
+    """Return a convolution of kernel size `size`, followed by BatchNorm and optionally by a ReLU."""
     convolution = engine.MinkowskiConvolution(in_channels, out_channels, kernel_size=size, stride=stride, dimension=3)
     return Unit(engine, convolution, out_channels, relu)
 
 
 def set_batch_norms(model: nn.Module, momentum: float, eps: float) -> None:
-    """Both engines' MinkowskiBatchNorm wraps one of torch's."""
+    """Set the momentum and the epsilon of every BatchNorm. Both engines' MinkowskiBatchNorm wraps one of torch's."""
     for module in model.modules():
         if isinstance(module, nn.BatchNorm1d):
             module.momentum, module.eps = momentum, eps

@@ -1,4 +1,4 @@
-"""The downward path that the ResNet and the U-Net share."""
+"""The encoder that the ResNet and the U-Net share."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -7,11 +7,15 @@ from torch import nn
 
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import Residual, SparseTensor, conv_unit
-from sparse_nonlocal.models.stages import AttentionFactory, StageAttention, after_stage, require_voxels
+from sparse_nonlocal.models.stages import (
+    AttentionFactory,
+    StageAttention,
+    require_voxels,
+)
 
 
 class Encoder(nn.Module):
-    """A stride-1 stem, then stages that each halve the resolution. Attention follows the stages named, from 1."""
+    """A stem at full resolution, followed by stages that each halve it. See `ResNet` for the arguments."""
 
     def __init__(
         self,
@@ -46,5 +50,5 @@ class Encoder(nn.Module):
         require_voxels(x)
         levels = [self.stem(x)]
         for number, stage in enumerate(self.stages, start=1):
-            levels.append(after_stage(self.attention, number, stage(levels[-1])))
+            levels.append(self.attention.after(number, stage(levels[-1])))
         return levels

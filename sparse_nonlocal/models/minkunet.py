@@ -13,8 +13,14 @@ from sparse_nonlocal.batch import with_features
 from sparse_nonlocal.models.blocks import SparseTensor, Unit, convolve_and_normalize, set_batch_norms
 from sparse_nonlocal.models.stages import (
     AttentionFactory,
+    Depth,
+    KernelSize,
+    NormEps,
+    NormMomentum,
     StageAttention,
-    after_stage,
+    Stages,
+    Width,
+    Widths,
     require_at_least,
     require_stages,
     require_voxels,
@@ -22,7 +28,7 @@ from sparse_nonlocal.models.stages import (
 
 
 class BasicBlock(nn.Module):
-    """Two convolutions beside a shortcut, which `downsample` brings to their width."""
+    """A residual block of two convolutions. `downsample` projects the shortcut to the block's width."""
 
     def __init__(self, engine: ModuleType, in_channels: int, width: int) -> None:
         super().__init__()
@@ -40,15 +46,25 @@ class BasicBlock(nn.Module):
 
 
 class MinkUNet(nn.Module):
-    """Maps a sparse tensor to logits `[rows, classes]` in the order of its rows. The defaults are MinkUNet34C.
+    """MinkUNet for semantic segmentation. The defaults are MinkUNet34C.
 
-    Each stage of the encoder first halves the resolution, and each of the decoder first doubles it.
-    `attention(channels)` makes the block that follows each of the encoder's `attention_stages`.
-    `skip_first_channel` leaves out the first of several input channels, for weights trained without our ones.
-    `norm_momentum` and `norm_eps` are those of each BatchNorm outside the attention blocks.
+    Args:
+        engine: The module that provides the layers: `sparse_nonlocal.engine` or `MinkowskiEngine`.
+        in_channels: The number of input features of a voxel.
+        num_classes: The number of output columns.
+        stem_width: The channels of the first convolution, which works at full resolution.
+        stem_kernel: The kernel size of the first convolution.
+        widths: The channels of each encoder stage. Each stage first halves the resolution.
+        depths: The number of residual blocks in each encoder stage.
+        decoder_widths: The channels of each decoder stage. Each stage first doubles the resolution.
+        decoder_depths: The number of residual blocks in each decoder stage.
+        skip_first_channel: Whether to leave out the first of several input channels. `snl-train` puts a channel of
+            ones there, which published weights were trained without.
+        norm_momentum: The momentum of each BatchNorm outside the blocks of `attention`.
+        norm_eps: The epsilon of the same BatchNorms.
+        attention: Called as `attention(channels)` to build each attention block, or None for no such blocks.
+        attention_stages: The encoder stages that such a block follows, counted from 1.
     """
-
-    _takes_padding = True
 
     def __init__(
         self,
@@ -56,17 +72,17 @@ class MinkUNet(nn.Module):
         in_channels: int,
         num_classes: int,
         *,
-        stem_width: int = 32,
-        stem_kernel: int = 5,
-        widths: Sequence[int] = (32, 64, 128, 256),
-        depths: Sequence[int] = (2, 3, 4, 6),
-        decoder_widths: Sequence[int] = (256, 128, 96, 96),
-        decoder_depths: Sequence[int] = (2, 2, 2, 2),
+        stem_width: Width = 32,
+        stem_kernel: KernelSize = 5,
+        widths: Widths = (32, 64, 128, 256),
+        depths: Sequence[Depth] = (2, 3, 4, 6),
+        decoder_widths: Sequence[Width] = (256, 128, 96, 96),
+        decoder_depths: Sequence[Depth] = (2, 2, 2, 2),
         skip_first_channel: bool = False,
-        norm_momentum: float = 0.1,
-        norm_eps: float = 1e-5,
+        norm_momentum: NormMomentum = 0.1,
+        norm_eps: NormEps = 1e-5,
         attention: AttentionFactory | None = None,
-        attention_stages: Sequence[int] = (3, 4),
+        attention_stages: Stages = (3, 4),
     ) -> None:
         super().__init__()
         self.stage_count = stages = len(widths)
@@ -78,33 +94,41 @@ class MinkUNet(nn.Module):
 
         channels, skip_widths = stem_width, []
         for stage, (width, depth) in enumerate(zip(widths, depths, strict=True), start=1):
-            halving = _convolution(engine, channels, channels, 2, stride=2)
+            downsample = _convolution(engine, channels, channels, 2, stride=2)
             self._add_stage(
-                stage, halving, engine.MinkowskiBatchNorm(channels), _blocks(engine, channels, width, depth)
+                stage, downsample, engine.MinkowskiBatchNorm(channels), _blocks(engine, channels, width, depth)
             )
             skip_widths.append(channels)
             channels = width
         for stage, (width, depth) in enumerate(zip(decoder_widths, decoder_depths, strict=True), start=stages + 1):
-            doubling = engine.MinkowskiConvolutionTranspose(channels, width, kernel_size=2, stride=2, dimension=3)
+            upsample = engine.MinkowskiConvolutionTranspose(channels, width, kernel_size=2, stride=2, dimension=3)
             blocks = _blocks(engine, width + skip_widths.pop(), width, depth)
-            self._add_stage(stage, doubling, engine.MinkowskiBatchNorm(width), blocks)
+            self._add_stage(stage, upsample, engine.MinkowskiBatchNorm(width), blocks)
             channels = width
         self.final = _convolution(engine, channels, num_classes, 1, bias=True)
         set_batch_norms(self, norm_momentum, norm_eps)
         self.attention = StageAttention(attention, attention_stages, widths)
 
     def forward(self, x: SparseTensor) -> Tensor:
+        """Compute the logits of each voxel.
+
+        Args:
+            x: A sparse tensor with features `[rows, in_channels]`.
+
+        Returns:
+            Logits `[rows, num_classes]`, in the order of the rows of `x`.
+        """
         require_voxels(x)
         if self.skip_first_channel:
             x = with_features(x, x.F[:, 1:])
         x, skips = convolve_and_normalize(self.conv0p1s1, self.bn0, x), []
         for stage in range(1, self.stage_count + 1):
-            halving, norm, blocks = map(self.get_submodule, self._names_in(stage))
+            downsample, norm, blocks = map(self.get_submodule, self._names_in(stage))
             skips.append(x)
-            x = after_stage(self.attention, stage, blocks(convolve_and_normalize(halving, norm, x)))
+            x = self.attention.after(stage, blocks(convolve_and_normalize(downsample, norm, x)))
         for stage, skip in enumerate(reversed(skips), start=self.stage_count + 1):
-            doubling, norm, blocks = map(self.get_submodule, self._names_in(stage))
-            x = convolve_and_normalize(doubling, norm, x, onto=skip)
+            upsample, norm, blocks = map(self.get_submodule, self._names_in(stage))
+            x = convolve_and_normalize(upsample, norm, x, onto=skip)
             x = blocks(with_features(skip, torch.cat([x.F, skip.F], 1)))
         return self.final(x).F
 
@@ -113,7 +137,7 @@ class MinkUNet(nn.Module):
             self.add_module(name, part)
 
     def _names_in(self, stage: int) -> tuple[str, str, str]:
-        """Of its strided convolution, its norm and its blocks. `p` stands before the input's tensor stride."""
+        """Return the names of a stage's strided convolution, norm and blocks. `p` precedes the input's stride."""
         if stage <= self.stage_count:
             return f"conv{stage}p{2 ** (stage - 1)}s2", f"bn{stage}", f"block{stage}"
         in_stride = 2 ** (2 * self.stage_count + 1 - stage)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from sparse_nonlocal.attention.patches import patches_of
@@ -16,8 +17,15 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import SparseTensor, conv_unit, set_batch_norms
 from sparse_nonlocal.models.stages import (
     AttentionFactory,
+    Depth,
+    DropRate,
+    KernelSize,
+    NormEps,
+    NormMomentum,
     StageAttention,
-    after_stage,
+    Stages,
+    Width,
+    Widths,
     require_at_least,
     require_stages,
     require_voxels,
@@ -25,10 +33,13 @@ from sparse_nonlocal.models.stages import (
 
 
 class Order(NamedTuple):
+    """A serialization order: a space-filling curve, and the order in which it takes the axes."""
+
     curve: str
     axes: tuple[int, int, int]
 
     def arranged(self, positions: Tensor) -> Tensor:
+        """Return `positions`, of shape `[rows, 3]`, with their columns in the order of `axes`."""
         return torch.stack([positions[:, axis] for axis in self.axes], 1)
 
 
@@ -36,6 +47,8 @@ ORDERS = tuple(Order(curve, axes) for curve in ("z", "hilbert") for axes in ((0,
 
 
 class PatchAttention(nn.Module):
+    """Multi-head self-attention within patches of consecutive voxels along a space-filling curve."""
+
     def __init__(self, channels: int, channels_per_head: int, patch_size: int) -> None:
         super().__init__()
         self.channels_per_head, self.patch_size = channels_per_head, patch_size
@@ -45,7 +58,7 @@ class PatchAttention(nn.Module):
         self.out = nn.Linear(channels, channels)
 
     def forward(self, x: SparseTensor, order: Order | Tensor) -> Tensor:
-        """A tensor is a place in `ORDERS`, drawn on the device."""
+        """Return `[rows, channels]`. In training, `order` is a random index into `ORDERS` that stays on the device."""
         orders = ORDERS if isinstance(order, Tensor) else (order,)
         patches = [patches_of(x, each.curve, self.patch_size, each.axes) for each in orders]
         pairing = one_of(patches, order) if isinstance(order, Tensor) else patches[0]
@@ -53,12 +66,13 @@ class PatchAttention(nn.Module):
         return self.out(attended.flatten(1))
 
     def heads(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the queries, keys and values, each `[rows, heads, channels_per_head]`."""
         q, k, v = self.qkv(self.norm(features)).unflatten(1, (3, -1, self.channels_per_head)).unbind(1)
         return q, k, v
 
 
 class TransformerBlock(nn.Module):
-    """Three residual steps. Stochastic depth leaves out each of the last two, voxel by voxel.
+    """A block of three residual steps. Stochastic depth drops each of the last two, for each voxel separately.
 
     X += LayerNorm(Linear(Convolution(X)))      the position encoding
     X += Attention(LayerNorm(X))
@@ -101,7 +115,7 @@ class Projection(nn.Module):
 
 
 class GridPooling(nn.Module):
-    """Each cell of a grid twice as coarse takes the maximum of its voxels' projections."""
+    """Downsamples: each cell of a grid twice as coarse takes the maximum of its projected voxels."""
 
     def __init__(self, engine: ModuleType, in_channels: int, width: int) -> None:
         super().__init__()
@@ -114,7 +128,7 @@ class GridPooling(nn.Module):
 
 
 class GridUnpooling(nn.Module):
-    """Each voxel of `skip` adds its cell's projection to its own."""
+    """Upsamples: each voxel of `skip` adds the projection of its coarse cell to its own projection."""
 
     def __init__(self, engine: ModuleType, in_channels: int, skip_channels: int, width: int) -> None:
         super().__init__()
@@ -127,7 +141,10 @@ class GridUnpooling(nn.Module):
 
 
 class Stage(nn.Module):
-    """`entry` changes the resolution. The blocks then take the orders in turn, which training shuffles."""
+    """A layer, `entry`, that changes the resolution, followed by transformer blocks.
+
+    The blocks cycle through the serialization orders, starting at `first_turn`. Training shuffles the orders.
+    """
 
     def __init__(self, entry: nn.Module, blocks: Sequence[TransformerBlock], first_turn: int) -> None:
         super().__init__()
@@ -142,12 +159,27 @@ class Stage(nn.Module):
 
 
 class PTv3(nn.Module):
-    """Maps a sparse tensor to logits `[rows, classes]` in the order of its rows. The default sizes are the paper's.
+    """Point Transformer V3 for semantic segmentation. The default sizes are the paper's.
 
-    The stem has `stem_depth` blocks at full resolution. Each further stage of the encoder first halves the resolution,
-    and each of the decoder first doubles it. Stochastic depth rises to `drop_path` along the encoder, and falls from it
-    along the decoder. `attention(channels)` makes a further block to follow each of the encoder's `attention_stages`.
-    `norm_momentum` and `norm_eps` are those of each BatchNorm outside such blocks; the authors use 0.01 and 0.001.
+    Args:
+        engine: The module that provides the layers: `sparse_nonlocal.engine` or `MinkowskiEngine`.
+        in_channels: The number of input features of a voxel.
+        num_classes: The number of output columns.
+        stem_width: The channels of the first convolution, which works at full resolution.
+        stem_kernel: The kernel size of the first convolution.
+        stem_depth: The number of transformer blocks at full resolution.
+        widths: The channels of each encoder stage. Each stage first halves the resolution.
+        depths: The number of transformer blocks in each encoder stage.
+        decoder_widths: The channels of each decoder stage. Each stage first doubles the resolution.
+        decoder_depths: The number of transformer blocks in each decoder stage.
+        channels_per_head: The channels of one attention head. It must divide every width.
+        patch_size: The number of consecutive voxels on a space-filling curve that attend to each other.
+        mlp_ratio: The hidden width of each MLP, as a multiple of its block's width.
+        drop_path: The highest stochastic depth rate. The rate rises along the encoder, and falls along the decoder.
+        norm_momentum: The momentum of each BatchNorm outside the blocks of `attention`.
+        norm_eps: The epsilon of the same BatchNorms. The paper's values are 0.01 and 0.001.
+        attention: Called as `attention(channels)` to build each attention block, or None for no such blocks.
+        attention_stages: The encoder stages that such a block follows, counted from 1.
     """
 
     def __init__(
@@ -156,21 +188,21 @@ class PTv3(nn.Module):
         in_channels: int,
         num_classes: int,
         *,
-        stem_width: int = 32,
-        stem_kernel: int = 5,
-        stem_depth: int = 2,
-        widths: Sequence[int] = (64, 128, 256, 512),
-        depths: Sequence[int] = (2, 2, 6, 2),
-        decoder_widths: Sequence[int] = (256, 128, 64, 64),
-        decoder_depths: Sequence[int] = (2, 2, 2, 2),
-        channels_per_head: int = 16,
-        patch_size: int = 1024,
-        mlp_ratio: int = 4,
-        drop_path: float = 0.3,
-        norm_momentum: float = 0.1,
-        norm_eps: float = 1e-5,
+        stem_width: Width = 32,
+        stem_kernel: KernelSize = 5,
+        stem_depth: Depth = 2,
+        widths: Widths = (64, 128, 256, 512),
+        depths: Sequence[Depth] = (2, 2, 6, 2),
+        decoder_widths: Sequence[Width] = (256, 128, 64, 64),
+        decoder_depths: Sequence[Depth] = (2, 2, 2, 2),
+        channels_per_head: Width = 16,
+        patch_size: Annotated[int, Field(ge=1, le=100_000)] = 1024,
+        mlp_ratio: Annotated[int, Field(ge=1, le=16)] = 4,
+        drop_path: DropRate = 0.3,
+        norm_momentum: NormMomentum = 0.1,
+        norm_eps: NormEps = 1e-5,
         attention: AttentionFactory | None = None,
-        attention_stages: Sequence[int] = (3, 4),
+        attention_stages: Stages = (3, 4),
     ) -> None:
         super().__init__()
         require_stages(widths=widths, depths=depths, decoder_widths=decoder_widths, decoder_depths=decoder_depths)
@@ -209,11 +241,19 @@ class PTv3(nn.Module):
         self.attention = StageAttention(attention, attention_stages, widths)
 
     def forward(self, x: SparseTensor) -> Tensor:
+        """Compute the logits of each voxel.
+
+        Args:
+            x: A sparse tensor with features `[rows, in_channels]`.
+
+        Returns:
+            Logits `[rows, num_classes]`, in the order of the rows of `x`.
+        """
         require_voxels(x)
         x, skips = self.stem(x), []
         for number, stage in enumerate(self.encoder, start=1):
             skips.append(x)
-            x = after_stage(self.attention, number, stage(x))
+            x = self.attention.after(number, stage(x))
         for stage in self.decoder:
             x = stage(x, skips.pop())
         return self.head(x.F)

@@ -1,26 +1,44 @@
-"""A sparse ResNet that gives each sample a class."""
+"""A sparse ResNet: He et al., "Deep Residual Learning for Image Recognition", 2016."""
 
 from collections.abc import Sequence
 from types import ModuleType
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import SparseTensor
 from sparse_nonlocal.models.encoder import Encoder
-from sparse_nonlocal.models.stages import AttentionFactory
+from sparse_nonlocal.models.stages import (
+    AttentionFactory,
+    Depth,
+    DropRate,
+    Stages,
+    Width,
+    Widths,
+)
 
 
 class ResNet(nn.Module):
-    """Maps a sparse tensor to logits `[samples, classes]` in ascending batch order. The defaults are ResNet-14.
+    """A sparse ResNet for object classification. The defaults are ResNet-14.
 
-    `attention(channels)` makes the block that follows each of `attention_stages`. The head sees the mean and the
-    maximum of each of the last `pooled_stages` stages, through a hidden layer of `head_width` unless that is 0.
+    Args:
+        engine: The module that provides the layers: `sparse_nonlocal.engine` or `MinkowskiEngine`.
+        in_channels: The number of input features of a voxel.
+        num_classes: The number of output columns.
+        stem_width: The channels of the first convolution, which works at full resolution.
+        widths: The channels of each encoder stage. Each stage first halves the resolution.
+        depths: The number of residual blocks in each encoder stage.
+        bottleneck: Whether to use bottleneck blocks, whose output is four times as wide as `widths` says.
+        dropout: The dropout probability before the last layer.
+        pooled_stages: The head sees the global mean and maximum of each of this many last stages.
+        head_width: The width of a hidden layer in the head, or 0 for none.
+        attention: Called as `attention(channels)` to build each attention block, or None for no such blocks.
+        attention_stages: The encoder stages that such a block follows, counted from 1.
     """
-
-    _takes_padding = True
 
     def __init__(
         self,
@@ -28,15 +46,15 @@ class ResNet(nn.Module):
         in_channels: int,
         num_classes: int,
         *,
-        stem_width: int = 32,
-        widths: Sequence[int] = (32, 64, 128, 256),
-        depths: Sequence[int] = (1, 1, 1, 1),
+        stem_width: Width = 32,
+        widths: Widths = (32, 64, 128, 256),
+        depths: Sequence[Depth] = (1, 1, 1, 1),
         bottleneck: bool = False,
-        dropout: float = 0.3,
-        pooled_stages: int = 1,
-        head_width: int = 0,
+        dropout: DropRate = 0.3,
+        pooled_stages: Annotated[int, Field(ge=1)] = 1,
+        head_width: Annotated[int, Field(ge=0, le=8192)] = 0,
         attention: AttentionFactory | None = None,
-        attention_stages: Sequence[int] = (2, 3),
+        attention_stages: Stages = (2, 3),
     ) -> None:
         super().__init__()
         self.encoder = Encoder(engine, in_channels, stem_width, widths, depths, bottleneck, attention, attention_stages)
@@ -51,6 +69,14 @@ class ResNet(nn.Module):
         self.head = nn.Linear(head_width or width, num_classes)
 
     def forward(self, x: SparseTensor) -> Tensor:
+        """Compute the logits of each sample.
+
+        Args:
+            x: A sparse tensor with features `[rows, in_channels]`.
+
+        Returns:
+            Logits `[samples, num_classes]`, in ascending order of batch index.
+        """
         pooled = []
         for stage in self.encoder(x)[-self.pooled_stages :]:
             samples = Groups.of_samples(stage)

@@ -1,4 +1,4 @@
-"""A sparse U-Net (Ronneberger et al., 2015) that gives each voxel a class."""
+"""A sparse U-Net, after Ronneberger et al., 2015."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -9,11 +9,17 @@ from torch import Tensor, nn
 from sparse_nonlocal.batch import with_features
 from sparse_nonlocal.models.blocks import Residual, SparseTensor, Unit, conv_unit
 from sparse_nonlocal.models.encoder import Encoder
-from sparse_nonlocal.models.stages import AttentionFactory
+from sparse_nonlocal.models.stages import (
+    AttentionFactory,
+    Depth,
+    Stages,
+    Width,
+    Widths,
+)
 
 
 class UpStage(nn.Module):
-    """Returns to the finer coordinates of `skip` and mixes its features in."""
+    """A decoder stage: upsamples to the coordinates of `skip`, and fuses the two sets of features."""
 
     def __init__(self, engine: ModuleType, in_channels: int, width: int) -> None:
         super().__init__()
@@ -26,12 +32,18 @@ class UpStage(nn.Module):
 
 
 class UNet(nn.Module):
-    """Maps a sparse tensor to logits `[rows, classes]` in the order of its rows.
+    """A small sparse U-Net for semantic segmentation. The decoder mirrors the widths of the encoder.
 
-    `attention(channels)` makes the block that follows each of the encoder's `attention_stages`.
+    Args:
+        engine: The module that provides the layers: `sparse_nonlocal.engine` or `MinkowskiEngine`.
+        in_channels: The number of input features of a voxel.
+        num_classes: The number of output columns.
+        stem_width: The channels of the first convolution, which works at full resolution.
+        widths: The channels of each encoder stage. Each stage first halves the resolution.
+        depths: The number of residual blocks in each encoder stage.
+        attention: Called as `attention(channels)` to build each attention block, or None for no such blocks.
+        attention_stages: The encoder stages that such a block follows, counted from 1.
     """
-
-    _takes_padding = True
 
     def __init__(
         self,
@@ -39,11 +51,11 @@ class UNet(nn.Module):
         in_channels: int,
         num_classes: int,
         *,
-        stem_width: int = 32,
-        widths: Sequence[int] = (32, 64, 96, 128),
-        depths: Sequence[int] = (1, 1, 1, 1),
+        stem_width: Width = 32,
+        widths: Widths = (32, 64, 96, 128),
+        depths: Sequence[Depth] = (1, 1, 1, 1),
         attention: AttentionFactory | None = None,
-        attention_stages: Sequence[int] = (3, 4),
+        attention_stages: Stages = (3, 4),
     ) -> None:
         super().__init__()
         self.encoder = Encoder(engine, in_channels, stem_width, widths, depths, False, attention, attention_stages)
@@ -54,6 +66,14 @@ class UNet(nn.Module):
         self.head = nn.Linear(stem_width, num_classes)
 
     def forward(self, x: SparseTensor) -> Tensor:
+        """Compute the logits of each voxel.
+
+        Args:
+            x: A sparse tensor with features `[rows, in_channels]`.
+
+        Returns:
+            Logits `[rows, num_classes]`, in the order of the rows of `x`.
+        """
         skips = self.encoder(x)
         x = skips.pop()
         for stage in self.decoder:

@@ -1,4 +1,4 @@
-"""From settings to an engine and a network on it. The engine is chosen here alone."""
+"""Builds the network that a config describes. This is the only place that chooses the engine."""
 
 import logging
 from collections.abc import Callable
@@ -17,46 +17,60 @@ from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski.global_pooling import keep_samples_in_order
-from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.crosses import guard_crosses
 from sparse_nonlocal.runtime.custom_models import build_custom_model
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network, marked_as_block
 
-Placements = list[dict[str, int]]  # for each of `config.added_attention`, the width after each module that it follows
-_ADDED = "_blocks_from_settings"
-_NETWORKS = {"resnet": ResNet, "unet": UNet, "minkunet": MinkUNet, "ptv3": PTv3}
+# For each entry of `config.added_attention`, the output width of each module that one of its blocks follows.
+Placements = list[dict[str, int]]
+_ADDED = "_blocks_from_settings"  # the attribute of a model that holds its `_AddedBlocks`
 log = logging.getLogger(__name__)
 
 
-class _Added(NamedTuple):
+class _AddedBlocks(NamedTuple):
+    """The blocks that a run attached to a model, with the settings that they came from."""
+
     entries: list[AttentionSettings]
     placements: Placements
     blocks: list[nn.Module]
 
 
 def choose_engine(runtime: Runtime, device: torch.device) -> ModuleType:
+    """Return the module of the configured engine. Both engines have MinkowskiEngine's names."""
     return minkowski.load(device, runtime.precision) if runtime.engine == "minkowski" else builtin_engine
 
 
-def build_model(config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, classes: int) -> nn.Module:
-    """On the CPU, and without the blocks that `after` places."""
+def build_model(config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, outputs: int) -> nn.Module:
+    """Build the model on the CPU, without the blocks that `attention.after` places.
+
+    Args:
+        config: The training config, which describes the model.
+        runtime: The engine and the precision, which may differ from those of the training run.
+        device: The device that the model will run on, which the engine must support.
+        channels: The number of input features of a voxel.
+        outputs: The number of columns of the model's output, such as the number of classes.
+    """
     settings, engine = config.model, choose_engine(runtime, device)
     if isinstance(settings, CustomModel):
-        model = build_custom_model(settings, runtime.engine, channels, classes)
-        earlier = vars(model).get(_ADDED)  # of a live model, after another run
+        model = build_custom_model(settings, runtime.engine, channels, outputs)
+        earlier = vars(model).get(_ADDED)  # a live model keeps the blocks of an earlier run
         if earlier and earlier.entries != config.added_attention:
             log.warning("The blocks that an earlier run added to this model are removed, since `attention` differs.")
             detach_blocks(model, vars(model).pop(_ADDED).blocks)
         return model
-    attention = _block_maker(block) if (block := config.staged_attention) else None
-    return _NETWORKS[settings.network](engine, channels, classes, attention=attention, **settings.options)
+    attention = {"attention": _block_factory(block)} if (block := config.staged_attention) else {}
+    return settings.network_class(engine, channels, outputs, **attention, **settings.options)
 
 
 def build_network(
-    config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, classes: int, per_point: bool
+    config: TrainConfig, runtime: Runtime, device: torch.device, channels: int, outputs: int, per_point: bool
 ) -> Network:
-    model, engine = build_model(config, runtime, device, channels, classes), choose_engine(runtime, device)
+    """Build the model as `build_model` does, move it to `device`, and wrap it to take coordinates and features.
+
+    A custom model's output is checked to have a row for each voxel if `per_point`, and otherwise for each sample.
+    """
+    model, engine = build_model(config, runtime, device, channels, outputs), choose_engine(runtime, device)
     if device.type == "cpu" and runtime.precision != "fp32":
         log.warning(f"On a CPU, precision={runtime.precision} will be slower than fp32.")
     if not isinstance(config.model, CustomModel):
@@ -66,16 +80,19 @@ def build_network(
         if device.type == "cpu" and keep_samples_in_order(model, engine):
             log.info("Global pooling is put in batch order, since MinkowskiEngine's mixes up samples on a CPU.")
 
-    def input_of_a_new_pass(features: Tensor, coordinates: Tensor) -> Any:
+    def input_with_new_manager(features: Tensor, coordinates: Tensor) -> Any:
         engine.clear_global_coordinate_manager()  # which the user's file may have switched on
         return engine.SparseTensor(features, coordinates)
 
-    expected = Expected(classes, per_voxel=per_point)
-    return Network(model.to(device), input_of_a_new_pass, runtime.precision, expected)
+    expected = Expected(outputs, per_voxel=per_point)
+    return Network(model.to(device), input_with_new_manager, runtime.precision, expected)
 
 
 def find_placements(config: TrainConfig, network: Network, coordinates: Tensor, features: Tensor) -> Placements:
-    """Where the patterns of `after` lead, for a network that runs once on this batch."""
+    """Run the network once, and return the modules that the patterns of `attention.after` match.
+
+    `coordinates` is `[rows, 4]` with the batch index first, and `features` is `[rows, channels]`.
+    """
     if not config.added_attention:
         return []
     if earlier := vars(network.model).get(_ADDED):
@@ -88,13 +105,14 @@ def find_placements(config: TrainConfig, network: Network, coordinates: Tensor, 
 
 
 def place_attention(config: TrainConfig, network: Network, placements: Placements) -> None:
+    """Attach the blocks of `attention.after` to the network, unless an earlier run has attached them."""
     if not config.added_attention or _ADDED in vars(network.model):
         return
-    added = vars(network.model)[_ADDED] = _Added(config.added_attention, placements, [])
+    added = vars(network.model)[_ADDED] = _AddedBlocks(config.added_attention, placements, [])
     for entry, widths in zip(config.added_attention, placements, strict=True):
-        added.blocks.extend(attach_blocks(network.model, widths, _block_maker(entry.block or {})).values())
+        added.blocks.extend(attach_blocks(network.model, widths, _block_factory(entry.block or {})).values())
     network.spare_single_rows(nn.ModuleList(added.blocks))
 
 
-def _block_maker(block: Values) -> Callable[[int], nn.Module]:
+def _block_factory(block: Values) -> Callable[[int], nn.Module]:
     return lambda width: marked_as_block(instantiate(block, width))

@@ -9,15 +9,12 @@ import yaml
 from torch import nn
 
 from sparse_nonlocal.checkpoint.fine_tuning import head_of, load_fitting_weights
-from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.checkpoint.migration import migrate_config
 from tests.commands import metrics, refusal, snl, stored
 
 RUN = Path(__file__).parents[1] / "release/runs_f74782a/scenes"
 SOURCE = f"init_from={RUN / 'best.pt'}"
-BEFORE = yaml.safe_load((RUN / "config.yaml").read_text())
-BEFORE["data"] = SceneSettings(**BEFORE["data"]).model_dump()  # with the keys that came later, at their defaults
-BEFORE["data"]["splits"] = {}  # that release looked for no lists of splits
-BEFORE["attention"]["after"] = None
+BEFORE = migrate_config(yaml.safe_load((RUN / "config.yaml").read_text()), is_stored_run=True)
 
 
 @pytest.fixture
@@ -110,7 +107,7 @@ def damaged(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["last.pt", "best.pt"])
-def test_a_damaged_checkpoint_names_a_command_that_mends_the_run(damaged, scenes, name):
+def test_a_damaged_checkpoint_names_a_command_that_repairs_the_run(damaged, scenes, name):
     run = damaged(name)
     remains = (run / name).read_bytes()
     advice = refusal("train", f"resume={run / name}").splitlines()[-1].split()

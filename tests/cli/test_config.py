@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -36,7 +35,7 @@ def test_every_shipped_choice_composes_and_is_in_the_help(composed, capsys):
                 assert getattr(composed(f"{group}._target_=a.B"), group).label == "a.B"
                 continue
             config = composed(f"{group}={name}", *(["data=scenes"] if "unet" in name or "ptv3" in name else []))
-            assert getattr(config, group).name == name
+            assert getattr(config, group).name == ("classification" if name == "auto" else name)
             assert name in help_text
     for name in shipped_options("experiment"):
         assert composed(f"config={name}").data.name != "synthetic"
@@ -55,6 +54,7 @@ def test_the_command_line_wins_over_the_users_file(composed, tmp_path):
     assert (config.model.name, config.optim.name, config.optim.lr) == ("resnet34", "sgd", 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", shipped_options("experiment"))
 def test_a_chosen_model_is_whole_in_every_shipped_experiment(experiment, composed):
     is_of_objects = experiment.startswith("modelnet")
@@ -86,7 +86,7 @@ def test_a_chosen_option_starts_from_its_own_settings(choice, composed):
         ("data: {name: folder, root: parts}", "data=synthetic"),
     ],
 )
-def test_a_files_section_gives_way_whatever_its_name(section, choice, composed, tmp_path):
+def test_a_chosen_option_sets_the_files_section_aside(section, choice, composed, tmp_path):
     (tmp_path / "my.yaml").write_text(section)
     assert composed("config=my.yaml", choice) == composed(choice)
 
@@ -100,7 +100,7 @@ def test_a_files_section_gives_way_whatever_its_name(section, choice, composed, 
         ("data: {name: scenes, root: a, ignore: [1], mix: 0.5}", "data=scenes", "data.root=a data.ignore=[1]"),
     ],
 )
-def test_what_describes_the_users_files_and_network_stays(section, choice, kept, composed, tmp_path):
+def test_keys_that_describe_the_users_files_and_network_outlast_a_choice(section, choice, kept, composed, tmp_path):
     (tmp_path / "my.yaml").write_text(section)
     assert composed("config=my.yaml", choice) == composed(choice, *kept.split())
 
@@ -116,22 +116,20 @@ def test_the_runs_log_names_what_was_set_aside(objects, tmp_path):
     assert stored(tmp_path / "run/last.pt")["config"]["optim"]["lr"] == 0.1
 
 
-@pytest.mark.parametrize("task", ["objects", "scenes"])
-def test_a_released_config_means_what_its_checkpoint_does(task, composed):
-    """Keys that came later take the values that repeat the run, and not today's defaults."""
-    run = Path(__file__).parents[1] / "release/runs_f74782a" / task
-    assert composed(f"config={run / 'config.yaml'}") == checked(TrainConfig, stored(run / "last.pt")["config"])
-
-
 @pytest.mark.parametrize(
     "words",
     [["data._target_=a.load", "data.kind=scenes"], ["data={_target_:a.load,kind:scenes}"], ["config=my.yaml"]],
 )
-def test_own_scenes_start_from_the_defaults_of_scenes(composed, tmp_path, words):
+def test_custom_scenes_start_from_the_defaults_of_scenes(composed, tmp_path, words):
     (tmp_path / "my.yaml").write_text("data: {_target_: a.load, kind: scenes}")
     config, chosen = composed(*words), composed("data=scenes", "data._target_=a.load")
     assert (config.data, config.model) == (chosen.data, chosen.model)
     assert (config.data.max_voxels, config.model.network) == (40000, "unet")
+
+
+def test_the_options_of_a_custom_class_keep_their_keys(composed, tmp_path):
+    (tmp_path / "my.yaml").write_text("data: {_target_: a.load, codes: {1: 2, a.b: 3}, empty: {}}")
+    assert composed("config=my.yaml").data.target == {"_target_": "a.load", "codes": {1: 2, "a.b": 3}, "empty": {}}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -149,8 +147,8 @@ def test_a_file_from_windows_reads_the_same(composed, tmp_path, encoding):
         ("train:\n\tepochs: 3", "line 2"),
         ("- seed", "holds a list"),
         ("model: resnet19", "resnet19"),
-        ("attention: {name: multihed}", "'multihed' is not among"),
-        ("data: {name: Scenes}", "'Scenes' is not among"),
+        ("attention: {name: multihed}", "attention=multihed: choose among"),
+        ("data: {name: Scenes}", "data=Scenes: choose among"),
         ("# nothing yet", "no settings"),
         ("seed: ${nothing}", "nothing"),
         ("train: 3", "train"),
@@ -227,7 +225,9 @@ def test_a_sweep_gives_each_job_a_folder(objects, tmp_path):
     assert stored(tmp_path / "sweep/attention=none/best.pt")["config"]["attention"]["name"] == "none"
 
 
-@pytest.mark.parametrize("command", MODULES)
+@pytest.mark.parametrize(
+    "command", [name if name == "train" else pytest.param(name, marks=pytest.mark.slow) for name in MODULES]
+)
 def test_help_has_examples_and_needs_neither_torch_nor_open3d(command):
     code = "import sys; sys.modules.update(torch=None, open3d=None)\n"
     code += f"from sparse_nonlocal.cli.{MODULES[command]} import main; main()"

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from sparse_nonlocal.cli.copy_config import main
-from sparse_nonlocal.config.presets import DEFAULTS, explanations
+from sparse_nonlocal.config.presets import DEFAULTS, key_comments
 from tests.commands import MODULES, snl
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +43,7 @@ def test_a_copy_gives_the_config_that_its_name_does_and_keeps_its_comments(shipp
 
     copy, source = Path(f"{name}.yaml").read_text(), (DEFAULTS / f"{shipped}.yaml").read_text()
     comments = [line for line in source.splitlines() if line.startswith("#")]
-    comments += [f"# {text}" for key, text in explanations(shipped).items() if not key.startswith("hydra")]
+    comments += [f"# {text}" for key, text in key_comments(shipped).items() if not key.startswith("hydra")]
     assert [comment for comment in comments if comment not in copy] == []
     if group not in ("", "experiment"):  # every key is there to edit, the inherited ones too
         assert yaml.safe_load(copy)[group] == yaml.safe_load(shown(command, *choice, *data))[group]

@@ -65,7 +65,22 @@ def test_a_folder_of_the_users_configs(words, capsys):
 @pytest.mark.parametrize("flag", ["--cfg=job", "--help"])
 def test_a_preview_refuses_what_the_job_would(flag):
     assert "Did you mean train.epochs?" in refusal("train", "train.epoch=1", flag)
+    assert "Did you mean model.stem_width?" in refusal("train", "model.stem_widht=8", flag)
     assert "train.epochs='abc'" in refusal("train", "train.epochs=abc", flag)
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        ("config=lidarhd --info defaults", "data/scenes"),
+        ("optim=sgd --hydra-help", "hydra/launcher"),
+        ("-sc install=bash", "hydra_bash_completion"),
+        ("seed=5 hydra.sweep.dir=seed${seed} --cfg all --resolve -p hydra.sweep", "dir: seed5"),
+    ],
+)
+def test_hydras_other_flags_see_the_users_settings(words, shown, capsys):
+    snl("train", *words.split())
+    assert shown in capsys.readouterr().out
 
 
 def test_a_key_without_a_value_can_be_shown(capsys):

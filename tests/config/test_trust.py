@@ -21,6 +21,7 @@ CASES = [
     ("attention.block", {"attention": ["nonlocal", {"name": "x", "block": CODE}]}),
     ("data", {"data": SETTINGS["data"] | CODE}),
     ("data.augment", {"data": SETTINGS["data"] | {"augment": [CODE]}}),
+    ("task", {"task": CODE}),
     ("loss", {"loss": CODE}),
     ("loss", {"loss": ["dice", CODE]}),
     ("optim", {"optim": OPTIM | CODE}),

@@ -1,6 +1,8 @@
 """The public surface, as plain data.
 
 To record a release, run in its checkout: python -m tests.release.surface > tests/release/NAME.json
+A member is recorded if the docs show its name as code. Before committing the file, delete each member whose name the
+docs use only for something else, since every recorded name is frozen for good.
 """
 
 import contextlib
@@ -20,18 +22,18 @@ from sparse_nonlocal.config.presets import GROUPS, shipped_options
 
 MODULES = [
     *("", "attention", "batch", "data", "data.transforms", "engine", "engine.utils", "engine.modules"),
-    *("engine.modules.resnet_block", "minkowski", "models", "predict"),
+    *("engine.modules.resnet_block", "minkowski", "models", "predict", "tasks"),
 ]
 OPERATORS = {f"__{name}__" for name in ("call", "len", "add", "iadd", "sub", "isub", "mul", "imul", "truediv", "neg")}
 WITH_FLAGS = ("run", "install_minkowski")
 
 
 def public_names():
-    """The parameters of each function, class and method by its dotted name; None for anything else."""
+    """The parameters of everything without an underscore, by dotted name. Only the documented part is frozen."""
     names = {}
     for path in MODULES:
         module = importlib.import_module(f"sparse_nonlocal.{path}".rstrip("."))
-        for name in getattr(module, "__all__", None) or ["BasicBlock", "Bottleneck"]:
+        for name in ["BasicBlock", "Bottleneck"] if path.endswith("resnet_block") else getattr(module, "__all__", ()):
             value, dotted = getattr(module, name), f"{path}.{name}".lstrip(".")
             names[dotted] = _parameters(value)
             for owner in getattr(value, "__mro__", ()):

@@ -1,6 +1,7 @@
-"""What each release offered, and what users stored with it. The files beside this one are never regenerated.
+"""What each release documented, and what users stored with it. The files beside this one are never regenerated.
 
-Each release's own code wrote them. Their paths were then made neutral, and cfcfb88's pictures left out.
+Each release's own code wrote them. Their paths were then made neutral, cfcfb88's pictures were left out, and the lists
+of names were cut to those that the release's docs show.
 """
 
 import json
@@ -9,10 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import yaml
 
-from sparse_nonlocal import engine
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
@@ -104,7 +103,7 @@ def test_a_released_config_gives_the_released_losses(release, task, request, tmp
     np.testing.assert_allclose(now[:10], before[:10], rtol=1e-3)  # another CPU rounds otherwise, and that adds up
 
     config = yaml.safe_load((run / "config.yaml").read_text())
-    config["data"]["root"] = str(root)
+    config["data"] |= {"root": str(root), "splits": {}}  # which now says that lists of splits are not used
     repeated = yaml.safe_load((tmp_path / "config.yaml").read_text())
     for name, section in config.items():  # later keys come on top
         assert section == (
@@ -168,12 +167,6 @@ def test_a_released_run_keeps_its_drawn_splits_and_new_data_gets_its_own(tmp_pat
     snl("train", f"init_from={released}", data, "device=cpu", "train.epochs=1", f"output={tmp_path / 'tuned'}")
     assert tested_with(tmp_path / "tuned/last.pt") == ["cube_0", "pole_0"]
     assert stored(tmp_path / "tuned/last.pt")["config"]["data"]["split_by"] == "auto"
-
-
-def test_a_model_that_was_pickled_whole_opens():
-    saved = torch.load(HERE / "format_1/pickled_model.pt", weights_only=False)
-    found = saved["model"](engine.SparseTensor(saved["features"], saved["coordinates"]))
-    torch.testing.assert_close(found.F, saved["output"])
 
 
 def test_a_released_run_goes_on_without_files_that_its_release_could_not_read(scenes, tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""Refusing configs that never end, or nearly so.
+"""Refuses configs whose expansion would never end, or would take too long.
 
 OmegaConf copies whatever a YAML alias or an interpolation stands for, so a few lines can become millions of values.
 """
@@ -28,7 +28,7 @@ Key = tuple[str, ...]
 
 
 def load_yaml(path: Path) -> DictConfig | ListConfig:
-    """Whatever is wrong with the file raises a `UserError` that names it."""
+    """Read a YAML file within the limits. Any fault raises a `UserError` that names the file."""
     try:
         with path.open("rb") as file:
             # In the parser's graph an alias is one more edge, not yet a copy.
@@ -44,7 +44,7 @@ def load_yaml(path: Path) -> DictConfig | ListConfig:
 
 
 def check_interpolations(config: Values) -> None:
-    """`config` is composed, but not yet resolved. Only references to plain keys are followed."""
+    """Refuse an unresolved config that exceeds the limits. Only references to plain keys are followed."""
     root: Key = ()
     if fault := _fault(root, partial(_config_children, _with_text_keys(config)), "interpolations (${key})"):
         raise UserError(f"The config {fault}.")
