@@ -1,4 +1,4 @@
-"""From files to batches. Public: the names below and `transforms`."""
+"""Reading, cleaning, caching and augmenting point clouds. Only the names below and `transforms` are public."""
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_cloud

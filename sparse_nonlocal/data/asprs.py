@@ -1,4 +1,4 @@
-"""What the LAS standard (ASPRS LAS 1.4) says of the codes in the field `classification`."""
+"""What the LAS standard (ASPRS LAS 1.4) says about the class codes in the field `classification`."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -9,36 +9,40 @@ from sparse_nonlocal.config.data import SceneSettings
 CLASSIFICATION = "classification"
 GROUND, LOW_NOISE, HIGH_NOISE = 2, 7, 18
 NOISE = {LOW_NOISE, HIGH_NOISE}
-UNLABELLED = {0, 12}  # never classified, and overlap
-RELABELLED = {*UNLABELLED, 1}  # with unclassified, the codes of raw tiles
-ClassCodes = Mapping[str, Sequence[int]]  # each class's codes, by its name
+UNLABELLED = {0, 12}  # "Never classified" and "overlap".
+RELABELLED = {*UNLABELLED, 1}  # With "unclassified", these are the codes of raw tiles, which predictions replace.
+ClassCodes = Mapping[str, Sequence[int]]  # Each class's codes, by its name. The first is the one that is predicted.
 
 
 def applies(settings: SceneSettings) -> bool:
+    """Return whether the labels follow the standard, which needs `data.asprs` and labels in `classification`."""
     return settings.asprs and (settings.label_field or "").lower() == CLASSIFICATION
 
 
 def unnamed(codes: set[int], settings: SceneSettings) -> list[int]:
-    """Those of `codes` to which the settings give no meaning of their own."""
+    """Return the `codes` that are in neither `data.classes` nor `data.ignore`."""
     return sorted(codes.difference(settings.ignore, *(settings.classes or {}).values()))
 
 
 def ground_code(classes: ClassCodes, settings: SceneSettings) -> int | None:
-    """The code that a model predicts for ground, if it is known to have such a class."""
+    """Return the code that a model predicts for ground, if it is known to have such a class."""
     by_name = (codes[0] for name, codes in classes.items() if name.lower() == "ground")
     by_code = (codes[0] for codes in classes.values() if GROUND in codes and applies(settings))
     return next(by_name, next(by_code, None))
 
 
 def marks_noise(classes: ClassCodes, settings: SceneSettings) -> bool:
-    """Whether a model's codes are the standard's, so that 7 and 18 mean noise among them."""
+    """Return whether a model's codes are the standard's, so that outliers can be written as 7 and 18 (noise)."""
     return settings.asprs and any(
         GROUND in codes and codes[0] == ground_code(classes, settings) for codes in classes.values()
     )
 
 
 def kept_codes(codes: np.ndarray, classes: ClassCodes, settings: SceneSettings) -> Collection[int]:
-    """Those of an input's `codes` that a prediction leaves as they are."""
+    """Return the codes that a prediction must not overwrite, given the `codes` `[rows]` that an input has.
+
+    By default, these are the input's codes that the model does not know and that do not mean "unlabelled".
+    """
     if settings.keep_codes != "auto":
         return settings.keep_codes
     if not settings.asprs or (settings.label_field or CLASSIFICATION).lower() != CLASSIFICATION:

@@ -1,8 +1,9 @@
-"""Each file is prepared once, in parallel, and kept under a key made of the file and the settings.
+"""The cache of prepared clouds. Each file is prepared once, in parallel, and stored under a key of file and settings.
 
-An entry is a dataclass of a `cloud`, further arrays and a small `summary`, which an index repeats. It is read for its
-checksums only if it has been touched since it was written, so a launch with a warm cache takes no lock and opens none.
-The summary of a file's entry has the `digest` of its sources' content, so no later launch reads those either.
+An entry stores a dataclass with a `cloud`, further arrays and a small `summary`. An index repeats the summaries, and an
+entry's checksums are verified only if it has been touched since it was written. A launch with a warm cache therefore
+takes no lock and opens no entry. The summary also has a `digest` of the source files' content, so that no later launch
+needs to read them either.
 """
 
 import copy
@@ -30,23 +31,25 @@ from sparse_nonlocal.utils.progress import tracked
 from sparse_nonlocal.utils.storage import is_intact, save_tensors, write_text
 
 log = logging.getLogger(__name__)
-VERSION = 7  # raise it whenever preparing a file gives another result
-INDEX = "index.json"  # of each entry: its size and times when it was last known to be whole, and its summary
-DIGEST_LENGTH = 16  # hexadecimal digits. Each checkpoint holds a digest for every file.
-_BYTES_PER_JOB = 8 * 10**6  # less than this is read before another process has started
+VERSION = 7  # Raise this whenever preparing a file gives another result.
+INDEX = "index.json"  # Holds each entry's size and times when it was last known to be intact, and its summary.
+DIGEST_LENGTH = 16  # Hexadecimal digits. They are few because a checkpoint holds a digest for every file.
+_BYTES_PER_JOB = 8 * 10**6  # Reading less than this is faster than starting another process.
 
 Prepared = TypeVar("Prepared")
-Sources = tuple[Path, ...]  # a cloud, then any other files that it is read with
-Summary = dict[str, Any]  # plain data
+Sources = tuple[Path, ...]  # A cloud's file, followed by any files that are read with it, such as its labels.
+Summary = dict[str, Any]  # Only values that JSON can hold.
 Index = dict[str, list[Any]]
 
 
 class Entry(NamedTuple):
+    """A prepared cloud in the cache: the path to give to `open_entry`, and the entry's summary."""
+
     path: Path
     summary: Summary
 
 
-class _Task(NamedTuple):
+class _Job(NamedTuple):
     sources: Sources
     context: Sources
 
@@ -58,43 +61,57 @@ def prepare_all(
     jobs: int | None,
     contexts: Sequence[Sources] | None = None,
 ) -> list[Entry | BadFileError]:
-    """Return the cache entry of `prepare(*sources)` for each of `files`, or what is wrong with that file.
+    """Prepare every file that is not in the cache yet.
 
-    `contexts` has, for each file, other entries that shape its own. `prepare` gets any such as `context`.
+    Args:
+        files: The source files of each cloud.
+        prepare: Called as `prepare(*sources)`, perhaps in another process, and returns the dataclass to store.
+        key: The settings that affect the result, as values that JSON can hold.
+        jobs: The number of processes. `None` chooses it from the files' size and the number of cores.
+        contexts: For each cloud, the paths of other entries that it depends on. If there are any, `prepare` gets them
+            as the keyword `context`.
+
+    Returns:
+        For each cloud, its entry or the error that its file caused.
     """
     folder = _folder(key)
     real_folder = cache(os.path.realpath)
-    tasks = [_Task(*task) for task in zip(files, contexts or [()] * len(files), strict=True)]
-    identities = ([*(_identity(p, real_folder) for p in own), *(entry.name for entry in other)] for own, other in tasks)
+    work_items = [_Job(*job) for job in zip(files, contexts or [()] * len(files), strict=True)]
+    identities = (
+        [*(_identity(p, real_folder) for p in sources), *(entry.name for entry in context)]
+        for sources, context in work_items
+    )
     entries = [folder / f"{_digest(identity)}.pt" for identity in identities]
     errors = {}
     try:
-        if _doubtful(entries, index := _read_index(folder)):
+        if _unverified(entries, index := _read_index(folder)):
             folder.mkdir(parents=True, exist_ok=True)
-            with locks.acquire(folder / ".lock"):  # other ranks and runs wait, then find the work done
-                errors = _bring_up_to_date(folder, dict(zip(entries, tasks, strict=True)), prepare, jobs)
+            with locks.acquire(folder / ".lock"):  # Other ranks and runs wait here, and then find the work done.
+                errors = _bring_up_to_date(folder, dict(zip(entries, work_items, strict=True)), prepare, jobs)
                 index = _read_index(folder)
     except OSError as error:
-        raise UserError(f"Cannot use the cache in {folder}: {error.strerror}. Set SNL_CACHE to another.") from error
+        raise UserError(
+            f"Cannot use the cache in {folder}: {error.strerror}. Set SNL_CACHE to another folder."
+        ) from error
     return [errors.get(entry) or Entry(entry, index[entry.name][1]) for entry in entries]
 
 
 def prepare_made(cloud: Cloud, codes: np.ndarray, prepare: Callable[[Cloud, np.ndarray], Any], key: object) -> Entry:
-    """The entry of a cloud that no file holds, which is known by its content."""
+    """Cache `prepare(cloud, codes)` for a cloud that comes from no file. The entry is keyed by its content."""
     content = hashlib.sha256()
     for name, array in {"": cloud.points, " ": codes, **cloud.fields}.items():
         content.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())
     entry = _folder(key) / f"{content.hexdigest()[:32]}.pt"
     if not is_intact(entry):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with locks.acquire(entry.with_name(".lock")):  # an entry has one writer at a time
+        with locks.acquire(entry.with_name(".lock")):  # `writing` allows only one writer for a path.
             if not is_intact(entry):
                 _save(entry, prepare(cloud, codes))
     return Entry(entry, _summary(entry))
 
 
 def open_entry(entry: Path, kind: Callable[..., Prepared]) -> Prepared:
-    """Memory-mapped, so that a crop reads only its own part of a scene."""
+    """Load an entry as the dataclass `kind`. It is memory-mapped, so a crop reads only its part of a scene."""
     tensors = torch.load(entry, weights_only=True, mmap=True)
     summary, arrays = tensors.pop("summary"), {name: tensor.numpy() for name, tensor in tensors.items()}
     fields = {name.removeprefix("field."): arrays.pop(name) for name in list(arrays) if name.startswith("field.")}
@@ -102,22 +119,22 @@ def open_entry(entry: Path, kind: Callable[..., Prepared]) -> Prepared:
 
 
 def _bring_up_to_date(
-    folder: Path, files: dict[Path, _Task], prepare: Callable[..., Any], jobs: int | None
+    folder: Path, files: dict[Path, _Job], prepare: Callable[..., Any], jobs: int | None
 ) -> dict[Path, BadFileError | None]:
     index = _read_index(folder)
-    doubtful = _doubtful(list(files), index)
-    errors = _build_all({entry: files[entry] for entry in doubtful if not is_intact(entry)}, prepare, jobs)
-    if whole := {entry.name: [_stamp(entry), _summary(entry)] for entry in doubtful if not errors.get(entry)}:
-        write_text(folder / INDEX, json.dumps(index | whole))
+    unverified = _unverified(list(files), index)
+    errors = _build_all({entry: files[entry] for entry in unverified if not is_intact(entry)}, prepare, jobs)
+    if verified := {entry.name: [_stamp(entry), _summary(entry)] for entry in unverified if not errors.get(entry)}:
+        write_text(folder / INDEX, json.dumps(index | verified))
     return errors
 
 
 def _build_all(
-    missing: dict[Path, _Task], prepare: Callable[..., Any], jobs: int | None
+    missing: dict[Path, _Job], prepare: Callable[..., Any], jobs: int | None
 ) -> dict[Path, BadFileError | None]:
     size = sum(sources[0].stat().st_size for sources, _ in missing.values() if sources[0].exists())
     jobs = max(1, min(len(missing), jobs or min(joblib.cpu_count(), size // _BYTES_PER_JOB)))
-    work = (joblib.delayed(_build)(prepare, task, entry, os.getpid()) for entry, task in missing.items())
+    work = (joblib.delayed(_build)(prepare, job, entry, os.getpid()) for entry, job in missing.items())
     try:
         with interruptible(), closing(joblib.Parallel(jobs, return_as="generator")(work)) as results:
             return dict(zip(missing, tracked(results, "Preparing", len(missing), "file"), strict=True))
@@ -127,15 +144,15 @@ def _build_all(
             "Lower data.jobs and run again: the files that are done stay in the cache."
         ) from error
     except Interrupted:
-        log.warning(f"Stopped while preparing files, with data.jobs={jobs}. Those that are done stay in the cache.")
+        log.warning(f"Stopped while preparing files, with data.jobs={jobs}. Finished files stay in the cache.")
         raise
 
 
-def _build(prepare: Callable[..., Any], task: _Task, entry: Path, parent: int) -> BadFileError | None:
+def _build(prepare: Callable[..., Any], job: _Job, entry: Path, parent: int) -> BadFileError | None:
     end_with_parent(parent)
     try:
-        options = {"context": task.context} if task.context else {}
-        _save(entry, prepare(*task.sources, **options), digest=_content_digest(task.sources))
+        options = {"context": job.context} if job.context else {}
+        _save(entry, prepare(*job.sources, **options), digest=_content_digest(job.sources))
     except BadFileError as error:
         return copy.copy(error)  # A copy has no traceback, which would keep the file's arrays in memory.
     return None
@@ -153,7 +170,7 @@ def _save(entry: Path, prepared: Any, **notes: str) -> None:
     save_tensors(entry, tensors | {"summary": summary | notes})
 
 
-def _doubtful(entries: list[Path], index: Index) -> list[Path]:
+def _unverified(entries: list[Path], index: Index) -> list[Path]:
     return [entry for entry in entries if entry.name not in index or _stamp(entry) != index[entry.name][0]]
 
 
@@ -182,10 +199,10 @@ def _identity(path: Path, real_folder: Callable[[str], str]) -> list[object]:
 
 
 def _content_digest(sources: Sources) -> str:
-    """The same for a copy of the files, wherever it lies."""
+    """Hash the content of the files, so that a copy in another place has the same digest."""
     content = hashlib.sha256()
     for path in sources:
-        with suppress(FileNotFoundError), path.open("rb") as file:  # a benchmark may name a file that it did not need
+        with suppress(FileNotFoundError), path.open("rb") as file:  # A benchmark may name an optional file.
             while block := file.read(2**20):
                 content.update(block)
     return content.hexdigest()[:DIGEST_LENGTH]

@@ -1,4 +1,4 @@
-"""What brings a file's own conventions to the model's: its rows, its units and its fields."""
+"""Brings a file's rows, units and fields to the conventions of the model."""
 
 from collections.abc import Collection, Mapping
 
@@ -16,26 +16,30 @@ WITHHELD = "withheld"
 
 
 def present_codes(fields: Mapping[str, np.ndarray], settings: SceneSettings) -> np.ndarray | None:
-    """The codes that a file already has."""
+    """Return the class codes `[rows]` that a file already has, from `data.label_field` or `classification`."""
     return fields.get(settings.label_field or CLASSIFICATION, fields.get(CLASSIFICATION))
 
 
 def left_out(cloud: Cloud, codes: np.ndarray | None, settings: SceneSettings, noise: Collection[int]) -> np.ndarray:
-    """The rows that are withheld, as the LAS standard has it, or whose codes are in `data.leave_out` or `noise`."""
+    """Return a mask `[rows]` of the rows that are flagged as withheld, or have codes in `data.leave_out` or `noise`."""
     rows = cloud.fields[WITHHELD] > 0 if WITHHELD in cloud.fields else np.zeros(len(cloud.points), bool)
     return rows if codes is None else rows | np.isin(codes, [*settings.leave_out, *noise])
 
 
 def units_of(stated: Units, settings: SceneSettings) -> Units:
-    """The settings win over the file. Heights are in the horizontal unit unless either says otherwise."""
+    """Combine the units that a file states with the settings, which take precedence.
+
+    Heights are in the horizontal unit unless the file or the settings say otherwise.
+    """
     horizontal = METRES.get(settings.unit, stated.horizontal)
     return Units(horizontal, METRES.get(settings.z_unit, stated.vertical) or horizontal)
 
 
 def to_model(stated: Units, settings: SceneSettings, model_unit: float | None) -> np.ndarray:
-    """The matrix that turns a file's points upright, and into `model_unit`, which is in metres.
+    """Return the `[3, 3]` matrix for which `points @ matrix` has z up and is in the model's unit.
 
-    Where that is not known, only a setting converts: to metres if it names the horizontal unit.
+    `model_unit` is that unit's length in metres. If it is unknown, lengths are converted only when the settings name a
+    unit: to metres if `data.unit` is set, and otherwise to the file's horizontal unit.
     """
     units = units_of(stated, settings)
     if model_unit is None:
@@ -46,18 +50,19 @@ def to_model(stated: Units, settings: SceneSettings, model_unit: float | None) -
     return UPRIGHT[settings.up_axis] * [horizontal, horizontal, vertical]
 
 
-def on_the_scale_of(own: Cloud, other: Cloud, settings: DataSettings) -> Cloud:
-    """`other`, ready to be rescaled together with `own`. Only a field on another scale is changed."""
-    fields = dict(other.fields)
+def match_field_scales(tile: Cloud, neighbour: Cloud, settings: DataSettings) -> Cloud:
+    """Return `neighbour` with its sensor-dependent fields on the scale of `tile`, where they differ."""
+    fields = dict(neighbour.fields)
     for name in fields.keys() & {*settings.standardize, *INTENSITIES, *BANDS}:
-        ours, theirs = typical_values(own.fields[name]), typical_values(fields[name])
+        ours, theirs = typical_values(tile.fields[name]), typical_values(fields[name])
         smaller, larger = sorted(np.hypot(values.mean(), values.std()) for values in (ours, theirs))
         if larger > FIELD_FACTOR * smaller:
             fields[name] = ((fields[name] - theirs.mean()) / (theirs.std() or 1) * ours.std() + ours.mean()).astype("f")
-    return Cloud(other.points, fields)
+    return Cloud(neighbour.points, fields)
 
 
 def rescaled(cloud: Cloud, settings: DataSettings) -> Cloud:
+    """Apply `data.field_scale` and `data.standardize` to a cloud's fields."""
     fields = {name: cloud.fields[name] * np.float32(factor) for name, factor in (settings.field_scale or {}).items()}
     for name in settings.standardize:
         typical = typical_values(cloud.fields[name])
@@ -66,10 +71,13 @@ def rescaled(cloud: Cloud, settings: DataSettings) -> Cloud:
 
 
 def checked_copy(cloud: Cloud, names: list[str]) -> Cloud:
-    """Of a cloud that a program gives. Further fields are kept if they can mark rows to leave out."""
+    """Validate and copy a cloud that a program passes in, which must have the fields `names`.
+
+    Other numeric fields are kept too, because they may mark rows to leave out.
+    """
     points = np.array(cloud.points, np.float64)
     if points.ndim != 2 or points.shape[1] != 3:
-        raise UserError(f"A cloud's points have the shape [rows, 3], not {list(points.shape)}.")
+        raise UserError(f"A cloud's points must have the shape [rows, 3], not {list(points.shape)}.")
     fields = {name: np.asarray(values) for name, values in cloud.fields.items() if np.shape(values) == (len(points),)}
     if missing := [name for name in names if name not in fields]:
         raise UserError(f"The model needs the field {missing[0]!r}, with one value for each point.")

@@ -1,4 +1,4 @@
-"""What a point cloud file holds, whatever its format."""
+"""The in-memory form of a point cloud, whatever its file format."""
 
 from dataclasses import dataclass, field
 
@@ -7,13 +7,28 @@ import numpy as np
 
 @dataclass(eq=False)
 class Cloud:
-    """Every row of a file, in the file's order. Rows whose coordinates are NaN are kept."""
+    """A point cloud with named per-point fields.
 
-    points: np.ndarray  # float64 [rows, 3]
-    fields: dict[str, np.ndarray] = field(default_factory=dict)  # each [rows]
+    A cloud that was read from a file has every row in the file's order, including rows whose coordinates are NaN.
+
+    Args:
+        points: The x, y and z coordinates, as float64 `[rows, 3]`.
+        fields: Further values by name, such as `intensity` or `red`, each of shape `[rows]`.
+    """
+
+    points: np.ndarray
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
 
     def select(self, rows: np.ndarray | slice) -> "Cloud":
-        """The cloud of these rows, given as indices, a mask or a slice."""
+        """Select some of the rows.
+
+        Args:
+            rows: Integer indices `[n]`, a boolean mask `[rows]`, or a slice.
+
+        Returns:
+            A cloud with the points and fields of these rows. With a slice, its arrays are views of this cloud's.
+        """
+        # For integer indices, `take` is faster than indexing.
         by_index = isinstance(rows, np.ndarray) and rows.dtype.kind in "iu"
-        points = self.points.take(rows, axis=0) if by_index else self.points[rows]  # type: ignore[arg-type]  # faster
+        points = self.points.take(rows, axis=0) if by_index else self.points[rows]  # type: ignore[arg-type]
         return Cloud(points, {name: values[rows] for name, values in self.fields.items()})

@@ -13,7 +13,7 @@ from sparse_nonlocal.config.data import SceneSettings
 
 log = logging.getLogger(__name__)
 
-# What a class's name may hold, and its ASPRS code. The first match wins.
+# A pattern for a class's name, its ASPRS code and its conventional colour. The first match wins.
 _CONVENTIONS = [
     ("low.?veg|grass", 3, "#b5e061"),
     ("(medium|med|mid).?veg|shrub|bush", 4, "#5cb544"),
@@ -29,11 +29,14 @@ _CONVENTIONS = [
     ("tower|pylon|pole", 15, "#f08c1e"),
     ("bridge", 17, "#36bfc4"),
 ]
-_SPARE = [4, 0, 9, 6, 1, 8]  # of tab10, those that least resemble the above
+_SPARE = [4, 0, 9, 6, 1, 8]  # The colours of tab10 that least resemble the conventional ones.
 
 
 def class_colours(names: Sequence[str], settings: SceneSettings) -> np.ndarray:
-    """uint8 `[classes + 1, 3]`. The last is black, for points without a class."""
+    """Return a colour for each class, and then black for points without one, as uint8 `[classes + 1, 3]`.
+
+    `data.colours` comes first, then the conventional colour for the class's name, and then a spare colour.
+    """
     colours = {name: to_rgb(colour) for name, colour in (settings.colours or {}).items() if name in names}
     for name in names:
         conventional = _conventional(name, asprs=settings.label_field == "classification")
@@ -45,6 +48,7 @@ def class_colours(names: Sequence[str], settings: SceneSettings) -> np.ndarray:
 
 
 def warn_of_unused_colours(settings: SceneSettings, names: Sequence[str]) -> None:
+    """Warn if `data.colours` names a class that does not exist."""
     if unknown := [name for name in settings.colours or {} if name not in names]:
         log.warning(f"data.colours names {unknown}, but the classes are {list(names)}.")
 

@@ -1,4 +1,4 @@
-"""The lowest points of each labelled tile, cached, from which its neighbours get the terrain around them."""
+"""Caches the lowest points of each labelled tile, from which neighbouring tiles estimate the terrain around them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,12 +17,17 @@ from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 
 @dataclass(frozen=True)
 class Footprint:
+    """A cache entry whose cloud holds the lowest point of each terrain cell of one tile."""
+
     cloud: Cloud
-    summary: Summary  # has `bounds` if the file is georeferenced
+    summary: Summary  # Has the key `bounds` if the file is georeferenced.
 
 
 def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key: object) -> list[Sources]:
-    """For each file, the cache entries of its neighbours among `paths`. `key` is that of the prepared scenes."""
+    """Return, for each file, the paths of the cached footprints of its neighbours among `paths`.
+
+    `key` is the cache key of the prepared scenes.
+    """
 
     def entries_of(some: Sequence[Path]) -> dict[int, Entry]:
         files = [(path,) for path in some]
@@ -30,6 +35,7 @@ def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key:
         return {i: entry for i, entry in enumerate(found) if isinstance(entry, Entry) and "bounds" in entry.summary}
 
     around: list[Sources] = [() for _ in paths]
+    # The first and the last file are tried first, so that a data set without georeferencing is not read twice.
     if len(paths) > 1 and steps.terrain_reach and entries_of([paths[0], paths[-1]]):
         indices, entries = zip(*entries_of(paths).items(), strict=True)
         neighbourhood = Neighbourhood(np.array([entry.summary["bounds"] for entry in entries]), steps.terrain_reach)
@@ -39,7 +45,7 @@ def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key:
 
 
 def prepare_among(steps: LabelledScenePreparation, *sources: Path, context: Sources = ()) -> Scene:
-    """`steps.prepare_file`, with the terrain of the footprints in `context`."""
+    """Call `steps.prepare_file` with the surrounding terrain from the footprints in `context`."""
     seeds = [open_entry(entry, Footprint).cloud.points for entry in context]
     return steps.prepare_file(*sources, surroundings=Surroundings(np.vstack(seeds)) if seeds else None)
 

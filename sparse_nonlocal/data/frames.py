@@ -1,4 +1,4 @@
-"""Local, upright frames in true lengths, for files whose CRS is geographic, geocentric or distorted."""
+"""Local map projections with z up and true lengths, for files whose CRS is geographic, geocentric or distorted."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from sparse_nonlocal.utils.threads import in_threads
 if TYPE_CHECKING:
     import pyproj
 
-MAX_DISTORTION = 0.01  # of lengths. UTM and national grids stay below this, and are used as they are.
-AREA_MARGIN = 10  # degrees by which a CRS may be used outside its area
+MAX_DISTORTION = 0.01  # The relative error of lengths. UTM and national grids stay below it, and are not reprojected.
+AREA_MARGIN = 10  # How many degrees outside its area of use a CRS is still believed.
 # In metres. Within `FRAME_RADIUS` of its origin, a transverse Mercator distorts by under `MAX_DISTORTION`.
 EARTH_RADIUS, FRAME_RADIUS, SITE_CELL = 6_371_000, 850_000, 10_000
 _ROWS_AT_ONCE = 500_000
@@ -35,20 +35,21 @@ _ROWS_AT_ONCE = 500_000
 class Frame(NamedTuple):
     """A transverse Mercator projection around a nearby origin, in the file's own unit, or in metres for degrees."""
 
-    crs: str  # the file's, without its vertical part
-    unit: float  # metres in the file's unit, which GeoTIFF keys may set apart from the CRS's
+    crs: str  # The file's CRS, without its vertical part.
+    unit: float  # The file's unit in metres. GeoTIFF keys may state another unit than the CRS's.
     longitude: int
     latitude: int
 
     def project(self, cloud: Cloud) -> Cloud:
-        """The cloud in this frame. Its points must be finite."""
+        """Return the cloud in this frame. Its points must be finite."""
         points, fields = np.empty_like(cloud.points), cloud.fields
         parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(points), _ROWS_AT_ONCE)]
         for rows, part in zip(parts, in_threads(self._transform, (cloud.points[rows] for rows in parts)), strict=True):
             if not self._are_near(part):
                 raise UserError(
-                    f"has points far from the bounds in its header, or outside its CRS, {_crs(self.crs).name}. "
-                    "Repair the header or, if the coordinates are plain lengths, set data.reproject=false"
+                    "The file has points far from the bounds in its header, or outside its CRS, "
+                    f"{_crs(self.crs).name}. Repair the header or, if the coordinates are plain lengths, set "
+                    "data.reproject=false."
                 )
             points[rows] = part
         if len(points) and _crs(self.crs).is_geocentric and fields.keys() >= {*NORMALS}:
@@ -56,7 +57,7 @@ class Frame(NamedTuple):
         return Cloud(points, fields)
 
     def project_bounds(self, bounds: np.ndarray) -> np.ndarray | None:
-        """`[lowest, highest]` in this frame. None if the corners of the file's box lie far from its points."""
+        """Project the corners `[2, 3]` of a box, or return `None` if they may lie far from its points."""
         corners = self._transform(np.stack(np.meshgrid(*bounds.T), -1).reshape(-1, 3))
         wraps = _crs(self.crs).is_geographic and np.ptp(bounds[:, 0]) > 180
         if _crs(self.crs).is_geocentric or wraps or not self._are_near(corners):
@@ -64,8 +65,8 @@ class Frame(NamedTuple):
         return np.array([corners.min(0), corners.max(0)])
 
     def jacobian(self, point: np.ndarray) -> np.ndarray:
-        """`[3, 3]`: row i is the movement in this frame for each unit along the file's axis i."""
-        step = 1e-6 * (-np.sign(point) + (point == 0))  # inwards, since longitude and latitude have limits
+        """Return the `[3, 3]` matrix whose row i is the movement in this frame per unit of the file's axis i."""
+        step = 1e-6 * (-np.sign(point) + (point == 0))  # Step towards 0, since longitude and latitude are limited.
         step *= 1 if _crs(self.crs).is_geographic else 1e6
         moved = self._transform(np.vstack([point, point + np.diag(step)]))
         return (moved[1:] - moved[0]) / step[:, None]
@@ -80,19 +81,20 @@ class Frame(NamedTuple):
 
 
 class Georeference(NamedTuple):
-    """What a file states of its coordinates. `units` are those that they have in the `frame`, if there is one."""
+    """What a file states about its coordinates. If there is a `frame`, `units` are those after projection."""
 
     units: Units = UNSTATED
-    scales: tuple[float, ...] = (0, 0, 0)  # the steps in which the file stores them
+    scales: tuple[float, ...] = (0, 0, 0)  # The steps in which the file stores x, y and z.
     frame: Frame | None = None
-    place: tuple[float, ...] = ()  # the longitude and latitude of a file with a frame
+    lon_lat: tuple[float, ...] = ()  # Where the file lies, if it has a frame.
 
     def project(self, cloud: Cloud) -> Cloud:
-        """Its points must be finite."""
+        """Return the cloud in the local frame, if the file needs one. Its points must be finite."""
         return self.frame.project(cloud) if self.frame else cloud
 
     @property
     def findings(self) -> list[Finding]:
+        """The finding that tells the user about the reprojection, if there is one."""
         if self.frame is None:
             return []
         message = (
@@ -106,31 +108,35 @@ UNREFERENCED = Georeference()
 
 
 def read_georeference(path: Path, settings: DataSettings) -> Georeference:
+    """Read a file's CRS and units, and choose a local frame if its coordinates are not true lengths."""
     needs_unit = isinstance(settings, SceneSettings) and settings.unit == "auto"
     definition, units, scales, _ = stated_crs(path, strict=needs_unit)
-    as_it_is = Georeference(units, scales)
+    unprojected = Georeference(units, scales)
     if definition is None or not settings.reproject:
-        return as_it_is
+        return unprojected
     try:
         bounds = read_bounds(path)
-    except BadFileError:  # it has no points
-        return as_it_is
-    corner = np.where(abs(bounds[0]) > abs(bounds[1]), *bounds)  # a row 0 0 0 may have drawn the other one away
+    except BadFileError:  # A file without points needs no frame.
+        return unprojected
+    corner = np.where(abs(bounds[0]) > abs(bounds[1]), *bounds)  # A row 0 0 0 may distort the corner nearer to 0.
     crs, unit = _crs(definition), units.horizontal or 1.0
     longitude, latitude, height = np.ravel(_convert(definition, unit, "+proj=longlat", corner[None]))
     if not (abs(longitude) <= 360 and abs(latitude) <= 90) or (crs.is_geocentric and abs(height) > FRAME_RADIUS):
-        return as_it_is  # the CRS cannot be that of these coordinates
+        return unprojected  # The stated CRS cannot be the true one of these coordinates.
     frame = Frame(definition, unit, round(longitude), round(latitude))
     if crs.is_projected:
         stretches = np.linalg.svd(frame.jacobian(corner)[:2, :2], compute_uv=False)
-        if (abs(stretches - 1) <= MAX_DISTORTION).all() or not _is_meant_for(definition, longitude, latitude):
-            return as_it_is
+        if (abs(stretches - 1) <= MAX_DISTORTION).all() or not _is_in_area_of_use(definition, longitude, latitude):
+            return unprojected
     units = Units(unit, 1.0 if crs.is_geocentric else units.vertical)
-    return Georeference(units, scales, frame._replace(crs=_identified(definition)), (longitude, latitude))
+    return Georeference(units, scales, frame._replace(crs=_canonical(definition)), (longitude, latitude))
 
 
 def group_by_frame(paths: Sequence[Path], settings: DataSettings) -> dict[Frame | None, list[Path]]:
-    """Files of one CRS that lie together share the frame of the middle one. Files that need none are under `None`."""
+    """Group files by frame. Nearby files of one CRS share the frame of the file in their middle.
+
+    Files that need no frame are listed under `None`.
+    """
     located: dict[tuple[str, float], dict[Path, Georeference]] = {}
     for path in paths:
         with suppress(BadFileError):
@@ -146,7 +152,7 @@ def group_by_frame(paths: Sequence[Path], settings: DataSettings) -> dict[Frame 
 
 
 def _shared_frames(files: list[Georeference]) -> list[Frame | None]:
-    longitude, latitude = np.radians([file.place for file in files]).T
+    longitude, latitude = np.radians([file.lon_lat for file in files]).T
     x, y = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
     places = EARTH_RADIUS * np.column_stack([x, y, np.sin(latitude)])
     cells, cell_of_file = np.unique(places // SITE_CELL, axis=0, return_inverse=True)
@@ -160,7 +166,7 @@ def _shared_frames(files: list[Georeference]) -> list[Frame | None]:
 
 
 def _convert(definition: str, unit: float, projection: str, points: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Only a geocentric CRS changes the heights."""
+    """Convert points `[n, 3]` to x, y and z in a PROJ `projection`. Only a geocentric CRS changes the heights."""
     crs, (x, y, z) = _crs(definition), points.T
     if crs.is_geocentric:
         return _transformer(definition, projection).transform(x, y, z)
@@ -179,9 +185,9 @@ def _transformer(definition: str, projection: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(crs, target.to_3d() if crs.is_geocentric else target, always_xy=True)
 
 
-def _is_meant_for(definition: str, longitude: float, latitude: float) -> bool:
-    """A file whose coordinates were shifted towards the origin often still has its CRS."""
-    if (area := _crs(_identified(definition)).area_of_use) is None:
+def _is_in_area_of_use(definition: str, longitude: float, latitude: float) -> bool:
+    """Return whether a place suits a CRS. Files that were shifted towards the origin often keep theirs."""
+    if (area := _crs(_canonical(definition)).area_of_use) is None:
         return True
     west, width = area.west - AREA_MARGIN, (area.east - area.west) % 360 or 360
     return (longitude - west) % 360 <= width + 2 * AREA_MARGIN and (
@@ -190,8 +196,8 @@ def _is_meant_for(definition: str, longitude: float, latitude: float) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _identified(definition: str) -> str:
-    """Its authority's code if it has one, which is the same however a file spells it."""
+def _canonical(definition: str) -> str:
+    """Return the CRS's authority code if it has one, which is the same however a file spells the CRS."""
     return ":".join(_crs(definition).to_authority() or [definition])
 
 

@@ -1,4 +1,4 @@
-"""A few figures that describe a cloud, by which an input is compared with the training data."""
+"""Summary statistics of a cloud, by which the drift check compares an input with the training data."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,64 +13,75 @@ from sparse_nonlocal.data.geometry.terrain import REACH, heights_above_terrain, 
 from sparse_nonlocal.data.transforms import UPRIGHT
 
 InputStats = dict[str, float]
-Extremes = dict[str, list[float]]  # each trait's lowest and highest value among the training files
+Extremes = dict[str, list[float]]  # Each statistic's lowest and highest value among the training files.
 
 SAMPLE_ROWS = 200_000
 COLUMN_VOXELS = 8
-FIELD_FACTOR = 1.7  # values that differ by more are on another scale
+FIELD_FACTOR = 1.7  # Values that differ by a larger factor are taken to be on another scale.
 PATCHES, PATCH_POINTS = 2000, 10
-MIN_COLUMNS = 20  # fewer tell nothing
+MIN_COLUMNS = 20  # Fewer occupied columns give no reliable density or floor area.
 # Each sensor measures these on a scale of its own. Other fields, such as a count of returns, differ with the scene.
 INTENSITIES = ("intensity", "reflectance", "reflectivity", "amplitude", "remission")
 BANDS = (*COLOURS, "nir")
 
 
 def field_stats(cloud: Cloud, names: Sequence[str]) -> InputStats:
-    """`low` and `high` bound all but a fiftieth of the values. A field without any counts as 0."""
-    traits: InputStats = {}
+    """Return `NAME.low`, `.high`, `.mean`, `.deviation` and `.varies` for each named field except the normals.
+
+    `low` and `high` are the 1st and the 99th percentile. A field without finite values counts as 0.
+    """
+    stats: InputStats = {}
     for name in (name for name in names if name not in NORMALS):
         values = typical_values(cloud.fields[name])
-        figures = {"low": values.min(), "high": values.max(), "mean": values.mean(), "deviation": values.std()}
-        traits |= {f"{name}.{figure}": float(value) for figure, value in figures.items()}
-        traits[f"{name}.varies"] = float(np.fmax.reduce(cloud.fields[name]) > np.fmin.reduce(cloud.fields[name]))
-    return traits
+        of_field = {"low": values.min(), "high": values.max(), "mean": values.mean(), "deviation": values.std()}
+        stats |= {f"{name}.{key}": float(value) for key, value in of_field.items()}
+        stats[f"{name}.varies"] = float(np.fmax.reduce(cloud.fields[name]) > np.fmin.reduce(cloud.fields[name]))
+    return stats
 
 
 def sample_rows(count: int) -> slice:
+    """Return a slice that takes at most `SAMPLE_ROWS` evenly spaced rows out of `count`."""
     return slice(None, None, 1 + count // SAMPLE_ROWS)
 
 
 def typical_values(values: np.ndarray) -> np.ndarray:
-    """A sample of the finite values, in which the hundredth at each end is drawn in, as a reflector's would be."""
+    """Return a sample of the finite values, clipped to the 1st and 99th percentile to tame reflectors."""
     sample = values[sample_rows(len(values))].astype(float)
     sample = sample[np.isfinite(sample)]
     return sample.clip(*np.percentile(sample, [1, 99])) if len(sample) else np.zeros(1)
 
 
 def shape_stats(points: np.ndarray, voxel_size: float) -> InputStats:
-    """Points to a square unit, and how much more smooth floor the scene would have with each other axis up."""
-    points = _middle(points) / (COLUMN_VOXELS * voxel_size)
-    solid = _without_strays(points, 1)
+    """Return the statistics that reveal a wrong unit or up axis in points `[n, 3]`.
+
+    `density` is the number of points per square unit. `floor.AXIS` is the area of smooth floor that the scene would
+    have with that axis up, relative to the area with z up.
+    """
+    points = _central_cube(points) / (COLUMN_VOXELS * voxel_size)
+    solid = _without_isolated_points(points, 1)
     floors = {axis: _smooth_floor(2 * solid @ turn) for axis, turn in UPRIGHT.items()}
-    traits = {f"floor.{axis}": area / max(floors["z"], MIN_COLUMNS) for axis, area in floors.items() if axis != "z"}
+    stats = {f"floor.{axis}": area / max(floors["z"], MIN_COLUMNS) for axis, area in floors.items() if axis != "z"}
     counts = np.unique(_columns(points), return_counts=True)[1]
     if len(counts) >= MIN_COLUMNS:
-        traits["density"] = float(np.median(counts)) / (COLUMN_VOXELS * voxel_size) ** 2
-    return traits
+        stats["density"] = float(np.median(counts)) / (COLUMN_VOXELS * voxel_size) ** 2
+    return stats
 
 
 def height_stats(points: np.ndarray, cell: float) -> InputStats:
-    """Two lengths along z: the `top` that a hundredth of the points exceed, and the `roughness` of hard surfaces."""
+    """Return two lengths along z: `top`, the 99th percentile of heights above the terrain, and `roughness`.
+
+    `cell` is the terrain's cell size.
+    """
     sample = points[sample_rows(len(points))]
     distances = np.abs(sample - np.median(sample, 0))[:, :2].max(1)
-    sample = _without_strays(sample[distances <= distances.min() + REACH * cell], cell)
+    sample = _without_isolated_points(sample[distances <= distances.min() + REACH * cell], cell)
     heights = heights_above_terrain(sample, lowest_points(sample, cell), cell)
-    top = np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99)  # without clouds and birds
-    return {"top": float(top), "roughness": _roughness(_middle(points))}
+    top = np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99)  # Leave out clouds and birds.
+    return {"top": float(top), "roughness": _roughness(_central_cube(points))}
 
 
 def _roughness(points: np.ndarray) -> float:
-    """How far the smoothest fifth of small patches deviate from their planes, which is about the scanner's noise."""
+    """Estimate the scanner's noise, as the 20th percentile of small patches' deviation from their planes."""
     centres = points[:: 1 + len(points) // PATCHES, :2]
     rows = KDTree(points[:, :2], balanced_tree=False).query(centres, range(1, 1 + min(PATCH_POINTS, len(points))))[1]
     patches = points[rows] - points[rows].mean(1, keepdims=True)
@@ -79,26 +90,28 @@ def _roughness(points: np.ndarray) -> float:
 
 
 def unit_stats(stated: Units) -> InputStats:
+    """Return `unit` and `z_unit` in metres, as far as the file states them."""
     return {name: metres for name, metres in zip(("unit", "z_unit"), stated, strict=True) if metres}
 
 
 def extremes(all_stats: Iterable[InputStats]) -> Extremes:
+    """Return the lowest and the highest value of each statistic among several clouds."""
     found: Extremes = {}
-    for traits in all_stats:
-        for name, value in traits.items():
+    for stats in all_stats:
+        for name, value in stats.items():
             low, high = found.get(name, (value, value))
             found[name] = [min(low, value), max(high, value)]
     return found
 
 
-def _without_strays(points: np.ndarray, size: float) -> np.ndarray:
-    """Without the points that are nearly alone in their cube, where a typical point is among many."""
+def _without_isolated_points(points: np.ndarray, size: float) -> np.ndarray:
+    """Drop points that are nearly alone in their cube, if a typical point is among many."""
     populations = cell_populations(points, size)
     return points[populations >= min(8, np.median(populations) / 8)]
 
 
-def _middle(points: np.ndarray) -> np.ndarray:
-    """A cube of about `SAMPLE_ROWS` points, at their own density."""
+def _central_cube(points: np.ndarray) -> np.ndarray:
+    """Cut out a central cube of about `SAMPLE_ROWS` points. Unlike subsampling, this keeps the density."""
     step = len(points) // SAMPLE_ROWS
     if step < 2:
         return points
@@ -115,7 +128,7 @@ def _columns(points: np.ndarray) -> np.ndarray:
 
 
 def _smooth_floor(points: np.ndarray) -> int:
-    """The number of unit columns whose lowest point is in line with its neighbours'."""
+    """Count the unit columns whose lowest point is in line with those of the adjacent columns."""
     keys, column = np.unique(_columns(points), return_inverse=True)
     lowest = np.full(len(keys), np.inf)
     np.minimum.at(lowest, column, points[:, 2])

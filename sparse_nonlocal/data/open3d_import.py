@@ -1,4 +1,4 @@
-"""Open3D, imported only when a file needs it."""
+"""Imports Open3D on demand, so that work which does not need it starts quickly and runs without its libraries."""
 
 from types import ModuleType
 

@@ -1,21 +1,21 @@
-"""Rows that stand for a missing measurement: a depth camera's `0 0 0`, or a fill value such as -9999 for a height."""
+"""Finds rows that stand for a missing measurement: a depth camera's `0 0 0`, or a fill value such as -9999 for z."""
 
 import numpy as np
 
 from sparse_nonlocal.data.geometry.grid import block_keys, bounds_of
 from sparse_nonlocal.data.input_stats import sample_rows
 
-MIN_ROWS = 20  # fewer real rows than this do not show where a cloud lies
-MANY = 10  # rows with the very same value are no coincidence
+MIN_ROWS = 20  # Fewer real rows than this do not show where a cloud lies.
+MANY = 10  # So many rows with exactly the same value are no coincidence.
 # In voxels. Real ground may be exactly level, so a fill value must also be this far from all other heights.
 FAR_GAP, NEAR_GAP = 800, 12
-NOISE_SHARE = 0.1  # of its rows, and of the others: so many may lie in that gap
-MAX_FILL_VALUES = 4  # as in a file that was merged from several sources
+NOISE_SHARE = 0.1  # How many rows may lie in the gap, as a share of the filled or the other rows, whichever are fewer.
+MAX_FILL_VALUES = 4  # A file that was merged from several sources may have several.
 MINGLED_SHARE = 0.9
 
 
 def zero_rows(points: np.ndarray) -> np.ndarray:
-    """A mask of the rows at the origin, unless they may be a real point. `points` are finite."""
+    """Return a mask of the finite `points` `[n, 3]` that are at the origin, unless they may be real."""
     zeros = points[:, 0] == 0
     zeros[zeros] = ~points[zeros].any(1)
     count = np.count_nonzero(zeros)
@@ -27,7 +27,7 @@ def zero_rows(points: np.ndarray) -> np.ndarray:
 
 
 def filled_rows(points: np.ndarray, voxel_size: float) -> np.ndarray:
-    """A mask of the rows whose height is a fill value. `points` are finite, and z is up."""
+    """Return a mask of the finite `points` `[n, 3]` whose z is a fill value. z must be up."""
     filled = np.zeros(len(points), bool)
     for _ in range(MAX_FILL_VALUES):
         if (rows := _rows_of_a_fill_value(points[~filled] if filled.any() else points, voxel_size)) is None:
@@ -53,6 +53,6 @@ def _rows_of_a_fill_value(points: np.ndarray, voxel_size: float) -> np.ndarray |
 
 
 def _are_mingled(points: np.ndarray, rows: np.ndarray, voxel_size: float) -> bool:
-    """Whether `rows` lie among the others, seen from above, where real ground or a roof would have its own area."""
+    """Return whether `rows` lie among the others when seen from above. Real ground or a roof has its own area."""
     columns = block_keys(points[:, 0], points[:, 1], voxel_size / 2)
     return bool(np.isin(columns[rows], columns[~rows]).mean() > MINGLED_SHARE)

@@ -1,4 +1,4 @@
-"""How coarsely a cloud's coordinates were stored: as float32, as text with few decimals, or with a large LAS scale."""
+"""Detects coordinates that were stored too coarsely: as float32, with few decimals, or with a large LAS scale."""
 
 import numpy as np
 
@@ -6,14 +6,20 @@ from sparse_nonlocal.data.frames import Georeference
 from sparse_nonlocal.data.input_stats import sample_rows
 from sparse_nonlocal.errors import UserError
 
-# In voxels, along x, y and z. Up to these steps, accuracy on airborne LiDAR stayed within half a point.
+# In voxels, along x, y and z. Up to these steps, accuracy on airborne LiDAR stayed within half a percentage point.
 MAX_STEPS = np.array([1, 1, 0.5]) * 1.001
-MIN_LEVELS = 8  # fewer different values show no lattice
-PILED_SHARE = 0.1
+MIN_LEVELS = 8  # Fewer distinct values cannot reveal a lattice.
+PILED_SHARE = 0.1  # If this share of the points duplicates others, rounding has piled them up.
 
 
 def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.ndarray) -> None:
-    """Refuse a file's own points if rounding has distorted them. `to_voxels` applies within the file's frame."""
+    """Refuse a file's points if rounding has distorted them.
+
+    Args:
+        points: The coordinates as the file stores them, `[n, 3]`.
+        stated: The file's georeference.
+        to_voxels: The `[3, 3]` matrix from the file's local frame, or its coordinates if it has none, to voxels.
+    """
     sample = points[sample_rows(len(points))]
     if not len(sample := sample[np.isfinite(sample).all(1) & sample.any(1)]):
         return
@@ -24,19 +30,19 @@ def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.n
     if (excess := (moves / MAX_STEPS).max(1))[axis := excess.argmax()] > 1:
         cause = "the scale in its header" if steps[axis] < 1.5 * stated.scales[axis] else "float32 or few decimals"
         otherwise = (
-            "its CRS is wrong, set data.reproject=false" if stated.frame else "its unit is another, set data.unit"
+            "its CRS is wrong, set data.reproject=false" if stated.frame else "it is in another unit, set data.unit"
         )
         raise UserError(
-            f"its {'xyz'[axis]} is rounded to steps of {steps[axis]:.3g} by {cause}. That is "
-            f"{np.linalg.norm(moves[axis]):.3g} voxels, and distorts its shapes. Export it again with finer "
-            f"coordinates. If {otherwise}. To use it as it is, set data.allow_coarse=true"
+            f"The file's {'xyz'[axis]} is rounded to steps of {steps[axis]:.3g} by {cause}. A step is "
+            f"{np.linalg.norm(moves[axis]):.3g} voxels long, which distorts its shapes. Export it again with finer "
+            f"coordinates. If {otherwise}. To use it as it is, set data.allow_coarse=true."
         )
 
 
 def _horizontal_steps(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """The steps to which x and y have evidently been rounded, or 0.
+    """Return the steps `[2]` to which x and y have evidently been rounded, or zeros.
 
-    A raster or a voxel grid lies on a lattice too. But it has one point in each cell, while rounding piles them up.
+    A raster or a voxel grid lies on a lattice too, but it has one point in each cell, while rounding piles points up.
     """
     steps = np.array([_lattice_step(axis) for axis in sample.T[:2]])
     if not steps.any():

@@ -1,4 +1,4 @@
-"""The files of a folder as a survey: each tile gets its surroundings from the others, on a grid that they share."""
+"""Treats the files of a folder as one survey, in which each tile gets context from its neighbours on a shared grid."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.data.cleaning import on_the_scale_of
+from sparse_nonlocal.data.cleaning import match_field_scales
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_bounds
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
@@ -20,13 +20,13 @@ from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surrounding
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.utils.progress import tracked
 
-MAX_COVER = 8  # times that other files may cover one, as flight strips do
-RIM_ROWS = 6_000_000  # kept in memory, so that a file is not read again for each of its neighbours
-SMALL_BYTES = 50 * 10**6
+MAX_COVER = 8  # How many times other files may cover one file, as flight strips do.
+RIM_ROWS = 6_000_000  # How many border rows stay in memory, so that a file is not read again for each neighbour.
+SMALL_BYTES = 50 * 10**6  # A group of tiles up to this size is read once more, to find its exact grid origin.
 
 
 def find_surveys(paths: Sequence[Path], steps: ScenePreparation, all_tiles: bool) -> dict[Path, "Survey"]:
-    """Each file's survey, which holds all files in the same frame."""
+    """Return each file's survey, which holds all files that share its local projection."""
     surveys: dict[Path, Survey] = {}
     for frame, members in group_by_frame(paths, steps.settings).items():
         surveys |= dict.fromkeys(members, Survey(members, replace(steps, frame=frame), all_tiles))
@@ -34,9 +34,14 @@ def find_surveys(paths: Sequence[Path], steps: ScenePreparation, all_tiles: bool
 
 
 class Survey:
-    """Georeferenced files that do not overlap are its tiles or, with `all_tiles`, all files but bad ones.
+    """Files in common coordinates, among which each tile finds its neighbours.
 
-    Bounds are `[lowest, highest]`, upright and in the model's unit.
+    All bounds are the lowest and the highest corner `[2, 3]`, upright and in the model's unit.
+
+    Args:
+        paths: The files.
+        steps: Reads and cleans a file.
+        all_tiles: Whether every readable file is a tile. Otherwise only georeferenced files that do not overlap are.
     """
 
     def __init__(self, paths: Sequence[Path], steps: ScenePreparation, all_tiles: bool) -> None:
@@ -49,43 +54,45 @@ class Survey:
         for path in self._paths if all_tiles else ():
             if self._neighbourhood.cover(self._index[path]) > MAX_COVER:
                 raise UserError(
-                    f"neighbours: other files cover {path} over {MAX_COVER} times. "
+                    f"With neighbours=true, other files cover {path} over {MAX_COVER} times. "
                     "Are they tiles of one survey, in common coordinates?"
                 )
         self._rims, self._seeds = dict[Path, Cloud](), dict[Path, Cloud]()
         self._origins, self._field_stats = dict[int, np.ndarray](), dict[int, InputStats]()
 
     def neighbours(self, path: Path, distance: float | None = None) -> list[Path]:
-        """The files within `distance` of this one, or all that bear on its labels."""
+        """Return the files within `distance` of this one, or by default all that affect its labels."""
         if path not in self._index:
             return []
         return [self._paths[i] for i in self._neighbourhood.neighbours(self._index[path], distance)]
 
     def with_context(self, path: Path, cloud: Cloud) -> tuple[Cloud, Surroundings | None]:
-        """A file's clean cloud followed by the other files' points around it, and the terrain beyond those."""
+        """Append the neighbours' nearby points to a file's clean cloud, and return the terrain beyond them."""
         bounds = bounds_of(cloud.points)
         stated, slack = self._bounds.get(path, bounds), 4 * self.steps.settings.voxel_size
         if self._all_tiles and ((bounds[0] < stated[0] - slack) | (bounds[1] > stated[1] + slack))[:2].any():
-            raise UserError("has points outside the bounds in its header, by which neighbours are found. Repair those")
+            raise UserError(
+                "The file has points outside the bounds in its header, by which neighbours are found. Repair the "
+                "header."
+            )
         if not self.neighbours(path):
             return cloud, None
-        self._remember(path, cloud)
+        self._cache_borders(path, cloud)
         parts, seeds = [cloud], [np.zeros((0, 3))]
         for neighbour in self.neighbours(path, self._margin):
             with suppress(BadFileError):
-                rim = self._recall(self._rims, neighbour)
-                parts.append(on_the_scale_of(cloud, rim, self.steps.settings).select(self._near(rim.points, bounds)))
+                rim = self._lookup(self._rims, neighbour)
+                parts.append(match_field_scales(cloud, rim, self.steps.settings).select(self._near(rim.points, bounds)))
         for neighbour in self.neighbours(path) if self.steps.terrain_reach else ():
             with suppress(BadFileError):
-                lowest = self._recall(self._seeds, neighbour).points
+                lowest = self._lookup(self._seeds, neighbour).points
                 seeds.append(lowest[~self._near(lowest, bounds)])
         fields = {name: np.concatenate([part.fields[name] for part in parts]) for name in cloud.fields}
-        return Cloud(np.concatenate([part.points for part in parts]), fields), Surroundings(
-            np.vstack(seeds), self._origin(path)
-        )
+        points = np.concatenate([part.points for part in parts])
+        return Cloud(points, fields), Surroundings(np.vstack(seeds), self._origin(path))
 
     def field_stats(self, path: Path) -> InputStats:
-        """Those of the largest tile in this file's survey, so that all tiles can get the same correction."""
+        """Return the field statistics of the largest connected tile, so that all tiles get one correction."""
         if not self.neighbours(path):
             return {}
         group, members = self._group(path)
@@ -104,36 +111,36 @@ class Survey:
                 with suppress(BadFileError):
                     if (bounds := self._bounds_of(path)) is not None:
                         found[path] = bounds
-                    elif not has_header:  # reading all of a folder of local scans twice would gain nothing
+                    elif not has_header:  # These are local scans, so reading the rest twice would gain nothing.
                         reads_whole_files = False
         return found
 
     def _bounds_of(self, path: Path) -> np.ndarray | None:
-        """None for a file that is no tile."""
+        """Return a file's bounds, or `None` if it is not a tile."""
         corners, stated = read_bounds(path, **self.steps.settings.read_options), self.steps.georeference(path)
         if not self._all_tiles and not is_georeferenced(corners, stated.units):
             return None
         bounds = stated.frame.project_bounds(corners) if stated.frame else corners
-        if bounds is None or not corners[:, :2].all():  # a row 0 0 0 may be in them
+        if bounds is None or not corners[:, :2].all():  # A placeholder row 0 0 0 may have widened the bounds.
             return bounds_of(points) if len(points := self.steps.read_clean(path).points) else None
         return np.sort(bounds @ self.steps.to_model(stated.units), 0)
 
-    def _recall(self, kept: dict[Path, Cloud], path: Path) -> Cloud:
-        if path not in kept:
-            self._remember(path, self.steps.read_clean(path))
-        kept[path] = kept.pop(path)  # as the latest used
-        return kept[path]
+    def _lookup(self, cache: dict[Path, Cloud], path: Path) -> Cloud:
+        if path not in cache:
+            self._cache_borders(path, self.steps.read_clean(path))
+        cache[path] = cache.pop(path)  # Move it to the end, as the most recently used.
+        return cache[path]
 
-    def _remember(self, path: Path, cloud: Cloud) -> None:
-        """Keep what other files need of this one. What was used longest ago makes room."""
+    def _cache_borders(self, path: Path, cloud: Cloud) -> None:
+        """Cache the border points and terrain seeds that other files need of this one."""
         if path not in self._rims:
             needed = np.zeros(len(cloud.points), bool)
             for neighbour in self.neighbours(path, self._margin):
                 needed |= self._near(cloud.points, self._bounds[neighbour])
-            _keep(self._rims, path, cloud.select(needed))
+            _put_lru(self._rims, path, cloud.select(needed))
         if path not in self._seeds and self.steps.terrain_reach:
             origin = self._origin(path)
-            _keep(self._seeds, path, Cloud(self.steps.terrain_seeds(cloud.points, origin)))
+            _put_lru(self._seeds, path, Cloud(self.steps.terrain_seeds(cloud.points, origin)))
 
     def _near(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         (x, y), (low, high) = points.T[:2], bounds + np.array([[-self._margin], [self._margin]])
@@ -144,11 +151,15 @@ class Survey:
         return group, [self._paths[i] for i in np.flatnonzero(groups == group)]
 
     def _origin(self, path: Path) -> np.ndarray:
-        """Any origin would serve. This one gives the grid of the survey as a single file, where that is cheap."""
+        """Return the grid origin of a file's group of tiles.
+
+        Any origin would serve. Where it is cheap to find, this is the origin that the tiles would have as a single
+        file.
+        """
         if (group := int(self._neighbourhood.groups[self._index[path]])) not in self._origins:
             members = self._group(path)[1]
             corners = [self._bounds[member][0] for member in members]
-            if sum(member.stat().st_size for member in members) <= SMALL_BYTES:  # so it can do without noise, too
+            if sum(member.stat().st_size for member in members) <= SMALL_BYTES:  # Reading lets it ignore low noise.
                 corners = []
                 for member in members:
                     with suppress(UserError):
@@ -158,8 +169,8 @@ class Survey:
         return self._origins[group]
 
 
-def _keep(kept: dict[Path, Cloud], path: Path, cloud: Cloud) -> None:
-    rows = len(cloud.points) + sum(len(other.points) for other in kept.values())
-    while kept and rows > RIM_ROWS:
-        rows -= len(kept.pop(next(iter(kept))).points)
-    kept[path] = cloud
+def _put_lru(cache: dict[Path, Cloud], path: Path, cloud: Cloud) -> None:
+    rows = len(cloud.points) + sum(len(other.points) for other in cache.values())
+    while cache and rows > RIM_ROWS:
+        rows -= len(cache.pop(next(iter(cache))).points)
+    cache[path] = cloud

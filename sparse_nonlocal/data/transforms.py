@@ -1,4 +1,8 @@
-"""Augmentations. Each is called as `transform(cloud, random)` and returns a new cloud. z is up."""
+"""Data augmentations for point clouds with z up.
+
+Each is called as `transform(cloud, random)`, with a `Cloud` whose points are `[rows, 3]` and a NumPy `Generator`. It
+returns the augmented cloud and does not modify the given one. Lengths are in the unit of the points.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,16 +18,20 @@ from sparse_nonlocal.errors import UserError
 __all__ = ["Colour", "DropPoints", "Elastic", "Gain", "Jitter", "Mirror", "Rotate", "Scale", "Shift", "Thin", "Tilt"]
 
 Transform = Callable[[Cloud, np.random.Generator], Cloud]
-# Each turns `points @ matrix` so that the axis becomes z, and mirrors nothing.
+# For each up axis, the rotation for which `points @ matrix` has z up.
 UPRIGHT = {axis: np.roll(np.eye(3), turns, axis=1) for turns, axis in enumerate("zyx")}
 UPRIGHT |= {f"-{axis}": matrix * [1, -1, -1] for axis, matrix in UPRIGHT.items()}
 ELASTIC_WAVES = 24
-_checked = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False})
+_validated_dataclass = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False})
 
 
-@_checked
+@_validated_dataclass
 class Rotate:
-    """Turns about z: by any angle, or by a multiple of a full turn over `steps`."""
+    """Rotates the cloud and its normals about the z axis by a random angle.
+
+    Args:
+        steps: If given, the angle is a multiple of `360 / steps` degrees. Otherwise it can be any angle.
+    """
 
     steps: PositiveInt | None = None
 
@@ -33,17 +41,23 @@ class Rotate:
         return map_linearly(cloud, np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]))
 
 
-@_checked
+@_validated_dataclass
 class Mirror:
-    """Negates x half of the time."""
+    """Flips the cloud and its normals along the x axis, with a probability of 0.5."""
 
     def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
         return map_linearly(cloud, np.diag([-1.0, 1, 1])) if random.random() < 0.5 else cloud
 
 
-@_checked
+@_validated_dataclass
 class Scale:
-    """Scales by a factor between `low` and `high`; with `per_axis`, by one for each axis."""
+    """Scales the cloud about the origin by a uniformly drawn factor.
+
+    Args:
+        low: The smallest factor.
+        high: The largest factor.
+        per_axis: Whether each axis gets a factor of its own.
+    """
 
     low: PositiveFloat = 0.9
     high: PositiveFloat = 1.1
@@ -54,9 +68,13 @@ class Scale:
         return map_linearly(cloud, np.eye(3) * factors)
 
 
-@_checked
+@_validated_dataclass
 class Shift:
-    """Moves the cloud by up to `distance` along each axis."""
+    """Translates the whole cloud by a uniformly drawn offset.
+
+    Args:
+        distance: The largest offset along each axis, in either direction.
+    """
 
     distance: NonNegativeFloat = 0.1
 
@@ -64,9 +82,13 @@ class Shift:
         return Cloud(cloud.points + random.uniform(-self.distance, self.distance, 3), cloud.fields)
 
 
-@_checked
+@_validated_dataclass
 class Jitter:
-    """Adds Gaussian noise to each point."""
+    """Adds independent Gaussian noise to each coordinate.
+
+    Args:
+        sigma: The standard deviation of the noise.
+    """
 
     sigma: NonNegativeFloat = 0.01
 
@@ -74,9 +96,13 @@ class Jitter:
         return Cloud(cloud.points + random.normal(0, self.sigma, cloud.points.shape), cloud.fields)
 
 
-@_checked
+@_validated_dataclass
 class DropPoints:
-    """Drops a random share of the points, up to `fraction`."""
+    """Drops random points. At least one point is kept.
+
+    Args:
+        fraction: The largest share to drop. The share is drawn uniformly between 0 and this value.
+    """
 
     fraction: float = Field(0.5, ge=0, lt=1)
 
@@ -85,9 +111,14 @@ class DropPoints:
         return cloud.select(draws >= min(random.uniform(0, self.fraction), draws.max()))
 
 
-@_checked
+@_validated_dataclass
 class Tilt:
-    """With this `chance`, lays the cloud on a slope of up to `slope`, as rise over run. Walls stay upright."""
+    """Shears the cloud onto a slope in a random direction, so that walls stay upright.
+
+    Args:
+        slope: The steepest slope, as rise over run. The slope is drawn uniformly between 0 and this value.
+        chance: The probability of applying the transform.
+    """
 
     slope: NonNegativeFloat = 0.5
     chance: float = Field(1, ge=0, le=1)
@@ -100,9 +131,14 @@ class Tilt:
         return map_linearly(cloud, np.array([[1, 0, rise[0]], [0, 1, rise[1]], [0, 0, 1]]))
 
 
-@_checked
+@_validated_dataclass
 class Thin:
-    """With this `chance`, keeps a share of the points from `keep` to 1, drawn evenly on a logarithmic scale."""
+    """Subsamples the cloud, to simulate a sparser scan. At least one point is kept.
+
+    Args:
+        keep: The smallest share of points to keep. The share is drawn log-uniformly between this value and 1.
+        chance: The probability of applying the transform.
+    """
 
     keep: float = Field(0.1, gt=0, le=1)
     chance: float = Field(1, ge=0, le=1)
@@ -114,9 +150,15 @@ class Thin:
         return cloud.select(draws <= max(self.keep ** random.random(), draws.min()))
 
 
-@_checked
+@_validated_dataclass
 class Gain:
-    """Multiplies or divides a field by up to `factor`, then moves it by up to `shift`."""
+    """Rescales and offsets one field, to simulate another sensor.
+
+    Args:
+        field: The field's name, which must be in `data.features`.
+        factor: The field is multiplied by a number drawn log-uniformly between `1 / factor` and `factor`.
+        shift: The largest offset that is added afterwards, in either direction.
+    """
 
     field: str = "intensity"
     factor: float = Field(1.5, ge=1)
@@ -129,9 +171,14 @@ class Gain:
         return Cloud(cloud.points, cloud.fields | {self.field: values})
 
 
-@_checked
+@_validated_dataclass
 class Elastic:
-    """Bends the cloud smoothly (Simard et al., 2003): points move by about `distance`, alike within about `spacing`."""
+    """Applies a smooth elastic distortion (Simard et al., 2003).
+
+    Args:
+        spacing: The distance within which points move alike.
+        distance: The standard deviation of a point's displacement along each axis.
+    """
 
     spacing: PositiveFloat = 0.8
     distance: NonNegativeFloat = 0.1
@@ -141,17 +188,24 @@ class Elastic:
         return Cloud(cloud.points + np.cos((cloud.points @ waves + phases).astype(np.float32)) @ moves, cloud.fields)
 
     def _draw(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """A sum of random waves, which unlike a grid of noise costs the same for any extent."""
+        """Draw a sum of random waves, which, unlike a grid of noise, costs the same for a cloud of any extent."""
         waves = random.normal(0, 1 / self.spacing, (3, ELASTIC_WAVES))
         phases = random.uniform(0, math.tau, ELASTIC_WAVES)
         return waves, phases, random.normal(0, self.distance * (2 / ELASTIC_WAVES) ** 0.5, (ELASTIC_WAVES, 3))
 
 
-@_checked
+@_validated_dataclass
 class Colour:
-    """Changes brightness, contrast and tint by up to these shares, and adds noise. With the chance `drop`, all is grey.
+    """Applies colour jitter to the fields `red`, `green` and `blue`.
 
-    It goes by the cloud's own values, so it suits any colour depth.
+    All changes are relative to the cloud's own values, so they suit any colour depth.
+
+    Args:
+        brightness: The largest relative change in brightness.
+        contrast: The largest relative change in contrast.
+        tint: The largest relative change in each channel.
+        noise: The standard deviation of per-point noise, relative to the mean grey.
+        drop: The probability of replacing all colours by one grey.
     """
 
     brightness: float = Field(0.2, ge=0, lt=1)
@@ -173,18 +227,19 @@ class Colour:
 
 
 def changes_terrain(transform: Transform) -> bool:
-    """Whether the ground must be estimated anew after it, as it would be for a file that came so."""
+    """Return whether the height features must be computed again after this transform."""
     return isinstance(transform, Tilt | Thin)
 
 
 def augmented(cloud: Cloud, transforms: Sequence[Transform], random: np.random.Generator) -> Cloud:
+    """Apply the transforms in order."""
     for transform in transforms:
         cloud = transform(cloud, random)
     return cloud
 
 
 def map_linearly(cloud: Cloud, matrix: np.ndarray) -> Cloud:
-    """`points @ matrix`, with any normals kept perpendicular to the surface."""
+    """Map the points to `points @ matrix`, keeping any normals perpendicular to the surface."""
     fields = cloud.fields
     if all(name in fields for name in NORMALS):
         normals = np.stack([fields[name] for name in NORMALS], 1) @ np.linalg.inv(matrix).T

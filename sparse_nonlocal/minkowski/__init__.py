@@ -1,4 +1,4 @@
-"""The real MinkowskiEngine: finding, checking and building it; and standing in for it."""
+"""Loads, checks and builds the real MinkowskiEngine (ME), or lets the built-in engine stand in for it."""
 
 from sparse_nonlocal.minkowski.loading import load, supports_cuda
 from sparse_nonlocal.minkowski.standing_in import stand_in

@@ -1,4 +1,4 @@
-"""The built-in engine under every import path of MinkowskiEngine's."""
+"""Makes the built-in engine importable under every import path of MinkowskiEngine."""
 
 import importlib
 import pkgutil
@@ -17,12 +17,12 @@ from sparse_nonlocal.engine.tensors import base
 from sparse_nonlocal.minkowski.standing_in import BACKEND, NAME, SHIMS
 
 VERSION = "0.5.4"
-_PARTS = (
+_SUBMODULES = (
     *("Broadcast", "ChannelwiseConvolution", "Common", "Convolution", "CoordinateManager", "Interpolation"),
     *("KernelGenerator", "Network", "Nonlinearity", "Normalization", "Pooling", "Pruning", "SparseTensor", "Tensor"),
     *("TensorField", "Union"),
 )
-_ONLY_IN_PARTS = (
+_ONLY_IN_SUBMODULES = (
     arguments.convert_to_int_list,
     base.Tensor,
     broadcast.MinkowskiBroadcastBase,
@@ -41,12 +41,13 @@ _CONSTANTS = {
 
 
 def register() -> None:
+    """Put the aliases into `sys.modules` for the rest of the process."""
     sys.modules.update(modules_by_path())
 
 
 @contextmanager
 def registered() -> Iterator[None]:
-    """Only within the block, and whether or not the real one is imported."""
+    """Put the aliases into `sys.modules` within the block, hiding the real MinkowskiEngine if it is imported."""
     aliases = modules_by_path()
     hidden = {path: sys.modules[path] for path in aliases if path in sys.modules}
     sys.modules.update(aliases)
@@ -59,26 +60,27 @@ def registered() -> Iterator[None]:
 
 
 def modules_by_path() -> dict[str, ModuleType]:
-    """Aliases, not second imports, so that each class exists once."""
+    """Build a module for each import path. They share the engine's objects, so each class exists only once."""
     public = {name: getattr(engine, name) for name in engine.__all__}
-    public |= {"CoordsManager": engine.CoordinateManager, "KernelRegion": KernelRegion}  # ME exports these, unusable
-    # The real parts import much from each other, so each of ours offers everything.
-    everything = public | {value.__name__: value for value in _ONLY_IN_PARTS} | _CONSTANTS
+    # ME exports these two names although they are unusable there, so projects may import them.
+    public |= {"CoordsManager": engine.CoordinateManager, "KernelRegion": KernelRegion}
+    # ME's submodules import many names from each other, so each alias offers all of them.
+    everything = public | {value.__name__: value for value in _ONLY_IN_SUBMODULES} | _CONSTANTS
     everything |= dict.fromkeys(("get_minkowski_function", "get_postfix", "save_ctx"), _call_the_backend)
-    parts = {name: _module(f"{NAME}.{name}", everything) for name in (f"Minkowski{part}" for part in _PARTS)}
-    parts["sparse_matrix_functions"] = _module(f"{NAME}.sparse_matrix_functions", everything)
+    submodules = {name: _module(f"{NAME}.{name}", everything) for name in (f"Minkowski{part}" for part in _SUBMODULES)}
+    submodules["sparse_matrix_functions"] = _module(f"{NAME}.sparse_matrix_functions", everything)
     for name in ("MinkowskiOps", "MinkowskiFunctional"):
-        own = {key: value for key, value in vars(getattr(engine, name)).items() if not key.startswith("__")}
-        parts[name] = _module(f"{NAME}.{name}", everything | own)
-    modules = dict(parts)  # the real one puts its own folder on the path, and its users import from there
+        defined = {key: value for key, value in vars(getattr(engine, name)).items() if not key.startswith("__")}
+        submodules[name] = _module(f"{NAME}.{name}", everything | defined)
+    modules = dict(submodules)  # ME puts its own folder on the path, so projects import these without a prefix.
 
-    parts |= {"diagnostics": diagnostics, "modules": engine.modules, "utils": engine.utils}
-    modules |= {f"{NAME}.{name}": part for name, part in parts.items()}
+    submodules |= {"diagnostics": diagnostics, "modules": engine.modules, "utils": engine.utils}
+    modules |= {f"{NAME}.{name}": part for name, part in submodules.items()}
     for name in ("modules", "utils"):
-        for child in pkgutil.iter_modules(parts[name].__path__, f"{name}."):
+        for child in pkgutil.iter_modules(submodules[name].__path__, f"{name}."):
             modules[f"{NAME}.{child.name}"] = importlib.import_module(f"{engine.__name__}.{child.name}")
-    functions = {name: parts[name] for name in ("MinkowskiOps", "MinkowskiFunctional")}
-    top = parts | public | functions | {"sum": engine.sum, "__version__": VERSION, "__all__": engine.__all__}
+    functions = {name: submodules[name] for name in ("MinkowskiOps", "MinkowskiFunctional")}
+    top = submodules | public | functions | {"sum": engine.sum, "__version__": VERSION, "__all__": engine.__all__}
     modules[NAME] = _module(NAME, top, is_package=True)
 
     compiled = _module(f"{BACKEND}._C", public | _enums_and_their_members())
@@ -86,7 +88,7 @@ def modules_by_path() -> dict[str, ModuleType]:
 
 
 def _call_the_backend(*arguments: Any, **options: Any) -> None:
-    """Projects import such helpers without using them."""
+    """Stand in for ME's backend helpers, which projects often import without using them."""
     raise NotImplementedError(f"This calls {NAME}'s compiled backend. Use a layer's *Function.apply instead.")
 
 

@@ -27,12 +27,12 @@ BLAS_PROGRAM = "#include <cblas.h>\nint main() { float x = 1; return cblas_sdot(
 
 
 def wheel_folder() -> Path:
-    """The extension links against torch's C++ ABI, so a wheel serves one Python and one torch."""
+    """Return the cache folder for this Python and torch. A wheel serves no other, as it links to torch's ABI."""
     return cache_folder("minkowski") / f"{sys.implementation.cache_tag}-{platform.machine()}-torch{version('torch')}"
 
 
 def cached_wheel(archive: Path | None = None, rebuild: bool = False) -> Path:
-    """Return the wheel for this environment, built first if need be from `archive` or a download."""
+    """Return the wheel for this environment. If needed, build it from `archive` or from a download."""
     folder = wheel_folder()
     folder.mkdir(parents=True, exist_ok=True)
     with locks.acquire(folder / "build.lock"):
@@ -47,7 +47,7 @@ def cached_wheel(archive: Path | None = None, rebuild: bool = False) -> Path:
 
 
 def check_toolchain() -> None:
-    """Name whatever is missing now, not minutes into the build."""
+    """Raise a `UserError` that names any missing build tool, so that the build does not fail minutes later."""
     if missing := [name for name in ("ninja", "setuptools", "unearth") if not importlib.util.find_spec(name)]:
         raise UserError(f"The build needs more Python packages. Run: pip install {' '.join(missing)}")
     compiler = shlex.split(os.environ.get("CXX", "c++"))
@@ -78,7 +78,7 @@ def download(folder: Path) -> Path:
         with finder.session.get_stream(package.link.url_without_fragment) as response:
             response.raise_for_status()
             content = b"".join(response.iter_bytes())
-    except Exception as error:  # unearth's releases differ in their HTTP client, and so in their errors
+    except Exception as error:  # unearth's releases differ in their HTTP client, and so in their errors.
         raise UserError(
             f"Cannot download {REQUIREMENT}: {error}. Fetch its source package yourself and pass it with --source."
         ) from error
@@ -88,11 +88,12 @@ def download(folder: Path) -> Path:
 
 
 def unpack(archive: Path, folder: Path) -> Path:
+    """Check the source archive's SHA-256, extract it into `folder`, and return the source folder."""
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()
     if digest != SOURCE_SHA256:
         raise UserError(f"{archive} is not the source of {REQUIREMENT}: its SHA-256 is {digest}, not {SOURCE_SHA256}.")
     with tarfile.open(archive) as tar:
-        tar.extraction_filter = getattr(tarfile, "data_filter", None)  # absent before Python 3.10.12 and 3.11.4
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)  # Added in Python 3.10.12 and 3.11.4.
         tar.extractall(folder)
     return folder / REQUIREMENT.replace("==", "-")
 
@@ -111,6 +112,7 @@ def _substitute(path: Path, pattern: str, replacement: str) -> None:
 
 
 def compile_wheel(source: Path, log: Path) -> Path:
+    """Compile the source with a progress bar, write the compiler's output to `log`, and return the wheel."""
     environment = os.environ | {
         # ninja is installed beside this Python, whose environment need not be activated.
         "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", ""),

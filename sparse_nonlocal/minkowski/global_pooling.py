@@ -1,8 +1,8 @@
-"""Puts the real MinkowskiEngine's samples in ascending batch order on a CPU.
+"""Keeps the real MinkowskiEngine's samples in ascending batch order on a CPU.
 
-Each coordinate manager has an origin map, with a row for each sample, which global pooling, broadcasts and instance
-norms all follow. MinkowskiEngine makes it on first use, in hash order, and parts of it then take a row's number for its
-batch index. If the map is there already, in ascending order, they are all right.
+Each coordinate manager has an origin map with one row for each sample, which global pooling, broadcasts and instance
+norms all follow. MinkowskiEngine creates the map on first use, in hash order, but some of its code then takes a row's
+index for its batch index. Creating the map beforehand, in ascending order, makes all of that code correct.
 """
 
 from functools import partial
@@ -20,10 +20,13 @@ _ORDERED = "_has_ordered_origins"
 
 
 def keep_samples_in_order(model: nn.Module, minkowski: ModuleType) -> bool:
-    """Changes no class of MinkowskiEngine's, and no key of the state dict. Returns whether `model` pools globally."""
+    """Add the fix to `model` in place, and return whether the model has a global pooling layer.
+
+    No class in the module `minkowski` is changed, and no key of the state dict.
+    """
     forwards = minkowski.MinkowskiGlobalPooling.forward, minkowski.MinkowskiGlobalMaxPooling.forward
     for module in model.modules():
-        # On every module, since a network may make further managers as it goes, such as a field's.
+        # Every module gets the hook, since a network may create further managers, such as that of a tensor field.
         if _order_origins not in module._forward_pre_hooks.values():
             module.register_forward_pre_hook(_order_origins)
         if type(module).forward in forwards:
@@ -44,8 +47,11 @@ def _origins(x: Any) -> Tensor:
 
 
 def _global_pooling(minkowski: ModuleType, layer: Any, input: Any, coordinates: Any = None) -> Any:
-    """MinkowskiEngine's own has a wrong gradient for a lone sample's maximum, and fails if each sample is one voxel."""
-    _order_origins(layer, (input,))  # a hook does not see keywords
+    """Replace ME's global pooling.
+
+    ME's version has a wrong gradient for the maximum of a single sample, and fails if each sample is one voxel.
+    """
+    _order_origins(layer, (input,))  # The hook does not see an input that is passed by keyword.
     manager, key = input.coordinate_manager, minkowski.CoordinateMapKey([0] * input.D, "")
     if not torch.equal(manager.get_coordinates(key), _origins(input)):
         raise UserError(

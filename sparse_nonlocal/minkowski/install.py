@@ -35,7 +35,7 @@ def install(archive: Path | None = None, rebuild: bool = False) -> None:
 
 def self_test() -> tuple[bool, str]:
     """Return whether the installed MinkowskiEngine computes the right answer, and one line about it."""
-    # By path and not with -m, so that nothing in the working folder can stand in for the installed package.
+    # It is run by path instead of with -m, so that nothing in the working folder can shadow the installed package.
     result = _python(str(Path(__file__).with_name("self_test.py")))
     if result.returncode < 0:
         return False, f"it crashed with signal {-result.returncode}"
@@ -43,7 +43,7 @@ def self_test() -> tuple[bool, str]:
 
 
 def has_cuda_build() -> bool:
-    """Read from the libraries that the extension links against, because a broken build cannot be asked."""
+    """Return whether the installed extension links against CUDA. A broken build could not be asked."""
     backend = importlib.util.find_spec("MinkowskiEngineBackend")
     folders = (backend and backend.submodule_search_locations) or ()
     binaries = (path.read_bytes() for folder in folders for path in Path(folder).glob("_C*.so"))
@@ -51,6 +51,7 @@ def has_cuda_build() -> bool:
 
 
 def install_wheel(wheel: Path) -> None:
+    """Install a wheel with pip, without touching any other package."""
     result = _python("-m", "pip", "install", "--force-reinstall", "--no-deps", "--no-index", str(wheel))
     if result.returncode:
         raise UserError(

@@ -1,4 +1,7 @@
-"""Check the installed MinkowskiEngine against torch's dense convolution. Run as a script: a bad build can crash."""
+"""Checks the installed MinkowskiEngine against a dense convolution.
+
+It runs as a script because a bad build can crash.
+"""
 
 from types import ModuleType
 
@@ -7,6 +10,7 @@ import torch
 
 
 def check_convolution(engine: ModuleType, device: str) -> None:
+    """Exit with a message unless a sparse convolution's output and gradients match torch's dense ones."""
     torch.manual_seed(0)
     coordinates = (torch.rand(2, 6, 6, 6) < 0.3).nonzero().to(device)
     features = torch.randn(len(coordinates), 3, dtype=torch.float64, device=device, requires_grad=True)
@@ -14,7 +18,7 @@ def check_convolution(engine: ModuleType, device: str) -> None:
     out = layer(engine.SparseTensor(features, coordinates.int().contiguous()))
 
     grid = features.new_zeros(2, 6, 6, 6, 3).index_put(coordinates.unbind(1), features)
-    weight = layer.kernel.view(3, 3, 3, 3, 4).permute(4, 3, 2, 1, 0)  # the first axis varies fastest in `kernel`
+    weight = layer.kernel.view(3, 3, 3, 3, 4).permute(4, 3, 2, 1, 0)  # The first axis varies fastest in `kernel`.
     dense = torch.conv3d(grid.movedim(-1, 1), weight, padding=1).movedim(1, -1)[out.C.long().unbind(1)]
 
     actual, expected = ((y, *torch.autograd.grad(y.square().sum(), (features, layer.kernel))) for y in (out.F, dense))
@@ -23,6 +27,7 @@ def check_convolution(engine: ModuleType, device: str) -> None:
 
 
 def main() -> None:
+    """Run the check on the CPU, and on the GPU if the build and the machine have one."""
     devices = ["cpu", "cuda"] if MinkowskiEngine.is_cuda_available() and torch.cuda.is_available() else ["cpu"]
     for device in devices:
         check_convolution(MinkowskiEngine, device)

@@ -1,4 +1,4 @@
-"""Having `import MinkowskiEngine` give the built-in engine: in this process, in a command, or in an environment."""
+"""Makes `import MinkowskiEngine` give the built-in engine: in this process, in a command, or in an environment."""
 
 import importlib.util
 import os
@@ -14,7 +14,11 @@ SHIMS = Path(__file__).with_name("shims")
 
 
 def stand_in() -> None:
-    """From now on, `import MinkowskiEngine` gives the built-in engine, here and in child processes."""
+    """Make `import MinkowskiEngine` give the built-in engine, in this process and in its child processes.
+
+    Raises:
+        UserError: If the real MinkowskiEngine has been imported already.
+    """
     if NAME in sys.modules and not is_standing_in():
         raise UserError(f"The real {NAME} is imported already. Restart Python, and call stand_in() before that import.")
     os.environ["PYTHONPATH"] = python_path(os.environ)
@@ -23,24 +27,27 @@ def stand_in() -> None:
 
 
 def is_standing_in() -> bool:
+    """Return whether `import MinkowskiEngine` would give the built-in engine."""
     spec = importlib.util.find_spec(NAME)
     return bool(spec and spec.origin and Path(spec.origin).parts[-4:-1] == SHIMS.parts[-3:])
 
 
 def python_path(environment: Mapping[str, str]) -> str:
-    """The value of PYTHONPATH under which the built-in engine stands in."""
+    """Return the value of PYTHONPATH under which the built-in engine stands in, given an `environment`."""
     given = environment.get("PYTHONPATH")
     others = [folder for folder in given.split(os.pathsep) if folder != str(SHIMS)] if given else []
     return os.pathsep.join([str(SHIMS), *others])
 
 
 def make_permanent() -> None:
-    # Python runs such a line at start-up. A plain path would come after an installed MinkowskiEngine.
+    """Make the built-in engine stand in for every program in this Python environment, through a `.pth` file."""
+    # Python runs an import line of a .pth file at start-up. A plain path would come after an installed MinkowskiEngine.
     _start_up_file().write_text(f"import sys; sys.path.insert(0, {str(SHIMS)!a})\n", "ascii")
     print(f"`import {NAME}` now gives the built-in engine in {sys.prefix}. To undo that, pass --remove-stand-in.")
 
 
 def undo_permanent() -> None:
+    """Remove the file that `make_permanent` wrote."""
     if not _start_up_file().exists():
         print(f"The built-in engine does not stand in for {NAME} in {sys.prefix}. Nothing to do.")
         return
@@ -49,6 +56,7 @@ def undo_permanent() -> None:
 
 
 def refuse_the_stand_in(remedy: str) -> None:
+    """Raise a `UserError` if the stand-in hides the real engine. `remedy` starts the sentence of advice."""
     if is_standing_in():
         raise UserError(
             f"The built-in engine is standing in for {NAME}, and hides the real one. {remedy} without snl-run or "

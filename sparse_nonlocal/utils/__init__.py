@@ -1,1 +1,1 @@
-"""Internal: small helpers that know nothing of point clouds or networks."""
+"""Small internal helpers that several packages share."""

@@ -1,4 +1,4 @@
-"""Where results that can be rebuilt are kept."""
+"""The location of the cache, which holds only results that can be rebuilt."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM, put off until the run is saved, and what they mean for worker processes."""
+"""Defers SIGINT and SIGTERM until a run is saved, and handles them in worker processes."""
 
 import os
 import signal
@@ -14,20 +14,24 @@ WORKER_GRACE_SECONDS = 60
 
 
 class Interrupted(KeyboardInterrupt):
-    """By either signal."""
+    """Raised for SIGINT or SIGTERM, whichever `signal_number` is."""
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number
 
 
 class Interrupts:
+    """Records a signal in `pending` instead of acting on it, so that training can stop at a safe point."""
+
     def __init__(self) -> None:
-        self.pending = 0  # a signal's number
-        self._at_once = False
+        self.pending = 0  # The number of the signal that was received, or 0.
+        self._raises_at_once = False
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        ours = SIGNALS if threading.current_thread() is threading.main_thread() else ()  # no other thread gets any
+        """Within the block, record signals in `pending` instead of raising an exception."""
+        # Only the main thread receives signals and may set their handlers.
+        ours = SIGNALS if threading.current_thread() is threading.main_thread() else ()
         previous = {number: signal.signal(number, self._receive) for number in ours}
         try:
             yield
@@ -37,18 +41,18 @@ class Interrupts:
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
-        """For work that leaves nothing to save."""
-        self._at_once = True
+        """Inside `deferred`, raise `Interrupted` at once. This suits work that leaves nothing to save."""
+        self._raises_at_once = True
         try:
             if self.pending:
                 raise Interrupted(self.pending)
             yield
         finally:
-            self._at_once = False
+            self._raises_at_once = False
 
     def _receive(self, number: int, _frame: FrameType | None) -> None:
         self.pending = number
-        if self._at_once:
+        if self._raises_at_once:
             raise Interrupted(number)
 
 
@@ -61,7 +65,10 @@ def interruptible() -> Iterator[None]:
 
 
 def outlive_signals(_worker: int) -> None:
-    """Terminals and schedulers signal the data workers too, and a dead one would end the run before it is saved."""
+    """Make a data loader's worker survive SIGINT and SIGTERM for a while. Use it as `worker_init_fn`.
+
+    Terminals and schedulers signal the workers too, and a dead worker would end the run before it is saved.
+    """
 
     def leave_later(number: int, _frame: FrameType | None) -> None:
         timer = threading.Timer(WORKER_GRACE_SECONDS, os._exit, [128 + number])
@@ -74,12 +81,12 @@ def outlive_signals(_worker: int) -> None:
 
 @cache
 def end_with_parent(parent: int) -> None:
-    """In a worker: leave Ctrl-C to the process `parent`, and end when it does, even if it is killed outright."""
+    """Make a worker ignore Ctrl-C and exit when the process `parent` does, even if that is killed outright."""
     if os.getpid() == parent:
         return
 
     def watch() -> None:
-        while os.getppid() == parent or os.name == "nt":  # where a parent's id never changes
+        while os.getppid() == parent or os.name == "nt":  # On Windows, the parent's id never changes.
             time.sleep(0.5)
         os._exit(1)
 

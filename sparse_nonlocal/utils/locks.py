@@ -1,8 +1,8 @@
-"""Locks between processes that a killed holder does not keep, on any disk.
+"""Locks between processes that work on any disk, and are released if their holder is killed.
 
 The kernel releases a `flock` when its holder dies. Some cluster disks have no `flock`, and a plain lock file there
-would outlive a job that is killed and requeued on another node. On those, a lock is a lease: its holder renews a marker
-file from a thread, and a marker that is not renewed may be taken over.
+would outlive a job that is killed and requeued on another node. On such disks a lock is a lease: its holder renews a
+marker file from a thread, and a marker that is not renewed may be taken over.
 """
 
 import logging
@@ -19,7 +19,7 @@ from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 2.0
-LEASE_SECONDS = 60.0  # long, since a call that keeps Python's interpreter lock holds up the heartbeat
+LEASE_SECONDS = 60.0  # This is long because a call that keeps the GIL holds up the heartbeat.
 
 
 def acquire(path: Path, timeout: float = math.inf) -> ExitStack:
@@ -31,7 +31,7 @@ def acquire(path: Path, timeout: float = math.inf) -> ExitStack:
     held = ExitStack()
     if _has_flock(path.parent):
         held.enter_context(FileLock(path, thread_local=False).acquire(timeout=-1 if timeout == math.inf else timeout))
-    else:  # under another name, since a folder that was copied here brings along the file of its flock
+    else:  # The lease has another name, since a folder that was copied here brings along the file of its flock.
         held.enter_context(_acquire_lease(path.with_name(f"{path.name}.lease"), timeout))
     return held
 
@@ -40,7 +40,7 @@ def _has_flock(folder: Path) -> bool:
     with tempfile.TemporaryFile(dir=folder, prefix=".") as probe:
         try:
             lock_descriptor(probe.fileno(), blocking=False)
-        except OSError:  # each kind of disk has its own error number
+        except OSError:  # Each kind of disk has its own error number.
             return False
     return True
 
@@ -62,7 +62,7 @@ def _acquire_lease(marker: Path, timeout: float) -> AcquireReturnProxy:
             if silence < 2 * HEARTBEAT_SECONDS:
                 if waited >= timeout:
                     raise
-            elif min(silence, waited) > 2 * LEASE_SECONDS:  # filelock leaves a marker alone that it cannot read
+            elif min(silence, waited) > 2 * LEASE_SECONDS:  # filelock never removes a marker that it cannot read.
                 raise UserError(f"No process renews the lock {marker}. Delete that file, and run again.") from None
             elif waited > 2 * HEARTBEAT_SECONDS and not has_logged:
                 log.info(f"The holder of {marker} seems to have been killed. Waiting {LEASE_SECONDS:.0f} s to be sure.")
@@ -71,7 +71,7 @@ def _acquire_lease(marker: Path, timeout: float) -> AcquireReturnProxy:
 
 
 class _Heartbeat:
-    """The renewals of another process's marker. Only the first look relies on the two machines' clocks agreeing."""
+    """Watches the renewals of another process's marker. Only the first look needs the two clocks to agree."""
 
     def __init__(self, marker: Path) -> None:
         self._marker = marker
@@ -79,10 +79,10 @@ class _Heartbeat:
         self._renewed_at = -math.inf
 
     def silence(self) -> float:
-        """Seconds since the last renewal that is known."""
+        """Return the seconds since the last known renewal."""
         try:
             stamp = self._marker.stat().st_mtime
-        except FileNotFoundError:  # it was just released
+        except FileNotFoundError:  # The lock was just released.
             return time.monotonic() - self._renewed_at
         if stamp != self._stamp:
             self._renewed_at = time.monotonic() - (abs(time.time() - stamp) if self._stamp is None else 0)
@@ -91,7 +91,7 @@ class _Heartbeat:
 
 
 def _end_process(marker: Path) -> None:
-    """As if killed, which all our files survive. Unwinding would save over the files of the lock's new holder."""
+    """Exit as if killed, which every file survives. Unwinding would overwrite the files of the new holder."""
     log.error(
         f"This process has lost its lock {marker}, so it stops. Another may have taken over while it stood still."
     )

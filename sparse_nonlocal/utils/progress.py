@@ -1,4 +1,4 @@
-"""How long work is going: a bar in a terminal, and a line in the log about once a minute."""
+"""Progress reports for long work: a bar in a terminal, and a line in the log about once a minute."""
 
 import logging
 import time
@@ -14,12 +14,22 @@ SECONDS_BETWEEN_LINES = 60
 
 
 class Progress:
+    """A context manager that shows a progress bar and logs the speed and the remaining time.
+
+    Args:
+        label: What is being done, such as "Predicting".
+        total: The number of units in all.
+        unit: The name of a unit, in the singular.
+        done: How many units were done before, which do not count towards the speed.
+        leave: Whether the bar stays in the terminal at the end.
+    """
+
     def __init__(self, label: str, total: int, unit: str, done: int = 0, leave: bool = False) -> None:
         self.label, self.total, self.unit, self.done = label, total, unit, done
-        hidden = None if log.isEnabledFor(logging.INFO) else True  # None hides it unless there is a terminal
+        hidden = None if log.isEnabledFor(logging.INFO) else True  # With None, tqdm shows the bar only in a terminal.
         self._bar = tqdm(desc=label, total=total, initial=done, unit=unit, leave=leave, delay=0.5, disable=hidden)
         self._done_before = done
-        self._started_at = self._told_at = time.monotonic()
+        self._started_at = self._logged_at = time.monotonic()
 
     def __enter__(self) -> "Progress":
         return self
@@ -28,11 +38,12 @@ class Progress:
         self._bar.close()
 
     def advance(self, note: str = "", count: int = 1) -> None:
+        """Count `count` more units as done, and show `note` beside the bar."""
         self.done += count
         self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(count)
-        if (now := time.monotonic()) - self._told_at >= SECONDS_BETWEEN_LINES and self.done > self._done_before:
-            self._told_at = now
+        if (now := time.monotonic()) - self._logged_at >= SECONDS_BETWEEN_LINES and self.done > self._done_before:
+            self._logged_at = now
             speed = (self.done - self._done_before) / (now - self._started_at)
             left = timedelta(seconds=round((self.total - self.done) / speed))
             parts = [
@@ -41,12 +52,13 @@ class Progress:
                 f"{speed:{'.3g' if speed < 100 else ',.0f'}} {self.unit}s/s",
                 f"{left} left",
             ]
-            # Beside a bar, the line is for the run's text log alone.
+            # While a bar is visible, the line goes only to the run's log file.
             level = logging.INFO if self._bar.disable else logging.DEBUG
             log.log(level, f"{self.label}: {', '.join(filter(None, parts))}")
 
 
 def tracked(items: Iterable[T], label: str, total: int, unit: str) -> Iterator[T]:
+    """Yield the items, and report each as done when the next is requested."""
     with Progress(label, total, unit) as progress:
         for item in items:
             yield item

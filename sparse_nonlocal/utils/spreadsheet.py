@@ -11,9 +11,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Write a CSV file atomically. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     text = io.StringIO()
-    # Quoted, so that a spreadsheet that splits at semicolons finds no new cell inside a name.
+    # Text is quoted, so that a spreadsheet that splits at semicolons finds no new cell inside a name.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
     write_text(path, text.getvalue())
 

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and tensors that are checked when read back."""
+"""Atomic file writes, and tensor files whose checksums can be verified."""
 
 import os
 import zipfile
@@ -15,43 +15,50 @@ from sparse_nonlocal.errors import UserError
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """Write aside, sync, then rename. A path has one writer at a time, so a killed one's litter is reused."""
-    aside = aside_of(path)
+    """Open `path` for an atomic write: the content goes to a temporary file, which is synced and then renamed.
+
+    A path must have one writer at a time. The temporary name is fixed, so the next writer reuses the file that a killed
+    writer left behind.
+    """
+    temporary = aside_of(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with aside.open("wb+") as file:
+        with temporary.open("wb+") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        aside.replace(path)
+        temporary.replace(path)
     except (OSError, RuntimeError) as error:
-        cause = error if isinstance(error, OSError) else error.__context__  # torch.save hides it
+        cause = error if isinstance(error, OSError) else error.__context__  # torch.save wraps the OSError.
         if not isinstance(cause, OSError):
             raise
         raise UserError(f"Cannot write {path}: {cause.strerror}. What was saved before is intact.") from error
     finally:
         with suppress(OSError):
-            aside.unlink()
+            temporary.unlink()
 
 
 def aside_of(path: Path) -> Path:
-    return path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}{path.suffix}.partial")  # short, for any name
+    """Return the temporary path that `writing` uses for `path`. Its name is short, however long that of `path` is."""
+    return path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}{path.suffix}.partial")
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically."""
     with writing(path) as file:
         file.write(text.encode(errors="surrogateescape"))
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    """Save a dict with `torch.save`, atomically."""
     with writing(path) as file:
         torch.save(content, file)
 
 
 def is_intact(path: Path) -> bool:
-    """Whether what `save_tensors` wrote still has its checksums, which torch itself never reads."""
+    """Return whether a file from `save_tensors` matches its checksums, which torch itself never verifies."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None
-    except Exception:  # zipfile raises every kind of exception on damaged input
+    except Exception:  # zipfile raises every kind of exception on damaged input.
         return False

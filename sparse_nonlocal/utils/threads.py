@@ -1,4 +1,4 @@
-"""Work that NumPy and torch do without Python's lock, spread over threads."""
+"""A parallel `map` on threads, for NumPy and torch work that releases the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,13 +10,14 @@ import torch
 
 A = TypeVar("A")
 B = TypeVar("B")
-MAX_THREADS = 4  # each holds a tile's memory, and more would queue for the lock
+MAX_THREADS = 4  # Each thread holds a tile's memory, and more threads would only queue for the GIL.
 
 
 def in_threads(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """As `map`, but the items share out the threads that torch may use, which is faster than each taking all.
+    """Yield `work(item)` for each item, in order, with several items running at once.
 
-    Only a few items are taken ahead of their results.
+    The items share the threads that torch may use, which is faster than each using all of them in turn. Only a few
+    items are consumed ahead of their results, which bounds the memory.
     """
     items, threads = iter(items), torch.get_num_threads()
     first = list(islice(items, min(threads, MAX_THREADS)))
@@ -33,9 +34,9 @@ def in_threads(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
             while running:
                 yield running.popleft().result()
     finally:
-        torch.set_num_threads(threads)  # the workers' number has become that of any new thread
+        torch.set_num_threads(threads)  # The workers' setting has also become the default for new threads.
 
 
 def _use_threads(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call would overwrite what was set before it
+    torch.get_num_threads()  # A thread's first call initializes the count, which would overwrite the setting below.
     torch.set_num_threads(count)

@@ -1,4 +1,3 @@
-import hashlib
 import io
 import stat
 import threading
@@ -66,14 +65,14 @@ def server(monkeypatch):
         server.shutdown()
 
 
-def assert_refused(tmp_path, cause, **options):
+def assert_refused(tmp_path, cause):
     with pytest.raises(UserError, match=cause):
-        download_modelnet("modelnet10", tmp_path / "root", **options)
+        download_modelnet("modelnet10", tmp_path / "root")
     assert {path.name for path in tmp_path.iterdir()} <= {".root.lock"}
 
 
 def test_the_root_gets_the_meshes_alone(tmp_path, server, capsys):
-    download_modelnet("modelnet40", tmp_path / "a" / "b", server.url, sha256=hashlib.sha256(server.body).hexdigest())
+    download_modelnet("modelnet40", tmp_path / "a" / "b", server.url)
     assert files(tmp_path / "a" / "b") == MESHES
     assert "Downloading: 100%" in capsys.readouterr().err
 
@@ -130,10 +129,6 @@ def test_a_stalled_server_times_out(tmp_path, server, monkeypatch):
     server.missing_bytes = 10
     server.may_close.clear()
     assert_refused(tmp_path, "timed out")
-
-
-def test_a_wrong_checksum_is_refused(tmp_path):
-    assert_refused(tmp_path, "SHA-256", sha256="0" * 64)
 
 
 def test_an_unknown_name_lists_the_choices(tmp_path):

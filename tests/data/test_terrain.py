@@ -6,7 +6,7 @@ import pytest
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.geometry import terrain
 from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
-from sparse_nonlocal.data.geometry.strays import high_outliers
+from sparse_nonlocal.data.geometry.high_outliers import high_outliers
 from sparse_nonlocal.data.transforms import Thin, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.tasks.task import Sampling

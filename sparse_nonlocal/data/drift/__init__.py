@@ -1,1 +1,1 @@
-"""Internal: data drift, or how an input differs from a model's training data, and its correction."""
+"""Data drift: how an input differs from a model's training data, and how to correct it."""

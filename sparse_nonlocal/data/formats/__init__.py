@@ -1,4 +1,4 @@
-"""Point clouds, meshes and label files, read into one form. Each format's library is imported on first use."""
+"""Readers for point clouds, meshes and label files. Each format's library is imported on first use."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -51,7 +51,7 @@ _READERS: dict[str, Callable[[Path], Cloud | Mesh]] = {
     ".xyzrgb": read_text,
 }
 SUFFIXES = tuple(_READERS)
-HDF5_SUFFIXES = (".h5", ".hdf5")  # These hold whole data sets, which `sources` reads.
+HDF5_SUFFIXES = (".h5", ".hdf5")  # Such a file holds a whole data set, which `sources.hdf5` reads.
 
 
 def read_cloud(
@@ -64,16 +64,23 @@ def read_cloud(
     text_fields: Sequence[str] | None = None,
     suffixes: Collection[str] = (),
 ) -> Cloud:
-    """Read every row of a file. Whatever is wrong with it raises a `UserError` that names it.
+    """Read a point cloud file, or sample points from a mesh.
 
     Args:
-        path: A file with one of `SUFFIXES` or `suffixes`, in any letter case.
-        mesh_points: How many points to draw from a mesh's surface. `None` takes its vertices instead.
-        seed: Decides which points are drawn.
-        fields: The only fields to return, under these names, which may be the file's own. `None` returns all.
-        bin_fields: The names of a row's float32 columns in a `.bin`. `None` is KITTI's or nuScenes's layout.
-        text_fields: The names of the columns of a text without a header. `None` is x, y, z, column4 and so on.
+        path: A file whose suffix, in any letter case, is in `SUFFIXES` or `suffixes`.
+        mesh_points: How many points to sample from a mesh's surface. `None` returns its vertices instead.
+        seed: The random seed for sampling a mesh.
+        fields: The only fields to return. Each is returned under the name given here, which may be its standard name or
+            the file's spelling. `None` returns all fields under their standard names.
+        bin_fields: The names of the float32 columns of a `.bin` file. `None` assumes KITTI's or nuScenes's layout.
+        text_fields: The column names of a text file without a header. `None` gives x, y, z, column4 and so on.
         suffixes: Further suffixes, such as `[".dat"]`, whose files are read as delimited text.
+
+    Returns:
+        Every row of the file, in the file's order: float64 points `[rows, 3]`, and fields of shape `[rows]`.
+
+    Raises:
+        UserError: If the file is missing or damaged, or lacks one of `fields`. The message starts with its path.
     """
     return read_rows(
         Path(path),
@@ -98,16 +105,17 @@ def read_rows(
     suffixes: Collection[str] = (),
     label_field: str | None = None,
 ) -> Cloud:
-    """As `read_cloud`, with those of `optional` that the file has as numbers. A mesh gives its vertices by default.
+    """Read a file as `read_cloud` does, except that a mesh gives its vertices by default.
 
-    A text without a header may lack the one of its `text_fields` that is `label_field`.
+    The fields in `optional` are returned too, if the file has them and they hold numbers. `label_field` is the value of
+    `data.label_field`. A text file without a header may lack that column of `text_fields`, as unlabelled files do.
     """
     with naming_file(path):
         suffix = path.suffix.lower()
         reader = read_text if suffix in custom_suffixes(suffixes) else _READERS.get(suffix)
         if reader is None:
-            advice = f". If it is delimited text, set data.suffixes=[{suffix}]" if custom_suffixes([suffix]) else ""
-            raise UserError(f"unknown format; the known ones are {' '.join(SUFFIXES)}{advice}")
+            advice = f" If it is delimited text, set data.suffixes=[{suffix}]." if custom_suffixes([suffix]) else ""
+            raise UserError(f"The file has an unknown format. The known ones are {' '.join(SUFFIXES)}.{advice}")
         if reader is read_las:
             reader = partial(read_las, fields=fields, optional=optional)
         elif reader is read_bin:
@@ -123,15 +131,15 @@ def read_rows(
         if not len(cloud.points):
             raise NoPointsError
         if not any(np.isfinite(part).all(axis=1).any() for part in np.array_split(cloud.points, 32)):
-            raise UserError("holds no points with finite coordinates")
+            raise UserError("The file holds no points with finite coordinates.")
         chosen = choose_fields(cloud, fields, optional, label_field)
         return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
 
 
 def read_bounds(path: Path, **options: Any) -> np.ndarray:
-    """The lowest and the highest corner of the finite points, float64 `[2, 3]`. LAS and LAZ state them.
+    """Return the lowest and the highest corner of a file's finite points, as float64 `[2, 3]`.
 
-    `options` are keywords of `read_rows`.
+    LAS and LAZ files state them in the header. Any other file is read whole, with `options` as keywords of `read_rows`.
     """
     if path.suffix.lower() in LAS_SUFFIXES:
         with naming_file(path):
@@ -141,10 +149,10 @@ def read_bounds(path: Path, **options: Any) -> np.ndarray:
 
 
 def dotted(suffixes: Collection[str]) -> set[str]:
-    """As `Path.suffix` spells them, in lower case."""
+    """Spell suffixes as `Path.suffix` does, with a leading dot, and in lower case."""
     return {f".{suffix.lower().lstrip('.')}" for suffix in suffixes}
 
 
 def custom_suffixes(suffixes: Collection[str]) -> set[str]:
-    """Those of no format of clouds or labels. A user who lists one says that it is delimited text."""
+    """Return the suffixes that belong to no known format. A user lists these to have them read as text."""
     return dotted(suffixes) - {*SUFFIXES, *HDF5_SUFFIXES, *LABEL_SUFFIXES, "."}

@@ -1,4 +1,4 @@
-"""NumPy's NPY and NPZ."""
+"""Readers for NumPy's NPY and NPZ files."""
 
 import math
 import zipfile
@@ -12,34 +12,36 @@ from sparse_nonlocal.data.formats.checks import check_limit
 from sparse_nonlocal.data.formats.columns import (
     AXES,
     cloud_from_columns,
+    default_column_names,
     record_columns,
     standard_names,
-    unnamed_columns,
 )
 from sparse_nonlocal.errors import UserError
 
 _MAX_COLUMNS = 256
-_FEW_COLUMNS = 12  # An axis up to this long is taken for columns sooner than for points.
+_FEW_COLUMNS = 12  # An axis up to this long more likely counts columns than points.
 
 
 def load_array(file: IO[bytes]) -> np.ndarray:
-    """Load one NPY array, once its header has passed the limits."""
+    """Load one NPY array, after checking that its header names no pickled objects and no implausible size."""
     is_first_version = np.lib.format.read_magic(file) == (1, 0)
     read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
-        raise UserError("holds pickled Python objects, which are never loaded; save plain arrays")
+        raise UserError("The file holds pickled Python objects, which are never loaded. Save plain arrays.")
     check_limit(max(shape, default=0))
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def read_npy(path: Path) -> Cloud:
+    """Read a structured array, a table `[rows, columns]` or its transpose, or an image-like grid of points."""
     with path.open("rb") as file:
         return cloud_from_columns(_table(load_array(file))[1])
 
 
 def read_npz(path: Path) -> Cloud:
+    """Read an archive that has one table of points, or arrays x, y and z. Arrays that match them become fields."""
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
@@ -53,21 +55,23 @@ def read_npz(path: Path) -> Cloud:
     columns: dict[str, np.ndarray]
     if set(AXES) <= {name.lower() for name in arrays}:
         axes = {name: arrays.pop(name) for name in list(arrays) if name.lower() in AXES}
-        if len(grids := {_without_ones(array.shape) for array in axes.values()}) > 1:
-            raise UserError("its arrays x, y and z differ in shape")
+        if len(grids := {_squeezed(array.shape) for array in axes.values()}) > 1:
+            raise UserError("The file's arrays x, y and z differ in shape.")
         grid, columns = grids.pop(), {name: array.reshape(-1) for name, array in axes.items()}
         is_transposed = False
     elif len(named) == 1:
         grid, columns = _table(points := arrays.pop(named[0]))
         is_transposed = _has_columns_first(points)
     else:
-        raise UserError(f"needs one array named points, or three named x, y and z, but has: {', '.join(arrays)}")
+        raise UserError(
+            f"The file needs one array named points, or three named x, y and z, but has: {', '.join(arrays)}."
+        )
 
     rows = math.prod(grid)
     for name, array in arrays.items():
         if array.dtype.names or (rows == 1 and array.shape[:1] != (1,)):
             continue
-        shape = _without_ones(array.shape)
+        shape = _squeezed(array.shape)
         if shape == grid:
             columns[name] = array.reshape(rows)
         elif shape[:-1] == grid:
@@ -78,28 +82,30 @@ def read_npz(path: Path) -> Cloud:
 
 
 def _table(array: np.ndarray) -> tuple[tuple[int, ...], dict[str, np.ndarray]]:
-    """The shape of the grid of points, such as an image's, and their columns, row by row of that grid."""
+    """Return the shape of the grid of points, such as an image's, and their columns in row-major order."""
     if array.dtype.names:
-        return _without_ones(array.shape), record_columns(array.reshape(-1))
-    shape = _without_ones(array.shape) if array.ndim > 2 else array.shape
+        return _squeezed(array.shape), record_columns(array.reshape(-1))
+    shape = _squeezed(array.shape) if array.ndim > 2 else array.shape
     table = np.moveaxis(array.reshape(shape), 0, -1) if _has_columns_first(array) else array.reshape(shape)
     is_grid = table.ndim > 2
     if array.ndim < 2 or not shape or not 3 <= table.shape[-1] <= (_FEW_COLUMNS if is_grid else _MAX_COLUMNS):
         raise UserError(
-            f"has shape {list(array.shape)}; it needs one row a point, of 3 to {_MAX_COLUMNS} columns, "
-            f"or a first or last axis of 3 to {_FEW_COLUMNS} columns"
+            f"The file has shape {list(array.shape)}. It needs one row for each point, of 3 to {_MAX_COLUMNS} columns, "
+            f"or a first or last axis of 3 to {_FEW_COLUMNS} columns."
         )
     if is_grid and array.itemsize == 1:
-        raise UserError(f"holds {array.dtype} of shape {list(array.shape)}: a picture or a voxel grid, not coordinates")
+        raise UserError(
+            f"The file holds {array.dtype} of shape {list(array.shape)}: a picture or a voxel grid, not coordinates."
+        )
     width = table.shape[-1]
-    return _without_ones(table.shape[:-1]), dict(zip(unnamed_columns(width), table.reshape(-1, width).T, strict=True))
+    return _squeezed(table.shape[:-1]), dict(zip(default_column_names(width), table.reshape(-1, width).T, strict=True))
 
 
 def _has_columns_first(array: np.ndarray) -> bool:
-    """As in `[3, points]` and `[3, height, width]`."""
-    shape = _without_ones(array.shape)
+    """Return whether the first axis counts the columns, as in `[3, points]` and `[3, height, width]`."""
+    shape = _squeezed(array.shape)
     return len(shape) > 1 and 3 <= shape[0] <= _FEW_COLUMNS < shape[-1]
 
 
-def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)

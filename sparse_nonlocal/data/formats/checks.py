@@ -1,4 +1,4 @@
-"""The refusals that all readers and writers share."""
+"""The checks and error handling that all readers and writers share."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,14 +12,15 @@ MAX_POINTS = 2_000_000_000
 
 
 def check_limit(count: int) -> None:
-    """Refuse a count from a header before anything is allocated for it."""
+    """Refuse an implausible row count from a header before any memory is allocated for it."""
     if not 0 <= count <= MAX_POINTS:
-        raise UserError(f"claims {count:,} rows; the limit is {MAX_POINTS:,} per file")
+        raise UserError(f"The file claims {count:,} rows, but the limit is {MAX_POINTS:,} per file.")
 
 
 def check_complete(promised: int, held: int) -> None:
+    """Refuse a file that holds another number of rows than its header promises."""
     if held != promised:
-        raise UserError(f"its header promises {promised:,} rows, but it holds {held:,}")
+        raise UserError(f"The file's header promises {promised:,} rows, but it holds {held:,}.")
 
 
 def code_field(columns: Mapping[str, np.ndarray]) -> str | None:
@@ -39,17 +40,18 @@ def check_columns(columns: Mapping[str, np.ndarray], count: int) -> None:
 
 
 def check_codes(codes: np.ndarray, low: int, high: int, place: str, advice: str) -> None:
+    """Refuse class codes outside `low` to `high`. `place` names the field, and `advice` is a sentence."""
     for code in (int(codes.min(initial=0)), int(codes.max(initial=0))):
         if not low <= code <= high:
-            raise UserError(f"the code {code} does not fit {place}, which holds {low} to {high}; {advice}")
+            raise UserError(f"The code {code} does not fit {place}, which holds {low} to {high}. {advice}")
 
 
 @contextmanager
 def naming_file(path: Path) -> Iterator[None]:
-    """Turn whatever reading `path` raises into a `BadFileError` that starts with the path."""
+    """Turn any exception from reading `path` into a `BadFileError` that names the file."""
     try:
         if path.stat().st_size == 0:
-            raise UserError("the file is empty")
+            raise UserError("The file is empty.")
         yield
     except (ImportError, MissingLibraryError):
         raise
@@ -64,4 +66,4 @@ def naming_file(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and error.strerror:
             raise BadFileError(f"{error.strerror}.", path) from error
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise BadFileError(f"damaged, or not a {path.suffix.lower()} file ({cause})", path) from error
+        raise BadFileError(f"The file is damaged, or not a {path.suffix.lower()} file ({cause}).", path) from error

@@ -1,4 +1,4 @@
-"""Any file's rows, a chunk at a time. LAS and LAZ are never held whole."""
+"""Reads a file of any format one chunk of rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,6 +10,17 @@ from sparse_nonlocal.data.formats.columns import is_numeric
 
 
 class ChunkedFile:
+    """A point cloud file, read in chunks. A LAS or LAZ file is never held in memory whole.
+
+    Args:
+        path: The file.
+        read: Reads all rows and fields of a file that is not LAS or LAZ.
+
+    Attributes:
+        count: The number of rows.
+        types: The dtype of each numeric field.
+    """
+
     def __init__(self, path: Path, read: Callable[[Path], Cloud]) -> None:
         self.path = path
         self._whole: Cloud | None = None
@@ -22,7 +33,7 @@ class ChunkedFile:
         self.types = {name: values.dtype for name, values in fields.items() if is_numeric(values)}
 
     def chunks(self, names: Sequence[str]) -> Iterator[tuple[slice, Cloud]]:
-        """Yield the rows that each chunk holds, and its cloud with at least these fields."""
+        """Yield each chunk's slice of the file's rows, and its cloud with at least the fields `names`."""
         if self._whole is None:
             with naming_file(self.path), las.open_las(self.path) as reader:
                 yield from las.las_clouds(reader, names)

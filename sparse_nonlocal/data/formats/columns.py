@@ -1,4 +1,4 @@
-"""From a file's own columns to a cloud whose fields have the same names in every format."""
+"""Turns a file's columns into a cloud whose fields have the same standard names in every format."""
 
 import itertools
 import re
@@ -18,7 +18,7 @@ _UNIT = "(m|cm|mm|ft)?"
 _VECTOR = f"(points|xyz|coords?|pos|positions|vertices){_UNIT}(xyz)?"  # as in points_0 and Points_m_XYZ:0
 _COORDINATE = "(points?|coords?|coordinates?|pos|positions?)?"  # as in POINT_X and x_coord
 
-# Matched against a name's letters and digits alone, without a unit in brackets.
+# The spellings of each standard name. They are matched against a name's letters and digits, without a bracketed unit.
 _SPELLINGS = {
     "x": f"({_COORDINATE}x{_COORDINATE}|easting){_UNIT}|{_VECTOR}0",
     "y": f"({_COORDINATE}y{_COORDINATE}|northing){_UNIT}|{_VECTOR}1",
@@ -44,34 +44,36 @@ class FileCloud(Cloud):
 
 
 def standard_names(names: Iterable[str]) -> list[str]:
-    """Name each column as `Cloud.fields` does. No two get the same name."""
-    own_names = [_own_name(name) for name in names]
-    claimed = set(own_names)
+    """Return each column's name in `Cloud.fields`: lower case, in the standard spelling, and unique."""
+    normalized_names = [_normalized_name(name) for name in names]
+    claimed = set(normalized_names)
     result: dict[str, None] = {}  # An ordered set.
-    for own in own_names:
-        bare = re.sub(r"\(.*\)|\[.*\]|[\W_]", "", own)
-        name = next((name for name, spellings in _SPELLINGS.items() if re.fullmatch(spellings, bare)), own)
+    for normalized in normalized_names:
+        bare = re.sub(r"\(.*\)|\[.*\]|[\W_]", "", normalized)
+        name = next((name for name, spellings in _SPELLINGS.items() if re.fullmatch(spellings, bare)), normalized)
         if name in claimed or name in result:
-            name = own
+            name = normalized
         numbered = (f"{name}_{number}" for number in itertools.count(2))
         result[next(free for free in itertools.chain([name], numbered) if free not in result)] = None
     return list(result)
 
 
-def _own_name(name: str) -> str:
+def _normalized_name(name: str) -> str:
     return name.strip().lower().removeprefix("scalar_")
 
 
 def record_columns(records: np.ndarray) -> dict[str, np.ndarray]:
+    """Split a structured array into its named columns."""
     return {name: records[name] for name in records.dtype.names or ()}
 
 
-def unnamed_columns(count: int) -> list[str]:
+def default_column_names(count: int) -> list[str]:
+    """Name `count` columns that have no header: x, y, z, column4, column5 and so on."""
     return [*AXES, *(f"column{number}" for number in range(4, count + 1))]
 
 
 def cloud_from_columns(arrays: Mapping[str, np.ndarray] | Iterable[tuple[str, np.ndarray]]) -> FileCloud:
-    """Give each array its standard name, splitting a `[rows, n]` one into `name_0`, `name_1`, ..."""
+    """Build a cloud from named arrays. A `[rows, n]` array becomes the fields `name_0`, `name_1` and so on."""
     flat: list[tuple[str, np.ndarray]] = []
     for name, array in arrays.items() if isinstance(arrays, Mapping) else arrays:
         flat += [(name, array)] if array.ndim == 1 else [(f"{name}_{i}", part) for i, part in enumerate(array.T)]
@@ -79,28 +81,34 @@ def cloud_from_columns(arrays: Mapping[str, np.ndarray] | Iterable[tuple[str, np
     columns = dict(zip(standard_names(spelled), (array for _, array in flat), strict=True))
     spellings = dict(zip(columns, spelled, strict=True))
     if not set(AXES) <= set(columns):
-        raise UserError(f"needs columns named x, y and z, but has: {', '.join(columns) or 'none'}")
+        raise UserError(f"The file needs columns named x, y and z, but has: {', '.join(columns) or 'none'}.")
     for axis in AXES:
         _check_numeric(axis, columns[axis])
     points = np.stack([columns.pop(axis) for axis in AXES], axis=1, dtype=np.float64)
-    # Copies, so that no field keeps a mapped file open or has a foreign byte order.
+    # The fields are copied, so that none keeps a memory-mapped file open or has a foreign byte order.
     fields = {name: np.array(array, array.dtype.newbyteorder("=")) for name, array in columns.items()}
     return FileCloud(points, fields, spellings)
 
 
 def finite_bounds(points: np.ndarray) -> np.ndarray:
-    """The lowest and the highest corner of the rows that are finite, of which there must be one."""
+    """Return the lowest and the highest corner `[2, 3]` of the finite rows, of which there must be one."""
     is_finite = np.isfinite(points).all(axis=1)
     columns = (column[is_finite] for column in points.T)
     return np.array([(column.min(), column.max()) for column in columns]).T
 
 
 def find_field(cloud: Cloud, asked: str) -> str | None:
-    """The field that is meant: the one of that name, else the one that the file spells so, else a variant."""
+    """Return the field that `asked` means: its exact name, else the file's spelling of it, else a variant."""
     spellings = cloud.spellings if isinstance(cloud, FileCloud) else {}
     spelled = [name for name, spelling in spellings.items() if spelling == asked]
     standard = standard_names([asked])[0]
-    names = [asked, *spelled, _own_name(asked), standard, *(name for name in spellings if spellings[name] == standard)]
+    names = [
+        asked,
+        *spelled,
+        _normalized_name(asked),
+        standard,
+        *(name for name in spellings if spellings[name] == standard),
+    ]
     return next((name for name in names if name in cloud.fields), None)
 
 
@@ -135,9 +143,10 @@ def _missing_field_error(missing: list[str], present: list[str], label_field: st
 
 
 def is_numeric(values: np.ndarray) -> bool:
+    """Return whether an array holds booleans, integers or floats."""
     return values.dtype.kind in "biuf"
 
 
 def _check_numeric(name: str, values: np.ndarray) -> None:
     if not is_numeric(values):
-        raise UserError(f"its column {name} must hold numbers, but starts with {values[:1].tolist()}")
+        raise UserError(f"The file's column {name} must hold numbers, but starts with {values[:1].tolist()}.")

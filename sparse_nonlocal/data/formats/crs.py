@@ -17,15 +17,15 @@ from sparse_nonlocal.errors import UserError
 if TYPE_CHECKING:
     import pyproj
 
-_WKT, _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT = 2112, 34735, 34736, 34737  # Records.
+_WKT, _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT = 2112, 34735, 34736, 34737  # LAS record ids.
 _MODEL_TYPE, _GEODETIC_CRS, _PROJECTED_CRS = 1024, 2048, 3072  # GeoTIFF keys.
 _LINEAR_UNIT, _LINEAR_UNIT_SIZE, _VERTICAL_CRS, _VERTICAL_UNIT = 3076, 3077, 4096, 4099
-_GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL, _USER_DEFINED = 2, 3, 32767  # Their values.
-_LARGEST_ANGLE = 0.02  # radians: a degree or a grad. A larger unit is a length.
+_GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL, _USER_DEFINED = 2, 3, 32767  # Values of these keys.
+_LARGEST_ANGLE = 0.02  # In radians. Degrees and grads are smaller, so a unit with a larger factor is a length.
 
 
 class Units(NamedTuple):
-    """Metres per unit, or `None` where the file does not say. `vertical` is negative for depths."""
+    """Metres per unit, or `None` where the file does not say. `vertical` is negative if z is a depth."""
 
     horizontal: float | None
     vertical: float | None
@@ -35,14 +35,16 @@ UNSTATED = Units(None, None)
 
 
 class StatedCrs(NamedTuple):
-    definition: str | None = None  # for pyproj, without the vertical part
-    units: Units = UNSTATED  # degrees are not a length, so they have none
-    scales: tuple[float, ...] = (0, 0, 0)  # the steps in which the coordinates are stored
-    is_broken: bool = False  # so that a unit which it names may be lost
+    """What a file's header says about its coordinates."""
+
+    definition: str | None = None  # For pyproj, without the vertical part.
+    units: Units = UNSTATED  # Degrees are not a length, so a geographic CRS has no horizontal unit.
+    scales: tuple[float, ...] = (0, 0, 0)  # The steps in which x, y and z are stored.
+    is_broken: bool = False  # The WKT cannot be parsed, so a unit that it names may have been lost.
 
 
 def stated_crs(path: Path, strict: bool = True) -> StatedCrs:
-    """Only LAS and LAZ state a CRS. If `strict`, a broken one is refused."""
+    """Read the CRS of a LAS or LAZ file; other formats state none. If `strict`, a broken WKT is refused."""
     if path.suffix.lower() not in LAS_SUFFIXES:
         return StatedCrs()
     with naming_file(path), open_las(path) as reader:
@@ -58,18 +60,18 @@ def stated_crs(path: Path, strict: bool = True) -> StatedCrs:
             first = second if first.units == UNSTATED else first._replace(definition=second.definition)
         if strict and not first.definition and not first.units.horizontal and stated[0].is_broken:
             raise UserError(
-                "its CRS is a broken WKT, so the unit of its coordinates is not known. Repair it, or name the unit, "
-                "as in data.unit=ft"
+                "The file's CRS is a broken WKT, so the unit of its coordinates is not known. Repair it, or name the "
+                "unit, as in data.unit=ft."
             )
     return first._replace(scales=tuple(reader.header.scales))
 
 
 @lru_cache(maxsize=64)
 def _from_wkt(wkt: str) -> StatedCrs:
-    if not (crs := _parsed(wkt) if "[" in wkt else None):
+    if not (crs := _parse_crs(wkt) if "[" in wkt else None):
         return StatedCrs(is_broken="UNIT" in wkt)
-    definition, (horizontal, vertical), *_ = _described(crs)
-    # Some writers put the vertical system inside the projected one, where PROJ passes over it. Its unit is
+    definition, (horizontal, vertical), *_ = _summarize(crs)
+    # Some writers put the vertical system inside the projected one, where PROJ ignores it. Its unit is
     # taken by name, since they also write UNIT["US survey foot",1.0].
     if vertical is None and (nested := re.search(r'VERT_?CS\[.*?UNIT\["([^"]*)"', wkt, re.DOTALL)):
         vertical = _unit_sizes().get(nested[1].lower().replace("meter", "metre"))
@@ -98,11 +100,11 @@ def _from_geotiff(directory: bytes, doubles: bytes, text: bytes) -> StatedCrs:
     crs, model = _from_epsg(keys.get(_PROJECTED_CRS)), keys.get(_MODEL_TYPE)
     if not crs.definition:
         if model == _GEOCENTRIC_MODEL:
-            crs = _from_epsg(4978)  # any other differs from it by a few metres
+            crs = _from_epsg(4978)  # WGS 84. Any other geocentric CRS differs from it by only a few metres.
         elif model == _GEOGRAPHIC_MODEL or (model is None and not horizontal and _GEODETIC_CRS in keys):
             named, horizontal = _from_epsg(keys.get(_GEODETIC_CRS)), None
             crs = named if named.definition else _from_epsg(4326)
-        elif cited := re.search(rb"PROJCS\[.*\]", text):  # as Esri's programs state one that has no code
+        elif cited := re.search(rb"PROJCS\[.*\]", text):  # Esri's programs put a CRS without a code here.
             crs = _from_wkt(cited[0].decode(errors="replace"))
     heights = _from_epsg(keys.get(_VERTICAL_CRS)).units.vertical or crs.units.vertical
     vertical = _unit_sizes().get(str(keys.get(_VERTICAL_UNIT)))
@@ -111,11 +113,11 @@ def _from_geotiff(directory: bytes, doubles: bytes, text: bytes) -> StatedCrs:
 
 
 def _from_epsg(code: float | None) -> StatedCrs:
-    crs = _parsed(f"EPSG:{code:.0f}") if code and 0 < code < _USER_DEFINED else None
-    return _described(crs) if crs else StatedCrs()
+    crs = _parse_crs(f"EPSG:{code:.0f}") if code and 0 < code < _USER_DEFINED else None
+    return _summarize(crs) if crs else StatedCrs()
 
 
-def _parsed(definition: str) -> pyproj.CRS | None:
+def _parse_crs(definition: str) -> pyproj.CRS | None:
     import pyproj
 
     try:
@@ -124,9 +126,9 @@ def _parsed(definition: str) -> pyproj.CRS | None:
         return None
 
 
-def _described(crs: pyproj.CRS) -> StatedCrs:
+def _summarize(crs: pyproj.CRS) -> StatedCrs:
     horizontal = vertical = None
-    for axis in crs.axis_info:  # which looks inside compound and bound systems
+    for axis in crs.axis_info:  # This also lists the axes inside compound and bound systems.
         size = _length(axis.unit_conversion_factor)
         if axis.direction in ("up", "down"):
             vertical = -size if size and axis.direction == "down" else size
@@ -140,7 +142,7 @@ def _described(crs: pyproj.CRS) -> StatedCrs:
 
 @cache
 def _unit_sizes() -> dict[str, float]:
-    """Metres in each of EPSG's units of length, by its code and by its name in lower case."""
+    """Return the metres in each of EPSG's units of length, by its code and by its name in lower case."""
     import pyproj
 
     units = pyproj.get_units_map(auth_name="EPSG", category="linear").values()

@@ -1,7 +1,7 @@
-"""E57 scans, through pye57's bindings of libE57Format.
+"""Reads E57 scans through pye57's bindings of libE57Format.
 
-Its own `E57` class drops invalid rows, takes no colour above 255 or field that it does not know, and reads a pose's
-numbers by their order and not their names.
+pye57's high-level `E57` class is not used, because it drops invalid rows, accepts no colour above 255 and no unknown
+field, and reads a pose's numbers by their order instead of their names.
 """
 
 import os
@@ -15,7 +15,7 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import AXES, cloud_from_columns
-from sparse_nonlocal.data.formats.parts import joined_scans, placed
+from sparse_nonlocal.data.formats.parts import concatenate_scans, transform_part
 from sparse_nonlocal.errors import MissingLibraryError, UserError
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -31,16 +31,17 @@ _NAMES = {"colorRed": "red", "colorGreen": "green", "colorBlue": "blue", "return
 
 
 def read_e57(path: Path) -> Cloud:
+    """Read all scans of a file into one cloud, each moved by its pose. Invalid values become NaN."""
     libe57 = _import_library()
     try:
         file = libe57.ImageFile(os.fsencode(path), "r")
         try:
             scans = file.root()["data3D"]
-            return joined_scans([_read_scan(libe57, file, scans[index]) for index in range(len(scans))])
+            return concatenate_scans([_read_scan(libe57, file, scans[index]) for index in range(len(scans))])
         finally:
             file.close()
     except libe57.E57Exception as error:  # Its further lines are for the library's developers.
-        raise UserError(f"damaged, or not a .e57 file ({str(error).splitlines()[0]})") from error
+        raise UserError(f"The file is damaged, or not a .e57 file ({str(error).splitlines()[0]}).") from error
 
 
 def _import_library() -> ModuleType:
@@ -62,14 +63,16 @@ def _read_scan(libe57: ModuleType, file: Any, scan: Any) -> Cloud:
                 stored[name][is_invalid] = np.nan
     columns = list(zip(AXES, _pop_coordinates(stored), strict=True))
     if "returnIndex" in stored:
-        stored["returnNumber"] = stored.pop("returnIndex") + 1  # As LAS counts.
+        stored["returnNumber"] = stored.pop("returnIndex") + 1  # LAS counts returns from 1.
     # An extension's field has a prefix, as in nor:normalX.
-    columns += [(_NAMES.get(name, re.sub(".*:", "", name)), _narrowed(values)) for name, values in stored.items()]
-    return placed(cloud_from_columns(columns), *_pose(scan))
+    columns += [
+        (_NAMES.get(name, re.sub(".*:", "", name)), _float32_if_lossless(values)) for name, values in stored.items()
+    ]
+    return transform_part(cloud_from_columns(columns), *_pose(scan))
 
 
 def _read_columns(libe57: ModuleType, file: Any, points: Any) -> dict[str, np.ndarray]:
-    """Every field that holds a number, as float64 and with its scale applied."""
+    """Read every numeric field as float64, with its scale applied."""
     count, prototype = points.childCount(), libe57.StructureNode(points.prototype())
     check_limit(count)
     numeric = (libe57.NodeType.E57_FLOAT, libe57.NodeType.E57_INTEGER, libe57.NodeType.E57_SCALED_INTEGER)
@@ -93,13 +96,13 @@ def _pop_coordinates(stored: dict[str, np.ndarray]) -> list[np.ndarray]:
     if len(cartesian) == 3:
         return cartesian
     if len(spherical) < 3:
-        raise UserError("has a scan with neither Cartesian nor spherical coordinates")
-    reach, azimuth, elevation = spherical
-    level = reach * np.cos(elevation)
-    return [level * np.cos(azimuth), level * np.sin(azimuth), reach * np.sin(elevation)]
+        raise UserError("The file has a scan with neither Cartesian nor spherical coordinates.")
+    distance, azimuth, elevation = spherical
+    horizontal = distance * np.cos(elevation)
+    return [horizontal * np.cos(azimuth), horizontal * np.sin(azimuth), distance * np.sin(elevation)]
 
 
-def _narrowed(values: np.ndarray) -> np.ndarray:
+def _float32_if_lossless(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     return narrow if np.array_equal(narrow, values, equal_nan=True) else values
@@ -115,5 +118,5 @@ def _pose(scan: Any) -> tuple[np.ndarray, np.ndarray]:
         return [node.scaledValue() if hasattr(node, "scaledValue") else node.value() for node in nodes]
 
     quaternion = numbers("rotation", "xyzw", [0, 0, 0, 1])
-    rotation = Rotation.from_quat(quaternion).as_matrix() if any(quaternion) else np.eye(3)  # All zeros is unset.
+    rotation = Rotation.from_quat(quaternion).as_matrix() if any(quaternion) else np.eye(3)  # Zeros mean no rotation.
     return rotation, np.array(numbers("translation", "xyz", [0, 0, 0]), float)

@@ -1,7 +1,7 @@
-"""The default scene of a glTF or GLB file, as one mesh.
+"""Reads the default scene of a glTF or GLB file as one mesh.
 
-trimesh decodes the primitives. It is shown nothing else, since it loses the mesh of a node with a camera, and gives
-the nodes in no fixed order. What it would decode wrongly is refused.
+trimesh decodes only the primitives. The node tree is walked here, because trimesh loses the mesh of a node that has a
+camera, and returns nodes in no fixed order. Features that trimesh would decode wrongly are refused.
 """
 
 import io
@@ -14,7 +14,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.columns import cloud_from_columns
 from sparse_nonlocal.data.formats.gltf_file import Json, load_gltf_file
-from sparse_nonlocal.data.formats.parts import joined, placed
+from sparse_nonlocal.data.formats.parts import concatenate_parts, transform_part
 from sparse_nonlocal.data.formats.surface import Mesh
 from sparse_nonlocal.errors import UserError
 
@@ -26,6 +26,7 @@ _PLACING_EXTENSIONS = {"EXT_mesh_gpu_instancing", "CESIUM_RTC"}  # These matter 
 
 
 def read_gltf(path: Path) -> Mesh:
+    """Read the triangles and points of the default scene, each mesh moved by the transform of its node."""
     tree, buffers = load_gltf_file(path)
     needed = {name for name in tree.get("extensionsRequired", []) if not _HARMLESS_EXTENSION.search(name)}
     if needed := needed | (_PLACING_EXTENSIONS & set(tree.get("extensionsUsed", []))):
@@ -36,25 +37,25 @@ def read_gltf(path: Path) -> Mesh:
     clouds, triangles, rows = [], [], 0
     for index, matrix in instances:
         for mesh in meshes[index]:
-            clouds.append(placed(mesh.vertices, matrix[:3, :3], matrix[:3, 3]))
-            is_mirrored = np.linalg.det(matrix[:3, :3]) < 0  # The outside is then the clockwise one.
+            clouds.append(transform_part(mesh.vertices, matrix[:3, :3], matrix[:3, 3]))
+            is_mirrored = np.linalg.det(matrix[:3, :3]) < 0  # Mirroring reverses the winding order.
             triangles.append(rows + (mesh.triangles[:, ::-1] if is_mirrored else mesh.triangles))
             rows += len(mesh.vertices.points)
-    return Mesh(joined(clouds), np.concatenate(triangles))
+    return Mesh(concatenate_parts(clouds), np.concatenate(triangles))
 
 
 def _instances(tree: Json) -> Iterator[tuple[int, np.ndarray]]:
-    """Each node's mesh with its 4 x 4 matrix, parents first. A file without scenes gives each mesh as it is."""
+    """Yield each node's mesh index and `[4, 4]` matrix, parents first. Without scenes, no mesh is moved."""
     if not tree.get("scenes"):
         yield from ((index, np.eye(4)) for index in range(len(tree.get("meshes", []))))
         return
     unseen = dict(enumerate(tree.get("nodes", [])))
     stack = [(index, np.eye(4)) for index in reversed(tree["scenes"][tree.get("scene", 0)].get("nodes", []))]
     while stack:
-        index, above = stack.pop()
+        index, parent_matrix = stack.pop()
         if (node := unseen.pop(index, None)) is None:
-            raise UserError(f"its node {index} is missing, or is in the scene twice")
-        matrix = above @ _node_matrix(node)
+            raise UserError(f"The file's node {index} is missing, or is in the scene twice.")
+        matrix = parent_matrix @ _node_matrix(node)
         if "mesh" in node:
             yield node["mesh"], np.eye(4) if "skin" in node else matrix  # A skinned mesh does not follow its node.
         stack += [(child, matrix) for child in reversed(node.get("children", []))]
@@ -72,7 +73,7 @@ def _node_matrix(node: Json) -> np.ndarray:
 
 
 def _decode_meshes(tree: Json, buffers: list[bytes], used: set[int]) -> dict[int, list[Mesh]]:
-    """The primitives of each of these meshes, but for lines."""
+    """Decode the primitives of each mesh in `used`, except for lines."""
     from trimesh.exchange.gltf import load_gltf
 
     primitives = [
@@ -105,7 +106,7 @@ def _plain_primitive(primitive: Json, accessors: list[Json]) -> Json:
     if accessors[attributes["POSITION"]].get("normalized"):
         raise _unsupported("normalized positions")
     if len({accessors[index]["count"] for index in attributes.values()}) > 1:
-        raise UserError("has a mesh whose positions, normals and colours differ in number")
+        raise UserError("The file has a mesh whose positions, normals and colours differ in number.")
     return plain | {"attributes": attributes}
 
 
@@ -121,4 +122,4 @@ def _mesh(decoded: Json) -> Mesh:
 
 
 def _unsupported(feature: str) -> UserError:
-    return UserError(f"uses {feature}, which cannot be read; export it again as plain, uncompressed glTF")
+    return UserError(f"The file uses {feature}, which cannot be read. Export it again as plain, uncompressed glTF.")

@@ -1,4 +1,4 @@
-"""A scene's predicted codes, and columns such as their confidence, written with its points or alone."""
+"""Writes predictions, such as class codes and their confidence, into a copy of a cloud or into a label file."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,14 +22,21 @@ _read_whole = partial(read_cloud, mesh_points=None)
 
 
 def labelled_name(name: Path, format: str | None = None, source: Path | None = None) -> Path:
-    """Without a format, LAS and LAZ keep their suffix and any other file gets `.labels`. `source` is where it lies."""
+    """Return the file name for the labelled copy of an input.
+
+    Args:
+        name: The input's name, which may include folders.
+        format: One of `FORMATS`. By default LAS and LAZ keep their suffix, and any other input gets `.labels`.
+        source: The input's actual path, which is needed to avoid a clash between a COPC file and its original.
+    """
     if format not in (None, *FORMATS):
         raise UserError(f"Cannot write the format {format!r}; choose one of {', '.join(FORMATS)}.")
     if format is not None or name.suffix.lower() not in LAS_SUFFIXES:
         name = name.with_suffix(f".{format or 'labels'}")
     if not name.name.lower().endswith(_COPC_SUFFIX):
         return name
-    # The copy is plain LAZ, which PDAL refuses under COPC's name. A COPC often lies beside the file it was made from.
+    # The copy is plain LAZ, which PDAL refuses under a COPC name. Dropping `.copc` may give the name of the file that
+    # the COPC file was made from, which often lies beside it.
     stem = name.name[: -len(_COPC_SUFFIX)]
     twins = [stem + case for suffix in LAS_SUFFIXES for case in (suffix, suffix.upper())]
     has_twin = source is not None and any(source.with_name(twin).exists() for twin in twins)
@@ -61,9 +68,9 @@ def write_labelled(
             the note lists every column. A note that the source already has is always kept.
     """
     if paint and colours is None:
-        raise ValueError("paint needs colours")
+        raise ValueError("paint=True needs colours.")
     if destination.exists() and source.exists() and destination.samefile(source):
-        raise BadFileError(f"{source}: would be overwritten by its labelled copy; choose another destination")
+        raise BadFileError("The file would be overwritten by its labelled copy. Choose another destination.", source)
 
     suffix = destination.suffix.lower()
     if suffix == ".labels":

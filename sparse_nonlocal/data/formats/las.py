@@ -1,4 +1,4 @@
-"""LAS and LAZ (COPC too), through laspy, a chunk at a time."""
+"""Reads LAS and LAZ files, including COPC, through laspy, one chunk at a time."""
 
 from __future__ import annotations
 
@@ -22,22 +22,22 @@ if TYPE_CHECKING:
     import laspy
 
 LAS_SUFFIXES = (".las", ".laz")
-CHUNK_ROWS = 200_000  # four of LASzip's usual chunks
+CHUNK_ROWS = 200_000  # Four of LASzip's usual chunks.
 _RECORD_HEADER_BYTES = 54
 
 
 def open_las(path: Path) -> laspy.LasReader:
-    """Open a file whose header has passed the checks. Its extended records are not read yet."""
+    """Open a file after repairing and checking its header. Its extended records are not read."""
     import laspy
 
-    from sparse_nonlocal.data.formats.las_compatibility import upgraded
+    from sparse_nonlocal.data.formats.las_compatibility import undo_compatibility_mode
 
     with path.open("rb") as file:
         start = file.read(LEGACY_COUNT_AT + 4)
     # laspy would try to read billions of records if a damaged header said so.
     records = int.from_bytes(start[100:104], "little")
     if start.startswith(b"LASF") and records * _RECORD_HEADER_BYTES > path.stat().st_size:
-        raise UserError("its header promises more variable-length records than it can hold")
+        raise UserError("The file's header promises more variable-length records than it can hold.")
 
     reader = laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
     header = reader.header
@@ -47,16 +47,19 @@ def open_las(path: Path) -> laspy.LasReader:
         if not header.are_points_compressed:
             check_uncompressed(path, header)
         else:
-            allow_threads = _are_plain(check_compressed(path, header), path, header)
+            allow_threads = _is_safe_on_threads(check_compressed(path, header), path, header)
             reader.laz_backend = reading_backend(header.vlrs.get("LasZipVlr")[0].record_data, allow_threads)
-        return upgraded(reader)
+        return undo_compatibility_mode(reader)
     except BaseException:
         reader.close()
         raise
 
 
-def _are_plain(chunk_bytes: list[int], path: Path, header: laspy.LasHeader) -> bool:
-    """Whether the chunks are small and lie within the file. On threads, lazrs allocates for whole ones unchecked."""
+def _is_safe_on_threads(chunk_bytes: list[int], path: Path, header: laspy.LasHeader) -> bool:
+    """Return whether the chunks are small and lie within the file.
+
+    On threads, lazrs allocates memory for whole chunks without checking their size.
+    """
     import lazrs
 
     rows = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data).chunk_size()
@@ -66,11 +69,12 @@ def _are_plain(chunk_bytes: list[int], path: Path, header: laspy.LasHeader) -> b
 
 
 def row_chunks(count: int) -> Iterator[slice]:
+    """Cut `count` rows into slices of at most `CHUNK_ROWS`."""
     return (slice(start, min(start + CHUNK_ROWS, count)) for start in range(0, count, CHUNK_ROWS))
 
 
 def las_chunks(reader: laspy.LasReader) -> Iterator[tuple[slice, laspy.ScaleAwarePointRecord]]:
-    """Yield each chunk with the rows of the file that it holds."""
+    """Yield each chunk's slice of the file's rows, and its point records."""
     start = 0
     for chunk in reader.chunk_iterator(CHUNK_ROWS):
         yield slice(start, start + len(chunk)), chunk
@@ -79,7 +83,7 @@ def las_chunks(reader: laspy.LasReader) -> Iterator[tuple[slice, laspy.ScaleAwar
 
 
 def read_las(path: Path, fields: Sequence[str] | None = None, optional: Sequence[str] = ()) -> Cloud:
-    """Decode `fields` (all if `None`) and those of `optional` that the file has, and no other."""
+    """Read the points and `fields` (all if `None`), and any of `optional` that exist. No other field is decoded."""
     with open_las(path) as reader:
         if not (count := reader.header.point_count):
             raise NoPointsError
@@ -95,7 +99,7 @@ def read_las(path: Path, fields: Sequence[str] | None = None, optional: Sequence
 
 
 def empty_cloud(header: laspy.LasHeader) -> FileCloud:
-    """No rows, but every field with its type."""
+    """Return a cloud without rows that has each of the file's fields, with its dtype."""
     import laspy
 
     fields = las_fields(header)
@@ -106,7 +110,7 @@ def empty_cloud(header: laspy.LasHeader) -> FileCloud:
 
 
 def las_clouds(reader: laspy.LasReader, names: Sequence[str]) -> Iterator[tuple[slice, Cloud]]:
-    """Yield each chunk of a reader that has read no points yet, with only these fields."""
+    """Yield each chunk's slice of rows and its cloud with the fields `names`. `reader` must be unused so far."""
     known = las_fields(reader.header)
     fields = {name: known[name] for name in names}
     reader.decompression_selection = needed_layers(reader.header, fields.values())
@@ -120,7 +124,7 @@ def _decode(chunk: laspy.ScaleAwarePointRecord, fields: dict[str, LasField]) -> 
 
 
 def header_bounds(path: Path) -> np.ndarray | None:
-    """The lowest and the highest corner, unless the header's are plainly unset or impossible."""
+    """Return the lowest and the highest corner `[2, 3]` in the header, or `None` if unset or impossible."""
     with open_las(path) as reader:
         header = reader.header
     bounds = np.array([header.mins, header.maxs], np.float64)

@@ -15,14 +15,20 @@ _RECORD_OWNER = "lascompatible"
 _ANGLE, _RETURNS, _CLASS, _FLAGS, _NIR = _PARTS = tuple(
     f"LAS 1.4 {name}" for name in ("scan angle", "extended returns", "classification", "flags and channel", "NIR band")
 )
-_TRUE_FORMATS = {(1, False): 6, (3, False): 7, (3, True): 8, (4, False): 9, (5, True): 10}  # by whether it has NIR
+_TRUE_FORMATS = {
+    (1, False): 6,
+    (3, False): 7,
+    (3, True): 8,
+    (4, False): 9,
+    (5, True): 10,
+}  # By (stored format, has NIR).
 _DEGREES_PER_STEP = 0.006
 _WKT_RECORD = ("LASF_Projection", [2112])
-_TIME_OFFSET_AT = 172  # in the record of a LAS 1.5, which is that much longer
+_TIME_OFFSET_AT = 172  # Only the record of a LAS 1.5 file is long enough to hold this field.
 
 
-def upgraded(reader: laspy.LasReader) -> laspy.LasReader:
-    """Any other file's reader is returned as it is."""
+def undo_compatibility_mode(reader: laspy.LasReader) -> laspy.LasReader:
+    """Wrap the reader of a file in compatibility mode. Any other reader is returned unchanged."""
     header = reader.header
     names = set(header.point_format.extra_dimension_names)
     true_format = _TRUE_FORMATS.get((header.point_format.id, _NIR in names))
@@ -43,7 +49,7 @@ class _UpgradingReader(laspy.LasReader):
         for name in set(points.point_format.dimension_names) & set(stored.point_format.dimension_names):
             if name in raw.dtype.names and name in points.array.dtype.names:
                 points.array[name] = raw[name]
-            else:  # It shares a byte with others.
+            else:  # A bit field shares its byte with others, and the two formats pack them differently.
                 points[name] = np.asarray(stored[name])
         points["classification"] = np.asarray(stored["classification"]) + raw[_CLASS]
         points["return_number"] = (np.asarray(stored["return_number"]) + (raw[_RETURNS] >> 4)) & 15

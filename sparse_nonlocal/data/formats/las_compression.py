@@ -1,4 +1,4 @@
-"""Which library compresses and decompresses a LAZ file: lazrs, which has threads, unless only LASzip gets it right."""
+"""Chooses the LAZ library: lazrs, which can use threads, except where only LASzip gives a correct result."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _threaded_process: int | None = None
 
 @contextmanager
 def laz_on_threads(threads: int) -> Iterator[None]:
-    """Only on request and in this process, since lazrs's threads do not survive a fork: a child would hang."""
+    """Let lazrs use `threads` threads within the block, and only in this process.
+
+    Threads are off by default because they do not survive a fork, so a child process would hang.
+    """
     global _threaded_process
     os.environ.setdefault("RAYON_NUM_THREADS", str(threads))
     _threaded_process = os.getpid() if threads > 1 else None
@@ -36,7 +39,10 @@ def _has_threads() -> bool:
 
 
 def reading_backend(settings: bytes, allow_threads: bool) -> laspy.LazBackend:
-    """`settings` is the file's LASzip record. lazrs lacks version 4 of its items, which LASzip uses for LAS 1.5."""
+    """Choose the decompressor for a file whose LASzip record is `settings`.
+
+    lazrs lacks version 4 of the record's items, which LASzip uses for LAS 1.5.
+    """
     from laspy import LazBackend
 
     items = settings[_ITEMS_AT : _ITEMS_AT + 6 * struct.unpack_from("<H", settings, _ITEMS_AT - 2)[0]]
@@ -47,10 +53,11 @@ def reading_backend(settings: bytes, allow_threads: bool) -> laspy.LazBackend:
 
 @contextmanager
 def compressing(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[np.ndarray], Any]]:
-    """Start a LAZ file, and give a function that takes the bytes of some points. The header gains LASzip's record.
+    """Start a LAZ file, and yield a function that compresses the bytes of some points into it.
 
-    lazrs 0.8 marks the waveform fields of point formats 4 and 5 with a version that LASzip refuses, and corrupts
-    those of formats 9 and 10 if the scanner has several channels.
+    `header` gains LASzip's record. Files with waveforms go through LASzip, because lazrs 0.8 marks the waveform fields
+    of point formats 4 and 5 with a version that LASzip refuses, and corrupts those of formats 9 and 10 if the scanner
+    has several channels.
     """
     import laszip
     import lazrs
@@ -58,7 +65,7 @@ def compressing(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[
     compressor = _laszip if header.point_format.has_waveform_packet else _lazrs
     try:
         yield from compressor(file, header)
-    except (lazrs.LazrsError, laszip.LaszipError) as error:  # Both hide the file's own error.
+    except (lazrs.LazrsError, laszip.LaszipError) as error:  # Both wrap the OSError of a full disk in their own.
         raise OSError(None, str(error)) from error
 
 

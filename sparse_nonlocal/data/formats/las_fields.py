@@ -28,11 +28,14 @@ _LAYERS = {
 
 
 class LasField(NamedTuple):
-    dimension: str  # as the file spells it
-    part: int | None  # of a dimension with several
-    no_data: np.generic | None  # as stored: before scale and offset
+    """One scalar field of a LAS file."""
+
+    dimension: str  # The dimension's name, as the file spells it.
+    part: int | None  # The element's index, if the dimension is an array.
+    no_data: np.generic | None  # The stored value that means "missing", before scale and offset.
 
     def decode(self, chunk: laspy.ScaleAwarePointRecord) -> np.ndarray:
+        """Return the field's values `[rows]` in a chunk. If it has a `no_data` value, that becomes NaN."""
         part = slice(None) if self.part is None else (slice(None), self.part)
         values = np.asarray(chunk[self.dimension])[part]
         if self.no_data is None:
@@ -43,7 +46,7 @@ class LasField(NamedTuple):
 
 
 def las_fields(header: laspy.LasHeader) -> dict[str, LasField]:
-    """The file's fields, named as in `Cloud.fields`."""
+    """Return the file's fields other than x, y and z, by their names in `Cloud.fields`."""
     # Without a data type, a description's options are a count of bytes and not flags.
     no_data = {entry.format_name(): entry.no_data for entry in extra_descriptions(header) if entry.data_type}
     names, fields = [], []
@@ -56,10 +59,12 @@ def las_fields(header: laspy.LasHeader) -> dict[str, LasField]:
 
 
 def extra_descriptions(header: laspy.LasHeader) -> list[laspy.vlrs.known.ExtraBytesStruct]:
+    """Return the description of each extra dimension, from all of the header's Extra Bytes records."""
     return [entry for record in header.vlrs.get("ExtraBytesVlr") for entry in record.extra_bytes_structs]
 
 
 def needed_layers(header: laspy.LasHeader, fields: Iterable[LasField]) -> laspy.DecompressionSelection:
+    """Return the LAZ layers that must be decompressed to get the coordinates and `fields`."""
     from laspy import DecompressionSelection as Layers
 
     layer_of = {dimension: Layers[layer] for layer, dimensions in _LAYERS.items() for dimension in dimensions}

@@ -1,4 +1,4 @@
-"""A copy of a LAS or LAZ file with new class codes and other columns, and all else as it was."""
+"""Copies a LAS or LAZ file with new class codes or other columns, leaving everything else as it was."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_columns, code_field, naming_file
-from sparse_nonlocal.data.formats.colours import ClassColours, written_colours
+from sparse_nonlocal.data.formats.colours import ClassColours, colours_to_write
 from sparse_nonlocal.data.formats.columns import COLOURS, standard_names
 from sparse_nonlocal.data.formats.las import las_chunks, open_las
 from sparse_nonlocal.data.formats.las_fields import extra_descriptions, las_fields
@@ -20,11 +20,11 @@ from sparse_nonlocal.data.formats.las_writing import (
     add_dimension,
     check_las_codes,
     describe_dimensions,
-    fits,
+    holds_losslessly,
     reserved_names,
     write_las,
 )
-from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, named_columns
+from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
@@ -32,10 +32,10 @@ if TYPE_CHECKING:
     import laspy
     from laspy.vlrs.known import ExtraBytesStruct
 
-# These describe how the source's points are laid out, which is not how the copy's are.
-_LAYOUT_RECORD_OWNERS = ("copc", "laszip encoded", "lascompatible")
+# These records describe how the source's points are stored, so they would be wrong in the copy.
+_LAYOUT_USER_IDS = ("copc", "laszip encoded", "lascompatible")
 _FORMAT_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
-# Of each point format, and 4 for the rest. laspy cannot write LAS 1.0.
+# The first LAS 1.x that has each point format. Later formats need LAS 1.4, and laspy cannot write LAS 1.0.
 _FIRST_MINOR_VERSION = {0: 1, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 
 
@@ -46,13 +46,16 @@ def copy_las(
     colours: ClassColours | None,
     predicted: bool,
 ) -> None:
-    """Copy `source` with its columns set, with `colours` if there are any, and with a note of the predicted fields."""
+    """Write a labelled copy of a LAS or LAZ file. The arguments are those of `write_labelled`.
+
+    If `colours` are given, they replace the source's.
+    """
     with naming_file(source):
         with open_las(source) as reader:
             header = deepcopy(reader.header)
         check_columns(columns, header.point_count)
         columns = _by_dimension(columns, header)
-        descriptions = _make_room(header, columns, needs_colour=colours is not None)
+        descriptions = _extend_point_format(header, columns, needs_colour=colours is not None)
         _check_values(columns, header.point_format)
         header.vlrs[:], trailing = leading_records(source, _is_copied), trailing_records(source, header, _is_copied)
         describe_dimensions(header, descriptions)
@@ -60,27 +63,29 @@ def copy_las(
     write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours), trailing)
 
 
-def _is_copied(owner: str) -> bool:
-    return owner not in _LAYOUT_RECORD_OWNERS
+def _is_copied(user_id: str) -> bool:
+    return user_id not in _LAYOUT_USER_IDS
 
 
 def _by_dimension(columns: dict[str, np.ndarray], header: laspy.LasHeader) -> dict[str, np.ndarray]:
-    """Name the columns as the copy's header will spell them."""
+    """Rename the columns to the names that their dimensions will have in the copy's header."""
     spellings = {name: field.dimension for name, field in las_fields(header).items()}
     field, *others = columns
-    if field not in spellings:  # The file's own `Classification` may lie beside the standard's.
+    if field not in spellings:  # An extra dimension `Classification` may exist beside the standard one.
         field = next((name for name, dimension in spellings.items() if dimension == field), field)
         columns = dict(zip([field, *others], columns.values(), strict=True)) if field not in others else columns
     # The user chose the name of the class codes and will ask for it, so it is kept as typed if LAS can hold it.
     if code_field(columns) and field.isprintable() and len(field.encode()) <= LAS_NAME_BYTES:
         spellings.setdefault(standard_names([field])[0], field)
-    named = named_columns(columns, spellings)
+    named = rename_columns(columns, spellings)
     if len(dimensions := {spellings.get(name, name): values for name, values in named.items()}) < len(named):
-        raise UserError("has a field of several parts, which cannot hold labels")
+        raise UserError("The file has a field of several parts, which cannot hold labels.")
     return dimensions
 
 
-def _make_room(header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_colour: bool) -> list[ExtraBytesStruct]:
+def _extend_point_format(
+    header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_colour: bool
+) -> list[ExtraBytesStruct]:
     """Give the header a point format that holds the columns, and return the descriptions of its extra bytes."""
     import laspy
 
@@ -96,13 +101,13 @@ def _make_room(header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_co
             descriptions[index] = add_dimension(new, info.name, columns[info.name].dtype)
         else:
             new.dimensions.append(info)
-        if info.name == field and (entry := descriptions[index]).data_type:  # These spoke of the old values.
+        if info.name == field and (entry := descriptions[index]).data_type:  # Its range and no-data are outdated.
             entry.options &= ~(entry.MIN_BIT_MASK | entry.MAX_BIT_MASK | entry.NO_DATA_BIT_MASK)
 
     added = [name for name in columns if name not in set(new.dimension_names)]
     uses = Counter([*reserved_names(laspy.PointFormat(new.id)), *added, *(e.format_name() for e in descriptions)])
     if clashes := [name for name in {*new.standard_dimension_names, *added} if uses[name] > 1]:
-        raise UserError(f"its copy would have two fields named {min(clashes)}")
+        raise UserError(f"The labelled copy would have two fields named {min(clashes)}.")
     for name in added:
         descriptions.append(add_dimension(new, name, np.dtype(np.int32) if name == field else columns[name].dtype))
     oldest = laspy.header.Version(1, _FIRST_MINOR_VERSION.get(new.id, 4))
@@ -115,7 +120,7 @@ def _check_values(columns: dict[str, np.ndarray], point_format: laspy.PointForma
         info = point_format.dimension_by_name(name)
         if name == code_field(columns):
             check_las_codes(values, point_format, name)
-        elif info.num_elements > 1 or (info.is_standard and not fits(values, info)):
+        elif info.num_elements > 1 or (info.is_standard and not holds_losslessly(values, info)):
             raise UserError(f"The file's field {name} cannot hold the new values of that name. Choose another name.")
 
 
@@ -134,7 +139,7 @@ def _labelled_chunks(
         for name, values in columns.items():
             labelled[name] = values[rows].astype(point_format.dimension_by_name(name).dtype or np.uint8)
         if colours is not None:
-            for name, values in zip(COLOURS, written_colours(rows, {}, None, colours, 65_535).T, strict=True):
+            for name, values in zip(COLOURS, colours_to_write(rows, {}, None, colours, 65_535).T, strict=True):
                 labelled[name] = values
         yield labelled
 

@@ -1,4 +1,4 @@
-"""A labelled cloud of another format, as a new LAS 1.4 or LAZ file."""
+"""Writes a labelled cloud of another format as a new LAS 1.4 or LAZ file."""
 
 from __future__ import annotations
 
@@ -10,25 +10,25 @@ import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_columns, code_field, naming_file
-from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, written_colours
+from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, colours_to_write
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, finite_bounds, is_numeric
 from sparse_nonlocal.data.formats.las import row_chunks
 from sparse_nonlocal.data.formats.las_writing import (
     add_dimension,
     check_las_codes,
     describe_dimensions,
-    fits,
+    holds_losslessly,
     reserved_names,
     write_las,
 )
-from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, field_name, header_names, named_columns
+from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, field_name, header_names, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
     import laspy
 
-_WANTED_STEPS = 1e7  # Across the cloud, as many as float32 has. More would only make a LAZ larger.
+_WANTED_STEPS = 1e7  # Steps across the cloud, which match float32's precision. More would only make a LAZ file larger.
 _MAX_STEPS = 4e9  # A coordinate has 32 bits.
 _COARSEST_SCALE = 0.01
 
@@ -42,22 +42,26 @@ def write_new_las(
     read: Callable[[Path], Cloud],
     predicted: bool,
 ) -> None:
+    """Write a source that is not LAS or LAZ as one. The arguments are those of `write_labelled`.
+
+    LAS cannot store NaN coordinates, so such rows are moved to the lowest corner and marked as withheld.
+    """
     import laspy
 
     cloud = read(source)
     fields = {name: values for name, values in cloud.fields.items() if is_numeric(values)}
-    own_colours = {name: fields.pop(name) for name in COLOURS} if set(COLOURS) <= set(fields) else {}
-    own_range = colour_range([own_colours]) if own_colours and not paint else None
+    source_colours = {name: fields.pop(name) for name in COLOURS} if set(COLOURS) <= set(fields) else {}
+    source_range = colour_range([source_colours]) if source_colours and not paint else None
     is_finite = np.isfinite(cloud.points).all(axis=1)
     bounds = finite_bounds(cloud.points) if len(cloud.points) else np.zeros((2, 3))
 
     with naming_file(source):
         check_columns(columns, len(cloud.points))
-        columns = named_columns(columns, fields)
+        columns = rename_columns(columns, fields)
         header = laspy.LasHeader(version="1.4", point_format=8 if "nir" in fields else 7)
         header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
         header.scales, header.offsets = _scales(bounds), bounds.mean(axis=0).round()
-        dimensions = _place_fields(header, fields | columns, code_field(columns), is_finite)
+        dimensions = _assign_dimensions(header, fields | columns, code_field(columns), is_finite)
         note_in_las(header, set(map(field_name, fields_to_note(source, columns, predicted))))
 
     def chunks() -> Iterator[laspy.PackedPointRecord]:
@@ -65,8 +69,8 @@ def write_new_las(
             chunk = laspy.PackedPointRecord.zeros(rows.stop - rows.start, header.point_format)
             points = np.where(is_finite[rows, None], cloud.points[rows], bounds[0])
             steps = np.rint((points - header.offsets) / header.scales)
-            rgb = written_colours(
-                rows, {name: own[rows] for name, own in own_colours.items()}, own_range, colours, 65_535
+            rgb = colours_to_write(
+                rows, {name: values[rows] for name, values in source_colours.items()}, source_range, colours, 65_535
             )
             for name, values in zip(("X", "Y", "Z", *COLOURS), [*steps.T, *rgb.T], strict=True):
                 chunk[name] = values
@@ -80,25 +84,30 @@ def write_new_las(
 
 
 def _scales(bounds: np.ndarray) -> np.ndarray:
-    """A power of ten for each axis: a micrometre for a room, a tenth of a millimetre for a tile."""
+    """Choose a power of ten for each axis, such as a micrometre for a room or a tenth of a millimetre for a tile."""
     extent = np.maximum(bounds[1] - bounds[0], 0.01)
     wanted = np.minimum(np.floor(np.log10(extent / _WANTED_STEPS)), -3)
     scales = 10 ** np.maximum(wanted, np.ceil(np.log10(extent / _MAX_STEPS)))
     if scales.max() > _COARSEST_SCALE:
-        raise UserError(f"its points span {extent.max():.3g}, too far for LAS to keep them apart; write a PLY")
+        raise UserError(
+            f"The file's points span {extent.max():.3g}, too far for LAS to keep them apart. Write a PLY file instead."
+        )
     return scales
 
 
-def _place_fields(
+def _assign_dimensions(
     header: laspy.LasHeader, fields: dict[str, np.ndarray], field: str | None, is_finite: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Return the values of each dimension, adding to the header those that no standard one holds without loss."""
+    """Return the values to write, by dimension. `field` names the class codes, if there are any.
+
+    A field that no standard dimension holds without loss is added to the header as an extra dimension.
+    """
     point_format = header.point_format
     standard = {info.name: info for info in point_format.dimensions if info.name not in COLOURS}
     placed = {
         name: name
         for name, values in fields.items()
-        if name in standard and (name == field or fits(values, standard[name]))
+        if name in standard and (name == field or holds_losslessly(values, standard[name]))
     }
     extra = [name for name in fields if name not in placed]
     placed |= zip(extra, header_names(extra, LAS_NAME_BYTES, {*AXES, *reserved_names(point_format)}), strict=True)

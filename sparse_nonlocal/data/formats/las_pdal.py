@@ -1,4 +1,4 @@
-"""What PDAL passes over in a LAS or LAZ file unless it is given an option."""
+"""Advice on the parts of a LAS or LAZ file that PDAL ignores unless it is given an option."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ _GEOTIFF_KEYS = ("LASF_Projection", [34735])
 
 
 def pdal_advice(path: Path, has_new_dimensions: bool) -> list[str]:
+    """Return a sentence for each PDAL option that a user needs to read all of the file at `path`."""
     with naming_file(path), open_las(path) as reader:
         header, advice = reader.header, []
     if has_new_dimensions and header.version.minor < 4 and header.point_format.num_extra_bytes:

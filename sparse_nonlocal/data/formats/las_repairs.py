@@ -1,4 +1,4 @@
-"""What LASlib reads and laspy does not, mended in the header in memory."""
+"""Repairs, in memory, the faults in a LAS header that LASlib tolerates and laspy does not."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     import laspy
 
 LEGACY_COUNT_AT = 107
-UNCHUNKED = 1  # LASzip's first compressor, which writes no chunk table
+UNCHUNKED = 1  # LASzip's first compressor, which writes no chunk table.
 _CHUNK_SIZE_AT = 12
 
 
 def repair_header(header: laspy.LasHeader, start: bytes) -> None:
-    """`start` is the first bytes of the file."""
+    """Repair `header` in place. `start` holds the file's first `LEGACY_COUNT_AT + 4` bytes."""
     if header.point_count == 0:  # Some writers of LAS 1.4 fill in only the count of earlier versions.
         (header.point_count,) = struct.unpack_from("<I", start, LEGACY_COUNT_AT)
     _repair_extra_bytes(header)
@@ -27,14 +27,17 @@ def repair_header(header: laspy.LasHeader, start: bytes) -> None:
 
 
 def unchunked(settings: bytes) -> bytes:
-    """LASzip's settings for one run of points. The size of a chunk then means nothing, but lazrs panics at 0 and -1."""
+    """Return a copy of the LASzip record `settings` that describes one run of points without chunks.
+
+    The chunk size then has no meaning, but it must still be set, because lazrs panics at 0 and -1.
+    """
     changed = bytearray([UNCHUNKED, *settings[1:]])
     struct.pack_into("<I", changed, _CHUNK_SIZE_AT, 2**32 - 2)
     return bytes(changed)
 
 
 def _repair_extra_bytes(header: laspy.LasHeader) -> None:
-    """Leave one record of descriptions, whose names differ from each other and from the standard's."""
+    """Merge the Extra Bytes records into one, whose names differ from each other and the standard ones."""
     import laspy
 
     records, point_format = header.vlrs.get("ExtraBytesVlr"), header.point_format

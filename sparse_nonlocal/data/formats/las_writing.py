@@ -1,4 +1,4 @@
-"""What a labelled copy of a LAS file and a new LAS file share."""
+"""The parts of writing LAS and LAZ that copies and new files share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_codes
 from sparse_nonlocal.data.formats.las_compression import TEXT_ERRORS, compressing
-from sparse_nonlocal.data.formats.las_records import Span
+from sparse_nonlocal.data.formats.las_records import ExtendedRecord
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.utils.storage import writing
@@ -23,11 +23,14 @@ if TYPE_CHECKING:
     from laspy.vlrs.known import ExtraBytesStruct
 
 EXTRA_BYTES_RECORD = ("LASF_Spec", 4)
-_MAX_EXTRA_DIMENSIONS = 341  # Descriptions of 192 bytes, in a record of at most 65,535.
+_MAX_EXTRA_DIMENSIONS = 341  # A description takes 192 bytes, and their record holds at most 65,535.
 
 
 def write_las(
-    destination: Path, header: laspy.LasHeader, chunks: Iterable[laspy.PackedPointRecord], trailing: Sequence[Span] = ()
+    destination: Path,
+    header: laspy.LasHeader,
+    chunks: Iterable[laspy.PackedPointRecord],
+    trailing: Sequence[ExtendedRecord] = (),
 ) -> None:
     """Write the points, compressed if `destination` is a `.laz`, and then the `trailing` records.
 
@@ -39,14 +42,14 @@ def write_las(
         with (compressing if destination.suffix.lower() == ".laz" else _uncompressed)(file, header) as write:
             for chunk in chunks:
                 header.grow(chunk)
-                write(chunk.array.view(np.uint8))  # A buffer of records allows no colon in their names.
-        for span in trailing:
+                write(chunk.array.view(np.uint8))  # A structured buffer would allow no colon in a field's name.
+        for record in trailing:
             start = file.seek(0, os.SEEK_END)
             header.start_of_first_evlr = header.start_of_first_evlr or start
             header.number_of_evlrs += 1
-            if span.is_waveforms:
+            if record.is_waveforms:
                 header.start_of_waveform_data_packet_record = start
-            file.writelines(span.blocks())
+            file.writelines(record.blocks())
         _finish_header(file, header)
 
 
@@ -67,7 +70,7 @@ def _finish_header(file: IO[bytes], header: laspy.LasHeader) -> None:
 
 
 def add_dimension(point_format: laspy.PointFormat, name: str, dtype: np.dtype) -> ExtraBytesStruct:
-    """Add an extra dimension of the nearest type that LAS has, and return its description."""
+    """Add an extra dimension of the nearest type that LAS has to `point_format`, and return its description."""
     import laspy
 
     kind = f"{dtype.kind}{min(dtype.itemsize, 8)}"
@@ -84,7 +87,8 @@ def describe_dimensions(header: laspy.LasHeader, descriptions: Sequence[ExtraByt
 
     if len(descriptions) > _MAX_EXTRA_DIMENSIONS:
         raise UserError(
-            f"needs {len(descriptions)} extra dimensions, but LAS holds {_MAX_EXTRA_DIMENSIONS}; write a PLY"
+            f"The file needs {len(descriptions)} extra dimensions, but LAS holds {_MAX_EXTRA_DIMENSIONS}. Write a PLY "
+            "file instead."
         )
     header.vlrs[:] = [record for record in header.vlrs if (record.user_id, record.record_id) != EXTRA_BYTES_RECORD]
     if descriptions:
@@ -92,16 +96,16 @@ def describe_dimensions(header: laspy.LasHeader, descriptions: Sequence[ExtraByt
 
 
 def reserved_names(point_format: laspy.PointFormat) -> set[str]:
-    """Names under which laspy would not find a new extra dimension."""
+    """Return the names that a new extra dimension must avoid, because laspy gives them another meaning."""
     import laspy
 
     return {*point_format.dimension_names, *point_format.dtype().names, *laspy.point.dims.OLD_LASPY_NAMES}
 
 
-def fits(values: np.ndarray, info: laspy.DimensionInfo) -> bool:
-    """Whether an unscaled dimension holds these values without loss."""
+def holds_losslessly(values: np.ndarray, info: laspy.DimensionInfo) -> bool:
+    """Return whether the unscaled dimension `info` can hold `values` without loss."""
     with np.errstate(invalid="ignore", over="ignore"):
-        stored = values.astype(info.dtype or np.uint8)  # A few bits of a byte have no type.
+        stored = values.astype(info.dtype or np.uint8)  # A bit field has no dtype.
         if not np.array_equal(stored.astype(values.dtype), values, equal_nan=True):
             return False
     return (
@@ -110,9 +114,12 @@ def fits(values: np.ndarray, info: laspy.DimensionInfo) -> bool:
 
 
 def check_las_codes(codes: np.ndarray, point_format: laspy.PointFormat, dimension: str) -> None:
+    """Refuse class codes that the named dimension cannot hold."""
     info = point_format.dimension_by_name(dimension)
-    advice = "write the labels to a new field, with field=NAME"
+    advice = "Write the labels to a new field, with field=NAME."
     if info.num_elements > 1 or info.is_scaled:
-        raise UserError(f"its field {dimension} is scaled or has several parts, so it cannot hold labels; {advice}")
+        raise UserError(
+            f"The file's field {dimension} is scaled or has several parts, so it cannot hold labels. {advice}"
+        )
     place = f"the field {dimension} of point format {point_format.id}"
     check_codes(codes, int(info.min), int(info.max), place, advice)

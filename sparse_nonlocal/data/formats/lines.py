@@ -1,4 +1,4 @@
-"""Lines of text, and rows of numbers from them."""
+"""Reads text files line by line, keeping line numbers for error messages."""
 
 import itertools
 import re
@@ -16,21 +16,24 @@ _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # A spreadsheet's #N/A 
 
 
 def open_text(path: Path) -> TextIO:
-    # Only titles and comments hold anything but ASCII, so a wrong guess at their letters does no harm.
+    """Open a text file as UTF-8, replacing any bytes that are not."""
+    # Only titles and comments hold anything but ASCII, so a wrong guess at the encoding does no harm.
     return path.open(encoding="utf-8-sig", errors="replace")
 
 
-def filled_lines(file: Iterable[str]) -> Iterator[NumberedLine]:
+def nonblank_lines(file: Iterable[str]) -> Iterator[NumberedLine]:
     """Number the lines, leaving out blank ones and a spreadsheet's empty rows."""
     return ((number, line) for number, line in enumerate(file, 1) if line.strip(' \t\r\n,;|"\x1a'))
 
 
 def is_comment(line: str) -> bool:
+    """Return whether a line starts with `#` or `//`."""
     return _COMMENT.match(line) is not None
 
 
 def line_error(line: NumberedLine, cause: str) -> UserError:
-    return UserError(f"line {line[0]} ({line[1].strip()[:80]!r}): {cause}")
+    """Build an error that quotes a line. `cause` is one or more sentences about it."""
+    return UserError(f"In line {line[0]} ({line[1].strip()[:80]!r}): {cause}")
 
 
 def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | None = None) -> np.ndarray:
@@ -53,5 +56,5 @@ def load_rows(lines: Iterable[NumberedLine], record: np.dtype, separator: str | 
     except UserError:
         raise
     except ValueError as error:
-        cause = str(error).partition(" at row")[0].replace("the dtype passed requires", "needs")
-        raise line_error(current, cause) from error
+        cause = str(error).partition(" at row")[0].replace("the dtype passed requires", "it needs")
+        raise line_error(current, f"{cause[:1].upper()}{cause[1:]}.") from error

@@ -1,4 +1,4 @@
-"""OFF, OBJ and STL, through trimesh. It is handed the content alone, so it cannot open a file that a mesh names."""
+"""Reads OFF, OBJ and STL meshes through trimesh, which gets only their content and so cannot open files they name."""
 
 import io
 import re
@@ -15,12 +15,15 @@ from sparse_nonlocal.errors import UserError
 
 
 def read_off(path: Path) -> Mesh:
+    """Read an OFF mesh, including ModelNet's variant with the counts on the first line."""
     from trimesh.exchange.off import load_off
 
     text = _uncommented_text(path)
     header = re.search(r"(?im)^[ \t]*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text)
     if not header:
-        raise UserError("is not an .off file: it does not start with OFF and the numbers of vertices and faces")
+        raise UserError(
+            "The file is not an .off file: it does not start with OFF and the numbers of vertices and faces."
+        )
     vertices, faces = int(header[1]), int(header[2])
     check_limit(max(vertices, faces))
     rows = [line for line in text[header.end() :].splitlines() if line.strip()]
@@ -28,15 +31,16 @@ def read_off(path: Path) -> Mesh:
     check_complete(vertices + faces, len(rows))
     for words in map(str.split, rows[vertices:]):
         if len(words) <= int(words[0]):
-            raise UserError(f"the face {' '.join(words)!r} is cut short")
+            raise UserError(f"The face {' '.join(words)!r} is cut short.")
     mesh = load_off(io.StringIO("\n".join(["OFF", f"{vertices} {faces}", *rows])))
     return Mesh.from_faces(Cloud(mesh["vertices"]), mesh["faces"])
 
 
 def read_obj(path: Path) -> Mesh:
+    """Read an OBJ mesh, with its vertex colours and normals if every vertex has them."""
     from trimesh.exchange.obj import load_obj
 
-    loaded = load_obj(io.StringIO(_plain_obj(_uncommented_text(path))), skip_materials=True, maintain_order=True)
+    loaded = load_obj(io.StringIO(_normalized_obj(_uncommented_text(path))), skip_materials=True, maintain_order=True)
     mesh = next(iter(loaded.get("geometry", {}).values()), loaded)
     if "vertices" not in mesh:
         raise UserError("The file holds no points.")
@@ -46,6 +50,7 @@ def read_obj(path: Path) -> Mesh:
 
 
 def read_stl(path: Path) -> Mesh:
+    """Read a binary or text STL mesh, in which each triangle has three vertices of its own."""
     from trimesh.exchange.stl import HeaderError, load_stl_ascii, load_stl_binary
 
     try:
@@ -55,7 +60,7 @@ def read_stl(path: Path) -> Mesh:
         with open_text(path) as file:
             text = file.read().lower()
         if text.rfind("endsolid") <= text.rfind("endfacet"):
-            raise UserError("is cut short, or not an .stl file") from None
+            raise UserError("The file is cut short, or not an .stl file.") from None
         loaded = load_stl_ascii(io.StringIO(text))
     solids = list(loaded["geometry"].values()) if "geometry" in loaded else [loaded]
     if not solids:
@@ -69,7 +74,7 @@ def _uncommented_text(path: Path) -> str:
         return re.sub("#.*", "", file.read())
 
 
-def _plain_obj(text: str) -> str:
+def _normalized_obj(text: str) -> str:
     """Keep the vertices, normals and faces' corners, in the one spelling that trimesh reads correctly.
 
     It skips indented or tabbed lines, and counts negative indices from the file's last vertex, not the latest one.
@@ -80,6 +85,6 @@ def _plain_obj(text: str) -> str:
         if keyword == "f":
             words = [str(len(lines["v"]) + 1 + index if index < 0 else index) for index in map(int, words)]
         if len(words) < 3 or (keyword == "f" and min(map(int, words)) < 1):
-            raise UserError(f"the line {keyword + rest!r} is cut short or damaged")
+            raise UserError(f"The line {keyword + rest!r} is cut short or damaged.")
         lines[keyword].append(" ".join([keyword, *words]))
     return "\n".join(lines["v"] + lines["vn"] + lines["f"])

@@ -1,4 +1,4 @@
-"""A file of several scans or meshes, each in a frame of its own, as one cloud."""
+"""Combines the scans or meshes of one file, each in its own coordinate frame, into one cloud."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,10 @@ from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.errors import UserError
 
 
-def placed(part: Cloud, linear: np.ndarray, shift: np.ndarray) -> Cloud:
-    """Each point `p` becomes `linear @ p + shift`, and normals stay unit and at right angles to the surface."""
+def transform_part(part: Cloud, linear: np.ndarray, shift: np.ndarray) -> Cloud:
+    """Map each point `p` to `linear @ p + shift`. Normals stay unit vectors perpendicular to the surface."""
     if not (np.isfinite(linear).all() and np.isfinite(shift).all()):
-        raise UserError("has a pose or a transform that is not finite")
+        raise UserError("The file has a pose or a transform that is not finite.")
     fields = dict(part.fields)
     if set(NORMALS) <= set(fields):
         normals = np.stack([fields[name] for name in NORMALS], axis=1) @ np.linalg.pinv(linear)
@@ -22,8 +22,8 @@ def placed(part: Cloud, linear: np.ndarray, shift: np.ndarray) -> Cloud:
     return Cloud(part.points @ linear.T + shift, fields)
 
 
-def joined(parts: Sequence[Cloud]) -> Cloud:
-    """A field is NaN in the parts that lack it."""
+def concatenate_parts(parts: Sequence[Cloud]) -> Cloud:
+    """Concatenate clouds. A field is NaN in the parts that lack it."""
     if not parts:
         raise UserError("The file holds no points.")
     check_limit(sum(len(part.points) for part in parts))
@@ -34,9 +34,9 @@ def joined(parts: Sequence[Cloud]) -> Cloud:
     return Cloud(np.concatenate([part.points for part in parts]), fields)
 
 
-def joined_scans(scans: Sequence[Cloud]) -> Cloud:
-    """The field `scan` numbers them from 0."""
-    cloud = joined(scans)
+def concatenate_scans(scans: Sequence[Cloud]) -> Cloud:
+    """Concatenate scans, and add a field `scan` that numbers them from 0."""
+    cloud = concatenate_parts(scans)
     numbers = np.repeat(np.arange(len(scans), dtype=np.int32), [len(scan.points) for scan in scans])
     return Cloud(cloud.points, cloud.fields | {"scan": numbers})
 

@@ -1,4 +1,7 @@
-"""PCL's PCD: text, binary or compressed."""
+"""Reads PCL's PCD files: text, binary or compressed.
+
+Open3D's reader is not used, because it invents rows for a truncated file and rounds coordinates to float32.
+"""
 
 import re
 import struct
@@ -10,18 +13,19 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete
 from sparse_nonlocal.data.formats.columns import COLOURS, cloud_from_columns
-from sparse_nonlocal.data.formats.lines import NumberedLine, filled_lines, load_rows, open_text
+from sparse_nonlocal.data.formats.lines import NumberedLine, load_rows, nonblank_lines, open_text
 from sparse_nonlocal.data.formats.pcd_header import PcdField, PcdHeader, read_header
 from sparse_nonlocal.errors import NoPointsError, UserError
 
-_MAX_LZF_RATIO = 88  # Three bytes repeat at most 264.
+_MAX_LZF_RATIO = 88  # In LZF, three compressed bytes expand to at most 264.
 
-Columns = list[tuple[PcdField, np.ndarray]]  # each [rows, parts]
+Columns = list[tuple[PcdField, np.ndarray]]  # Each array is [rows, parts].
 
 
 def read_pcd(path: Path) -> Cloud:
+    """Read a PCD file, unpacking an `rgb` or `rgba` field into red, green and blue."""
     with open_text(path) as file:
-        lines = filled_lines(file)
+        lines = nonblank_lines(file)
         header = read_header(lines)
         if header.rows == 0 and header.encoding != "ascii":
             raise NoPointsError
@@ -49,7 +53,8 @@ def _columns(table: np.ndarray, header: PcdHeader) -> Columns:
 
 
 def _read_text(lines: Iterator[NumberedLine], header: PcdHeader) -> Columns:
-    # Text keeps all its digits, though most headers declare float32. A colour of any type may be `nan`.
+    # Floats are read as float64, because text may hold more digits than the float32 that most headers declare.
+    # Colours are too, because a colour of any declared type may be `nan`.
     wide = [
         field._replace(dtype=np.dtype(float)) if field.dtype.kind == "f" or field.is_colour else field
         for field in header.fields
@@ -71,7 +76,7 @@ def _read_binary(body: memoryview, header: PcdHeader) -> Columns:
 
 
 def _read_compressed(body: memoryview, header: PcdHeader) -> Columns:
-    """The fields follow one another, each with all its rows."""
+    """Decompress the body, which stores all rows of one field before those of the next."""
     import lzf
 
     packed_size, size = struct.unpack_from("<II", body)
@@ -79,11 +84,13 @@ def _read_compressed(body: memoryview, header: PcdHeader) -> Columns:
     if size != header.rows * _record(fields).itemsize:  # PCL leaves padding out, and other writers keep it.
         fields = [field for field in fields if not field.is_padding]
     if size != header.rows * _record(fields).itemsize:
-        raise UserError(f"its header promises {header.rows:,} rows, but they do not take the {size:,} bytes it holds")
+        raise UserError(
+            f"The file's header promises {header.rows:,} rows, but they do not take the {size:,} bytes it holds."
+        )
     is_possible = packed_size <= len(body) - 8 and size <= _MAX_LZF_RATIO * packed_size
     content = lzf.decompress(bytes(body[8 : 8 + packed_size]), size) if is_possible else None
     if content is None or len(content) != size:
-        raise UserError("is cut short, or its compressed rows are damaged")
+        raise UserError("The file is cut short, or its compressed rows are damaged.")
 
     columns, start = [], 0
     for field in fields:
@@ -105,7 +112,7 @@ def _unpack_colour(values: np.ndarray, declared: np.dtype) -> list[np.ndarray]:
     if declared.kind == "f" and not is_integer_text:
         values = values.astype(np.float32).view(np.uint32)
     elif values.dtype.kind == "f" and not np.all((values == np.floor(values)) & (np.abs(values) < 2**32)):
-        raise UserError("its packed colours are declared as integers, but are not")
+        raise UserError("The file's packed colours are declared as integers, but are not.")
     packed = values.astype(np.int64)
     channels = [(packed >> shift).astype(np.uint8) for shift in (16, 8, 0)]
     return [np.where(is_missing, np.float32("nan"), channel) for channel in channels] if is_missing.any() else channels

@@ -1,4 +1,4 @@
-"""PLY clouds and meshes, through plyfile."""
+"""Reads PLY clouds and meshes through plyfile."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, cloud_from_columns, record_columns, standard_names
-from sparse_nonlocal.data.formats.lines import filled_lines, load_rows, open_text
+from sparse_nonlocal.data.formats.lines import load_rows, nonblank_lines, open_text
 from sparse_nonlocal.data.formats.surface import Mesh
 from sparse_nonlocal.errors import UserError
 
@@ -27,10 +27,11 @@ _CONSTANT_HARMONIC = 0.28209479177387814  # 1 / sqrt(4 pi)
 
 
 def read_ply(path: Path) -> Mesh:
+    """Read a text or binary PLY file with all its scalar vertex properties. A cloud is a mesh without triangles."""
     with path.open("rb") as file:
         head = file.read(_MAX_HEADER_BYTES)
         if not (end := re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)", head)):
-            raise UserError("is cut short, or not a .ply file: its header has no end_header line")
+            raise UserError("The file is cut short, or not a .ply file: its header has no end_header line.")
         header = head[: end.end()]
         counts = [int(count) for count in re.findall(rb"(?i)[\r\n][ \t]*element\s+\S+\s+(-?\d+)", header)]
         for count in counts:
@@ -40,7 +41,7 @@ def read_ply(path: Path) -> Mesh:
             ply = _load_text(path, sum(counts))
         elif header.isascii():
             ply = _load(file)
-        else:  # plyfile takes ASCII comments only, and is fast on real files only.
+        else:  # plyfile accepts only ASCII comments. The cleaned copy goes to disk, as it is fast only on real files.
             with tempfile.TemporaryFile() as copy:
                 copy.write(re.sub(rb"[\x80-\xff]", b"_", header))
                 file.seek(len(header))
@@ -57,18 +58,18 @@ def read_ply(path: Path) -> Mesh:
 
 
 def _vertex_element(ply: plyfile.PlyData) -> plyfile.PlyElement:
-    """The one named vertex, else the one with coordinates: DALES names it after the file's split."""
+    """Find the element named vertex, or else the one with coordinates, which DALES names after the split."""
     if "vertex" in ply:
         return ply["vertex"]
     found = [element for element in ply if set(AXES) <= set(standard_names(element.data.dtype.names or ()))]
     if len(found) != 1:
         names = ", ".join(element.name for element in ply) or "none"
-        raise UserError(f"needs an element named vertex, or just one with x, y and z, but has: {names}")
+        raise UserError(f"The file needs an element named vertex, or just one with x, y and z, but has: {names}.")
     return found[0]
 
 
 def _corner_lists(ply: plyfile.PlyData, element: str) -> np.ndarray:
-    """The list that has a usual name, else the first list of integers."""
+    """Return an element's vertex indices: the list with a usual name, or else its first list of integers."""
     properties = ply[element].properties if element in ply else ()
     names = [item.name for item in properties if item.name in _CORNER_LISTS]
     names += [item.name for item in properties if hasattr(item, "len_dtype") and item.val_dtype[0] in "iu"]
@@ -76,7 +77,7 @@ def _corner_lists(ply: plyfile.PlyData, element: str) -> np.ndarray:
 
 
 def _strip_triangles(strips: np.ndarray) -> np.ndarray:
-    """Any three corners in a row are a triangle, every other one turned over. -1 starts a new strip."""
+    """Convert triangle strips, separated by -1, to triangles `[n, 3]`. Every second one must be reversed."""
     places = np.arange(len(strips))
     starts = np.maximum.accumulate(np.where(strips == -1, places + 1, 0))
     triangles = np.stack([strips[:-2], strips[1:-1], strips[2:]], axis=1, dtype=np.int64)
@@ -87,10 +88,10 @@ def _strip_triangles(strips: np.ndarray) -> np.ndarray:
 
 def _load_text(path: Path, rows: int) -> plyfile.PlyData:
     with open_text(path) as file:
-        lines = filled_lines(file)
+        lines = nonblank_lines(file)
         tidy_lines = (line.strip().lower() + "\n" for _, line in lines)
         header = "".join(iter(tidy_lines.__next__, "end_header\n")) + "end_header\n"
-        # Text keeps all its digits, though most headers declare float32.
+        # Floats are read as float64, because text may hold more digits than the float32 that most headers declare.
         header = re.sub(r"(?m)^property\s+float(32)?\s", "property double ", header)
 
         ply = _load(_ascii(re.sub(r"(?m)^(element\s+\S+)\s+\d+", r"\1 0", header)))

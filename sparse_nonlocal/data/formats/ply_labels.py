@@ -1,4 +1,4 @@
-"""A labelled cloud as a binary PLY. CloudCompare loads the properties named `scalar_...` as scalar fields."""
+"""Writes a labelled cloud as a binary PLY file. CloudCompare loads properties named `scalar_...` as scalar fields."""
 
 import logging
 from collections.abc import Callable
@@ -9,9 +9,9 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_codes, check_columns, code_field, naming_file
 from sparse_nonlocal.data.formats.chunked import ChunkedFile
-from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, written_colours
+from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, colours_to_write
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
-from sparse_nonlocal.data.formats.names import field_name, header_names, named_columns
+from sparse_nonlocal.data.formats.names import field_name, header_names, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, ply_comment
 from sparse_nonlocal.utils.storage import writing
 
@@ -39,25 +39,27 @@ def write_ply(
     read: Callable[[Path], Cloud],
     predicted: bool,
 ) -> None:
+    """Write any source as a PLY file, one chunk at a time. The arguments are those of `write_labelled`."""
     cloud = ChunkedFile(source, read)
     with naming_file(source):
         check_columns(columns, cloud.count)
-        columns = named_columns(columns, cloud.types)
+        columns = rename_columns(columns, cloud.types)
         types = cloud.types | {name: values.dtype for name, values in columns.items()}
         if field := code_field(columns):
             check_codes(columns[field], -(2**31), 2**31 - 1, f"the field {field}", advice="Use smaller codes.")
             types[field] = np.dtype(np.int32)
 
-    own_colours, normals = (names if set(names) <= set(cloud.types) else () for names in (COLOURS, NORMALS))
-    own_range = None
-    if own_colours and not paint:
-        own_range = colour_range(part.fields for _, part in cloud.chunks(COLOURS))
-    scalars = [name for name in types if name not in (*own_colours, *normals)]
-    plain_names = dict(zip(scalars, header_names(scalars, _NAME_BYTES, AXES + COLOURS), strict=True))
-    properties = {name: name for name in normals} | {name: f"scalar_{plain}" for name, plain in plain_names.items()}
-    note = ply_comment(
-        {plain_names.get(name) or field_name(name) for name in fields_to_note(source, columns, predicted)}
-    )
+    source_colours, normals = (names if set(names) <= set(cloud.types) else () for names in (COLOURS, NORMALS))
+    source_range = None
+    if source_colours and not paint:
+        source_range = colour_range(part.fields for _, part in cloud.chunks(COLOURS))
+    scalars = [name for name in types if name not in (*source_colours, *normals)]
+    header_name_of = dict(zip(scalars, header_names(scalars, _NAME_BYTES, AXES + COLOURS), strict=True))
+    properties = {name: name for name in normals} | {
+        name: f"scalar_{written}" for name, written in header_name_of.items()
+    }
+    noted = fields_to_note(source, columns, predicted)
+    note = ply_comment({header_name_of.get(name) or field_name(name) for name in noted})
     layout = dict.fromkeys(AXES, "f8") | dict.fromkeys(COLOURS, "u1")
     layout |= {written: _ply_type(types[name]) for name, written in properties.items()}
 
@@ -67,12 +69,12 @@ def write_ply(
         for rows, part in cloud.chunks([name for name in cloud.types if name not in columns]):
             fields = part.fields | {name: values[rows] for name, values in columns.items()}
             records = np.empty(len(part.points), [(name, f"<{kind}") for name, kind in layout.items()])
-            rgb = written_colours(rows, fields, own_range, colours, 255)
+            rgb = colours_to_write(rows, fields, source_range, colours, 255)
             for name, values in zip(AXES + COLOURS, [*part.points.T, *rgb.T], strict=True):
                 records[name] = values
             for name, written in properties.items():
                 records[written] = fields[name]
-            rounded |= {name for name in properties if _is_too_long(fields[name])}
+            rounded |= {name for name in properties if _loses_digits(fields[name])}
             file.write(records.data)
     if rounded:
         log.warning(f"{destination}: PLY has no 64-bit integers, so {', '.join(sorted(rounded))} lost some digits.")
@@ -83,8 +85,8 @@ def _ply_type(dtype: np.dtype) -> str:
     return kind if kind in _TYPE_NAMES else {"b1": "u1", "f2": "f4"}.get(kind, "f8")
 
 
-def _is_too_long(values: np.ndarray) -> bool:
-    """Whether these are integers that a double may not hold exactly."""
+def _loses_digits(values: np.ndarray) -> bool:
+    """Return whether these are integers that a double may not hold exactly."""
     return values.dtype.kind in "iu" and values.itemsize == 8 and max(int(values.max()), -int(values.min())) > 2**53
 
 

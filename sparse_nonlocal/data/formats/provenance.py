@@ -1,4 +1,4 @@
-"""The note in a LAS, LAZ or PLY file that says which of its fields hold predictions. It travels with the file."""
+"""The note in a LAS, LAZ or PLY file that lists its predicted fields, so that they are never taken for ground truth."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MAX_HEADER_LINES = 20_000
 
 
 def predicted_fields(path: Path) -> set[str]:
-    """The standard names of the fields that the file's note lists."""
+    """Return the standard names of the fields that the file's note lists. Other formats have no note."""
     notes = []
     with naming_file(path):
         if path.suffix.lower() in LAS_SUFFIXES:
@@ -47,6 +47,7 @@ def fields_to_note(source: Path, columns: Mapping[str, np.ndarray], predicted: b
 
 
 def note_in_las(header: laspy.LasHeader, fields: Collection[str]) -> None:
+    """Store the note as a variable-length record, replacing any earlier note."""
     import laspy
 
     if fields:
@@ -55,6 +56,7 @@ def note_in_las(header: laspy.LasHeader, fields: Collection[str]) -> None:
 
 
 def ply_comment(fields: Collection[str]) -> str:
+    """Return the note as a line of a PLY header, or an empty string if there are no fields to list."""
     return f"{(_COMMENT + _encoded(fields)).decode()}\n" if fields else ""
 
 

@@ -1,4 +1,4 @@
-"""A mesh, and points drawn evenly from its surface by Open3D."""
+"""Triangle meshes, and uniform sampling of their surface through Open3D."""
 
 import threading
 from dataclasses import dataclass
@@ -16,32 +16,34 @@ _GENERATOR_LOCK = threading.Lock()  # Open3D has one random generator for the wh
 
 @dataclass(eq=False)
 class Mesh:
+    """A triangle mesh, as a reader returns it."""
+
     vertices: Cloud
-    triangles: np.ndarray  # [faces, 3] rows of `vertices`
+    triangles: np.ndarray  # [faces, 3] indices into `vertices`.
 
     @classmethod
     def from_faces(cls, vertices: Cloud, faces: np.ndarray) -> "Mesh":
-        """Cut faces with any number of corners into triangles."""
+        """Build a mesh by cutting faces with any number of corners into triangles."""
         if len(faces) == 0:
             return cls(vertices, np.empty((0, 3), np.int64))
         from trimesh.geometry import triangulate_quads
 
         triangles = triangulate_quads(list(faces) if faces.dtype == object else faces).reshape(-1, 3)
         if len(triangles) == 0 or triangles.min() < 0 or triangles.max() >= len(vertices.points):
-            raise UserError("has a face whose corners are not three or more of its vertices")
+            raise UserError("The file has a face whose corners are not three or more of its vertices.")
         return cls(vertices, triangles)
 
 
 def sample_surface(mesh: Mesh, count: int, seed: int) -> Cloud:
-    """Draw `count` points, with their triangles' normals and any vertex colours blended."""
+    """Sample `count` points uniformly, with their triangles' normals and interpolated vertex colours."""
     if not 1 <= count <= MAX_POINTS:
-        raise UserError(f"mesh_points must be from 1 to {MAX_POINTS:,}, not {count:,}")
+        raise UserError(f"mesh_points must be from 1 to {MAX_POINTS:,}, not {count:,}.")
     open3d = import_open3d()
     vectors, fields = open3d.utility.Vector3dVector, mesh.vertices.fields
     triangles = open3d.utility.Vector3iVector(np.ascontiguousarray(mesh.triangles, np.int32))
     surface = open3d.geometry.TriangleMesh(vectors(np.array(mesh.vertices.points, order="C")), triangles)
     if not 0 < (area := surface.get_surface_area()) < np.inf:
-        raise UserError(f"has no surface to sample: its area is {area}")
+        raise UserError(f"The file has no surface to sample: its area is {area}.")
     if set(COLOURS) <= set(fields):
         surface.vertex_colors = vectors(np.stack([fields[name] for name in COLOURS], axis=1, dtype=np.float64))
     surface.compute_triangle_normals()

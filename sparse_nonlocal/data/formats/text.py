@@ -1,4 +1,4 @@
-"""Delimited text (xyz, pts, csv and the like) as people save it. This finds the layout; NumPy reads the numbers."""
+"""Reads delimited text (xyz, pts, csv and the like). This module detects the layout, and NumPy parses the numbers."""
 
 import csv
 import itertools
@@ -12,53 +12,66 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import AXES, cloud_from_columns, is_numeric, record_columns, standard_names
-from sparse_nonlocal.data.formats.lines import NumberedLine, filled_lines, is_comment, line_error, load_rows, open_text
-from sparse_nonlocal.data.formats.text_cells import MISSING, NUMBER, plain_rows
-from sparse_nonlocal.data.formats.text_columns import named_by_place, named_by_user
+from sparse_nonlocal.data.formats.lines import (
+    NumberedLine,
+    is_comment,
+    line_error,
+    load_rows,
+    nonblank_lines,
+    open_text,
+)
+from sparse_nonlocal.data.formats.text_cells import MISSING, NUMBER, normalize_rows
+from sparse_nonlocal.data.formats.text_columns import cloud_with_default_names, cloud_with_given_names
 from sparse_nonlocal.errors import UserError
 
 _MAX_TITLE_LINES = 1000
-_SEPARATORS = (";", "|", "\t", ",", None)  # None is any white space
+_SEPARATORS = (";", "|", "\t", ",", None)  # None stands for any white space.
 _COUNT = re.compile(r'[\s"]*(\d+)[\s,;|"]*')  # A spreadsheet pads it with empty cells.
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3}){1,2}([.,]\d+)?")
-_RASTER_KEYS = ({"ncols", "nrows"}, {"north", "south", "rows", "cols"})  # ESRI's and GRASS's
+_RASTER_KEYS = ({"ncols", "nrows"}, {"north", "south", "rows", "cols"})  # The header keys of ESRI and GRASS.
 # The first lines of formats whose headers would pass for titles, and whose counts, faces or pixels for points.
 _OTHER_FORMAT = re.compile(r"(ply|C?N?OFF[\d\s]*|P[1-3]|# vtk DataFile.*|%%MatrixMarket.*|~V.*)\s*")
 
 
 def read_text(path: Path, names: Sequence[str] | None = None, label_field: str | None = None) -> Cloud:
-    """`names` are those of the columns, if the file has no header. It may lack the one that is `label_field`."""
+    """Read a table of points, detecting its separator, its header and any title lines.
+
+    Args:
+        path: The file.
+        names: The names of the columns, which apply only if the file has no header.
+        label_field: One of `names` that the file may lack, as an unlabelled file does.
+    """
     with open_text(path) as file:
-        lines = filled_lines(file)
+        lines = nonblank_lines(file)
         above, first, separator = _find_first_row(lines)
         _refuse_other_formats(above)
         if separator is None and any(map(_SPACED_THOUSANDS.fullmatch, first[1].split("\t")[:-1][:3])):
-            raise line_error(first, "has both tabs and spaces between numbers; save it without thousands marks")
+            raise line_error(first, "It has both tabs and spaces between numbers. Save it without thousands marks.")
         cells = _cells(first[1], separator)
         header = _find_header(above, cells, separator)
         counts = [int(count[1]) for _, line in above if (count := _COUNT.fullmatch(line))]
         check_limit(sum(counts))
 
-        rows = plain_rows(_without_counts(itertools.chain([first], lines), counts), separator)
+        rows = normalize_rows(_without_counts(itertools.chain([first], lines), counts), separator)
         table = load_rows(
             rows, np.dtype([("", float if NUMBER.fullmatch(cell) else object) for cell in cells]), separator
         )
     if counts:
         check_complete(sum(counts), len(table))
 
-    columns = list(map(_typed, record_columns(table).values()))
+    columns = list(map(_numbers_or_text, record_columns(table).values()))
     if header:
         return cloud_from_columns((name, values) for name, values in zip(header, columns, strict=False) if name)
-    # A margin of empty cells is no column.
+    # A spreadsheet may have a margin of empty cells, which is not a column.
     filled = [i for i, values in enumerate(columns) if cells[i] or not (is_numeric(values) and np.isnan(values).all())]
     if not cells[filled[0]]:
-        raise line_error(first, "starts with an empty cell; if it is a header, name its columns x, y and z")
+        raise line_error(first, "It starts with an empty cell. If it is a header, name its columns x, y and z.")
     columns = [columns[i] for i in filled]
-    if not counts and _numbers_the_columns([cells[i] for i in filled], columns):
-        raise line_error(first, "may number the columns or be a point; give the file a header such as x,y,z")
+    if not counts and _is_row_of_column_numbers([cells[i] for i in filled], columns):
+        raise line_error(first, "It may number the columns or be a point. Give the file a header such as x,y,z.")
     if names:
-        return named_by_user(columns, names, label_field)
-    return named_by_place(columns, path.suffix.lower(), is_counted=bool(counts))
+        return cloud_with_given_names(columns, names, label_field)
+    return cloud_with_default_names(columns, path.suffix.lower(), is_counted=bool(counts))
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -79,12 +92,13 @@ def _find_first_row(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], 
             return above, line, max(numbers, key=numbers.__getitem__)
         above.append(line)
     raise UserError(
-        "holds no points: no line has three numbers. Save it as UTF-8, with no units or thousands marks in the numbers"
+        "The file holds no points, since no line has three numbers. Save it as UTF-8, with no units or thousands "
+        "marks in the numbers."
     )
 
 
 def _count_numbers(cells: list[str]) -> int:
-    """Missing values count too. Empty cells do not in a line with text, which may be a padded title."""
+    """Count numbers and missing values. Empty cells do not count in a line with text, such as a padded title."""
     numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
     missing = [cell for cell in cells if cell.lower() in MISSING]
     return len(cells) if numbers + len(missing) == len(cells) else numbers + sum(map(bool, missing))
@@ -92,10 +106,12 @@ def _count_numbers(cells: list[str]) -> int:
 
 def _refuse_other_formats(above: list[NumberedLine]) -> None:
     if above and _OTHER_FORMAT.fullmatch(above[0][1]):
-        raise line_error(above[0], "starts a file of another format, not a table of points; give it its own suffix")
+        raise line_error(above[0], "It starts a file of another format, not a table of points. Give it its own suffix.")
     keys = {key[1].lower() for _, line in above if (key := re.match(r'[\s"]*([a-zA-Z]+)[\s:;,|"]+[-+.\d]', line))}
     if any(raster <= keys for raster in _RASTER_KEYS):
-        raise UserError("is a raster grid, not a list of points; convert it with: gdal_translate -of XYZ IN OUT.xyz")
+        raise UserError(
+            "The file is a raster grid, not a list of points. Convert it with: gdal_translate -of XYZ IN OUT.xyz"
+        )
 
 
 def _find_header(above: list[NumberedLine], first_row: list[str], separator: str | None) -> list[str] | None:
@@ -108,18 +124,18 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
                 if _width(first_row) <= _width(cells) <= len(first_row):
                     return cells
                 if not is_comment(line[1]):
-                    raise line_error(line, f"names {_width(cells)} columns, but the rows have {_width(first_row)}")
+                    raise line_error(line, f"It names {_width(cells)} columns, but the rows have {_width(first_row)}.")
         if is_comment(line[1]):
             continue
         cells = _cells(text, separator)
         is_number = [bool(NUMBER.match(cell)) for cell in cells if cell]
         is_as_wide = _width(cells) == _width(first_row)
         if sum(is_number) >= 2 and (is_number[0] or is_as_wide):
-            raise line_error(line, "is not a row of three numbers; if it is a title, start it with #")
+            raise line_error(line, "It is not a row of three numbers. If it is a title, start it with #.")
         if is_as_wide and (separator or len(cells) > 3):
             unknown_header = line
     if unknown_header:
-        raise line_error(unknown_header, "names no columns x, y and z; rename them, or start a title with #")
+        raise line_error(unknown_header, "It names no columns x, y and z. Rename them, or start a title with #.")
     return None
 
 
@@ -132,8 +148,8 @@ def _without_counts(lines: Iterable[NumberedLine], counts: list[int]) -> Iterato
             yield line
 
 
-def _typed(values: np.ndarray) -> np.ndarray:
-    """A column that starts with a missing value may hold numbers or text."""
+def _numbers_or_text(values: np.ndarray) -> np.ndarray:
+    """Convert a column that was loaded as objects. If it starts with a missing value, it may be numeric."""
     if values.dtype != object:
         return values
     with suppress(ValueError):
@@ -142,7 +158,7 @@ def _typed(values: np.ndarray) -> np.ndarray:
     return np.char.strip(values.astype(str))
 
 
-def _numbers_the_columns(cells: list[str], columns: list[np.ndarray]) -> bool:
+def _is_row_of_column_numbers(cells: list[str], columns: list[np.ndarray]) -> bool:
     """Whether the first row is 0, 1, 2 (as pandas names columns) or 1, 2, 3, and unlike the points below it."""
     counting = [str(number) for number in range(len(cells) + 1)]
     if cells not in (counting[:-1], counting[1:]) or len(columns[0]) < 2 or not all(map(is_numeric, columns[:3])):

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets and statistics programs spell them, in the spelling that NumPy reads."""
+"""Rewrites numbers as spreadsheets and statistics programs spell them into the spelling that NumPy reads."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,20 +7,20 @@ from sparse_nonlocal.data.formats.lines import NumberedLine, line_error
 
 NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})
-_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\deE])")  # as 1,234 and 1.234 may be
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\deE])")  # As in 1,234 or 1.234, which are ambiguous.
 
 
-def plain_rows(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
-    """Spell decimal commas as points, and missing values as NaN."""
+def normalize_rows(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
+    """Replace decimal commas by points, and missing values by `nan`."""
     for number, line in _with_decimal_points(lines, separator):
-        if separator or "n" in line.lower():  # Between spaces only a word can be missing, and each has an n.
+        if separator or "n" in line.lower():  # Without a separator no cell is empty, and each word has an n.
             cells = ["nan" if cell.strip(' \t"').lower() in MISSING else cell for cell in line.split(separator)]
             line = (separator or " ").join(cells)
         yield number, line
 
 
 def _with_decimal_points(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
-    """Refuse marks that may group thousands, if no number in the file shows that they are decimal."""
+    """Replace decimal commas. Refuse marks that may group thousands if no number shows otherwise."""
     decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
     decimal_point = re.compile(r"\.\d")
     has_points = has_commas = is_decimal = False
@@ -29,7 +29,7 @@ def _with_decimal_points(lines: Iterable[NumberedLine], separator: str | None) -
         plain, commas = decimal_comma.subn(".", line.rstrip("\n"))
         has_points, has_commas = has_points or bool(decimal_point.search(line)), has_commas or commas > 0
         if has_points and has_commas:
-            cause = "the numbers mix points and commas; use one decimal mark and no thousands mark"
+            cause = "The numbers mix points and commas. Use one decimal mark and no thousands mark."
             raise line_error((number, line), cause)
         if not is_decimal:
             marks = len(decimal_point.findall(plain))
@@ -46,6 +46,6 @@ def _with_decimal_points(lines: Iterable[NumberedLine], separator: str | None) -
         mark = "commas" if has_commas else "points"
         raise line_error(
             doubtful,
-            f"its {mark} may mark thousands or decimals, and no number in the file shows which; "
-            "save it without thousands marks, or with a fourth decimal",
+            f"Its {mark} may mark thousands or decimals, and no number in the file shows which. Save it without "
+            "thousands marks, or with a fourth decimal.",
         )

@@ -1,4 +1,4 @@
-"""The names of the columns of a text without a header."""
+"""Names the columns of a text file that has no header."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,9 @@ from sparse_nonlocal.data.formats.columns import (
     NORMALS,
     FileCloud,
     cloud_from_columns,
+    default_column_names,
     is_numeric,
     standard_names,
-    unnamed_columns,
 )
 from sparse_nonlocal.data.formats.text_cells import NUMBER
 from sparse_nonlocal.errors import UserError
@@ -25,26 +25,32 @@ _CONVENTIONS = {
 }
 
 
-def named_by_user(columns: Sequence[np.ndarray], names: Sequence[str], label_field: str | None) -> FileCloud:
-    """An unlabelled file has the columns of the labelled ones, less the label."""
+def cloud_with_given_names(columns: Sequence[np.ndarray], names: Sequence[str], label_field: str | None) -> FileCloud:
+    """Name the columns by `data.text_fields`. An unlabelled file may lack the column `label_field`."""
     standard = standard_names(names)
     if label_field and len(columns) == len(names) - 1 and (label := standard_names([label_field])[0]) in standard:
-        names = [name for name, own in zip(names, standard, strict=True) if own != label]
+        names = [name for name, standard_name in zip(names, standard, strict=True) if standard_name != label]
     if len(columns) != len(names):
-        raise UserError(f"has {len(columns)} columns, but data.text_fields names {len(names)}: {', '.join(names)}")
+        raise UserError(
+            f"The file has {len(columns)} columns, but data.text_fields names {len(names)}: {', '.join(names)}."
+        )
     return cloud_from_columns(zip(names, columns, strict=True))
 
 
-def named_by_place(columns: Sequence[np.ndarray], suffix: str, is_counted: bool) -> FileCloud:
-    """The suffix's convention, if it has one, else x, y, z, column4 and so on. A field answers to either name."""
-    numbered = unnamed_columns(len(columns))
+def cloud_with_default_names(columns: Sequence[np.ndarray], suffix: str, is_counted: bool) -> FileCloud:
+    """Name the columns by the convention of `suffix`, or else x, y, z, column4 and so on.
+
+    A field can be requested by either name. `is_counted` says whether a line with the number of rows precedes them.
+    """
+    numbered = default_column_names(len(columns))
     names, other_names = _CONVENTIONS.get((suffix, len(columns)), numbered), numbered
     if suffix == ".pts" and not is_counted:  # Leica's PTS starts with a count. Any other .pts may hold anything.
         names, other_names = numbered, names
     if names is numbered and not is_counted and _starts_with_point_numbers(columns):
         raise UserError(
-            "has no header, and its first column looks like point numbers, not x. Name the columns in a header or in "
-            "data.text_fields, such as [point,y,x,z,code] for point, northing, easting, elevation and description"
+            "The file has no header, and its first column looks like point numbers, not x. Name the columns in a "
+            "header or in data.text_fields, such as [point,y,x,z,code] for point, northing, easting, elevation and "
+            "description."
         )
     cloud = cloud_from_columns(zip(names, columns, strict=True))
     cloud.spellings = dict(zip(names, other_names, strict=True))
@@ -52,12 +58,15 @@ def named_by_place(columns: Sequence[np.ndarray], suffix: str, is_counted: bool)
 
 
 def _starts_with_point_numbers(columns: Sequence[np.ndarray]) -> bool:
-    """They are whole, and seldom repeat. So may x be, but then y is whole too, and x does not count the rows."""
+    """Return whether the first column looks like a surveyor's point numbers instead of x.
+
+    Point numbers are whole and seldom repeat. x may be whole too, but then so is y, and x does not count the rows.
+    """
     if len(columns) < 4 or not all(map(is_numeric, columns[1:4])):
         return False
     first, second = columns[:2]
     if not is_numeric(first):
-        return not NUMBER.fullmatch(first[-1])  # names such as P1, and not numbers under a damaged cell
+        return not NUMBER.fullmatch(first[-1])  # Names such as P1 count, but numbers below a damaged cell do not.
     if len(first) < 2 or (first != first.round()).any():
         return False
     counts_rows = len(first) > 2 and (np.diff(first) == 1).all()

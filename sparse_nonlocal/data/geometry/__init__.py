@@ -1,1 +1,1 @@
-"""Internal: grids, tiles, crops, the ground and downsampling."""
+"""Geometry on NumPy arrays: voxel grids, tiling, downsampling, outliers and the height above ground."""

@@ -1,4 +1,4 @@
-"""Grouping rows by their voxel: through Open3D for data sets, and by a sort for prediction. Both give equal arrays."""
+"""Groups rows by their voxel: through Open3D for data sets, and by sorting for prediction, with equal results."""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,15 +8,17 @@ import numpy as np
 from sparse_nonlocal.data.open3d_import import import_open3d
 from sparse_nonlocal.errors import MissingLibraryError
 
-# From each row's key to the rank of that key among the distinct ones.
+# Maps the int64 voxel keys [rows] to the rank [rows] of each key among the distinct keys.
 Grouping = Callable[[np.ndarray], np.ndarray]
 
 
 def group_by_sorting(keys: np.ndarray) -> np.ndarray:
+    """Rank each row's key among the distinct keys, with NumPy."""
     return np.unique(keys, return_inverse=True)[1]
 
 
 def group_with_open3d(keys: np.ndarray) -> np.ndarray:
+    """Rank each row's key among the distinct keys, with Open3D's voxel hash set."""
     core = import_open3d().core
     rows, voxels = core.Tensor(keys[:, None]), core.HashSet(len(keys), core.int64, (1,))
     voxels.insert(rows)
@@ -28,7 +30,7 @@ def group_with_open3d(keys: np.ndarray) -> np.ndarray:
 
 
 def group_for_data_sets(keys: np.ndarray) -> np.ndarray:
-    """Through Open3D, wherever it can load."""
+    """Rank the keys with Open3D, or by sorting where Open3D cannot be loaded."""
     return group_with_open3d(keys) if _open3d_loads() else group_by_sorting(keys)
 
 

@@ -1,4 +1,4 @@
-"""Voxel downsampling to half the network's voxel, so that a turned cloud has no holes."""
+"""Voxel downsampling. Its cells are half as wide as the network's voxels, so that a rotated cloud has no holes."""
 
 import numpy as np
 
@@ -13,11 +13,15 @@ _STEPS_PER_CELL = 4096
 
 
 def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_sorting) -> tuple[Cloud, np.ndarray]:
-    """Return the mean point and fields of each occupied half voxel, and which of those each row went into."""
+    """Merge the rows in each occupied half voxel.
+
+    Returns:
+        A cloud with the mean point and fields of each half voxel, and the index `[rows]` of each row's merged point.
+    """
     size = voxel_size / 2
 
     def in_cells(values: np.ndarray) -> np.ndarray:
-        # Snapped to a fine lattice: sums are then exact in any order, and a moved copy's rounding errors vanish.
+        # Snapping to a fine lattice makes sums exact in any order, and removes the rounding errors of a moved copy.
         return np.round(values * (_STEPS_PER_CELL / size)) / _STEPS_PER_CELL
 
     def merge(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Cloud]:
@@ -25,10 +29,10 @@ def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_so
         positions = in_cells(part.points)
         counts = np.bincount(cell_of_row := grouping(cell_keys(np.floor(positions))))
         points = np.stack([np.bincount(cell_of_row, axis) / counts * size for axis in positions.T], 1)
-        fields = {name: _known_means(values, cell_of_row, counts) for name, values in part.fields.items()}
+        fields = {name: _finite_means(values, cell_of_row, counts) for name, values in part.fields.items()}
         return rows, cell_of_row, Cloud(points, fields)
 
-    # As long as the input, but memory that is never written takes no room.
+    # The result is allocated as long as the input, which costs little, since unwritten memory is never committed.
     merged = Cloud(
         np.empty(cloud.points.shape), {name: np.empty(len(cloud.points), np.float32) for name in cloud.fields}
     )
@@ -42,8 +46,8 @@ def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_so
     return merged.select(slice(count)), merged_into
 
 
-def _known_means(values: np.ndarray, merged_into: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A missing value takes nothing from those that it is merged with."""
+def _finite_means(values: np.ndarray, merged_into: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Average the finite values of each cell. A cell without any gets NaN."""
     if values.dtype.kind != "f" or (known := np.isfinite(values)).all():
         return cell_means(values, merged_into, counts)
     with np.errstate(invalid="ignore"):
@@ -51,7 +55,10 @@ def _known_means(values: np.ndarray, merged_into: np.ndarray, counts: np.ndarray
 
 
 def majority(codes: np.ndarray, merged_into: np.ndarray, abstain: int) -> np.ndarray:
-    """The commonest code of each merged point, the lowest on a tie. `abstain` wins only where it is alone."""
+    """Return the most frequent of the rows' `codes` for each merged point, `[points]`.
+
+    A tie goes to the lowest code. The code `abstain` wins only where a point has no other.
+    """
     count = merged_into.max() + 1
     winners, most = np.full(count, abstain, codes.dtype), np.zeros(count, np.int64)
     for code in np.unique(codes[codes != abstain]):

@@ -1,4 +1,4 @@
-"""The one grid that training and prediction share: a point lies in cell `floor(point / size)`."""
+"""The voxel grid that training and prediction share, in which a point lies in the cell `floor(point / size)`."""
 
 import numpy as np
 
@@ -7,46 +7,50 @@ from sparse_nonlocal.errors import UserError
 MAX_VOXELS_PER_AXIS = 1_000_000
 BLOCK_VOXELS = 16
 _ROWS_PER_FOLD = 1024
-KEY_BITS = 21  # for each axis, which holds that many half voxels
+KEY_BITS = 21  # The bits for each axis in a cell key. They suffice for `MAX_VOXELS_PER_AXIS` cut into half voxels.
 
 
 def require_span(extent: float, voxel_size: float) -> None:
+    """Refuse a cloud whose `extent` along an axis is too many voxels for a cell key."""
     if not extent / voxel_size <= MAX_VOXELS_PER_AXIS:
         raise UserError(
-            f"spans {extent:,.6g} units, which is over the limit of {MAX_VOXELS_PER_AXIS:,} voxels along an axis. "
-            f"Is data.voxel_size={voxel_size:g} in the unit of the points, and is there no stray point far away?"
+            f"The file spans {extent:,.6g} units, which is over the limit of {MAX_VOXELS_PER_AXIS:,} voxels along an "
+            f"axis. Is data.voxel_size={voxel_size:g} in the unit of the points, and is there no stray point far away?"
         )
 
 
 def cell_keys(cells: np.ndarray) -> np.ndarray:
-    """One int64 for each integer cell `[n, 3]`. Keys ascend with z, then y, then x, as the engine's rows do."""
+    """Pack integer cells `[n, 3]` into int64 keys `[n]`, which sort by z, then y, then x, as the engine's rows do."""
     x, y, z = ((axis - axis.min()).astype(np.int64) for axis in cells.T)
     return z << 2 * KEY_BITS | y << KEY_BITS | x
 
 
 def block_keys(x: np.ndarray, y: np.ndarray, voxel_size: float) -> np.ndarray:
-    """One int64 for each square of `BLOCK_VOXELS` a side. Keys ascend with x, then y."""
+    """Return the int64 key `[n]` of each point's square of `BLOCK_VOXELS` a side. Keys sort by x, then y."""
     along_x, along_y = (np.floor(axis / (BLOCK_VOXELS * voxel_size)).astype(np.int64) for axis in (x, y))
     return (along_x << 32) + along_y
 
 
 def count_cells(points: np.ndarray, size: float) -> int:
+    """Count the cells of width `size` that the points `[n, 3]` occupy."""
     keys = np.sort(cell_keys(np.floor(points / size)))
     return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
 
 def cell_populations(points: np.ndarray, size: float) -> np.ndarray:
-    """How many points lie in each point's cell."""
+    """Return the number of points `[n]` in each point's cell."""
     _, cell_of_row, counts = np.unique(cell_keys(np.floor(points / size)), return_inverse=True, return_counts=True)
     return counts[cell_of_row]
 
 
 def cell_means(values: np.ndarray, cell_of_row: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Average `values` `[rows]` into float32 `[cells]`, given each row's cell and each cell's number of rows."""
     return (np.bincount(cell_of_row, values, len(counts)) / counts).astype(np.float32)
 
 
 def bounds_of(points: np.ndarray) -> np.ndarray:
-    """The lowest and the highest corner. NumPy is slow over rows of three, so this folds long rows first."""
+    """Return the lowest and the highest corner `[2, 3]` of points `[n, 3]`."""
+    # NumPy reduces rows of three slowly, so most of the points are first reduced as much longer rows.
     whole = len(points) // _ROWS_PER_FOLD * _ROWS_PER_FOLD
     if whole:
         long_rows = points[:whole].reshape(-1, 3 * _ROWS_PER_FOLD)
@@ -55,7 +59,10 @@ def bounds_of(points: np.ndarray) -> np.ndarray:
 
 
 def unit_mistake(points: np.ndarray, voxel_size: float, axes: int = 3) -> str | None:
-    """Say why `voxel_size` cannot be meant for these points, if so. Only the first `axes` must span several voxels."""
+    """Explain why `voxel_size` cannot be in the unit of these points, or return `None` if it can be.
+
+    The explanation lacks its subject, such as "The file". Only the first `axes` axes must span several voxels.
+    """
     if len(points) < 500:
         return None
     question = f"Is data.voxel_size={voxel_size:g} in the unit of the points?"

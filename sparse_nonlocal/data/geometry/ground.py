@@ -1,16 +1,16 @@
-"""What a scene's ground tells of each point: its height, and whether it is an outlier."""
+"""The per-point fields that depend on a scene's ground: the height features and the kind of outlier."""
 
 from enum import IntEnum
 
 import numpy as np
 
 from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS, heights_v1, heights_v2, with_openings
-from sparse_nonlocal.data.geometry.noise import low_outliers
-from sparse_nonlocal.data.geometry.strays import high_outliers
+from sparse_nonlocal.data.geometry.high_outliers import high_outliers
+from sparse_nonlocal.data.geometry.low_outliers import low_outliers
 from sparse_nonlocal.data.geometry.terrain import heights_above_terrain, lowest_points
 
 OUTLIER_FIELD = "_outlier"
-NOISE_DEPTH = 0.4  # of the terrain's cells
+NOISE_DEPTH = 0.4  # In terrain cells. An outlier this far below the terrain is low noise.
 Fields = dict[str, np.ndarray]
 
 
@@ -18,7 +18,7 @@ class Outlier(IntEnum):
     """The values of `OUTLIER_FIELD`. No outlier is ground."""
 
     NONE = 0
-    COVERED = 1  # alone under a surface, but not below the terrain, as a return from inside a building is
+    COVERED = 1  # Isolated under a surface but not below the terrain, such as a return from inside a building.
     LOW = 2
     HIGH = 3
 
@@ -26,14 +26,15 @@ class Outlier(IntEnum):
 def ground_fields(
     points: np.ndarray, low: np.ndarray, around: np.ndarray, voxel_size: float, cell: float, version: int | None
 ) -> Fields:
-    """`OUTLIER_FIELD`, and that `version` of the height feature, if any.
+    """Compute `OUTLIER_FIELD` and, if `version` is given, the `HEIGHT_FIELDS`, each of shape `[n]`.
 
     Args:
         points: A downsampled scene, `[n, 3]`.
-        low: A mask of its `low_outliers`.
-        around: The `lowest_points` of the land around it, `[m, 3]`.
-        voxel_size: The network's.
-        cell: The terrain's `cell_size`.
+        low: The mask `[n]` of its low outliers.
+        around: The `lowest_points` of the land around the scene, `[m, 3]`.
+        voxel_size: The network's voxel size.
+        cell: The terrain's cell size.
+        version: The value of `data.height_version`, or `None` for no height features.
     """
     seeds = lowest_points(points, cell, low)
     heights = heights_above_terrain(points, lowest_points(np.vstack([seeds, around]), cell), cell)
@@ -47,7 +48,7 @@ def ground_fields(
 
 
 def refreshed_heights(points: np.ndarray, fields: Fields, voxel_size: float, version: int) -> Fields:
-    """The height feature of a crop that has been tilted or thinned. Version 2 keeps the whole scene's terrain."""
+    """Recompute the height fields of a tilted or thinned crop. Version 2 keeps the whole scene's terrain."""
     if version == 1:
         return heights_v1(points, voxel_size, low_outliers(points, voxel_size))
     low = np.isin(fields[OUTLIER_FIELD], (Outlier.COVERED, Outlier.LOW))

@@ -15,16 +15,20 @@ HEIGHT_FIELDS = ("_height_narrow", "_height_medium", "_height_wide", "_height_te
 # Windows are in raster cells of two voxels.
 FILTER_WINDOWS = (3, 5, 11, 21, 51)
 WINDOWS_V1 = (3, 11, 51)
-# All narrower than most roofs, so that a network tells roofs from ground by the terrain, which is right under any roof.
+# These are narrower than most roofs, so a network learns to tell roofs from ground by the terrain channel, which is
+# correct under a roof of any width.
 WINDOWS_V2 = (3, 5, 11)
-BARE_REACH = 6  # so far a bare cell corrects the coarse terrain in full
-MAX_SMOOTHING = 0.75  # voxels
-REACH = 2 * max(FILTER_WINDOWS)  # voxels: how far away a point can bear on these heights, given the coarse terrain
+BARE_REACH = 6  # In raster cells. Up to this distance, bare ground corrects the coarse terrain in full.
+MAX_SMOOTHING = 0.75  # In voxels. Smoothing moves the terrain by no more than this.
+REACH = 2 * max(FILTER_WINDOWS)  # In voxels. Given the coarse terrain, no point further away affects a height.
 Heights = dict[str, np.ndarray]
 
 
 def heights_v1(points: np.ndarray, voxel_size: float, outliers: np.ndarray) -> Heights:
-    """These see no further than `REACH`. The low `outliers` take no part, and count as lying on the ground."""
+    """Compute version 1 of the height fields, each `[n]`, from the points `[n, 3]` within `REACH` alone.
+
+    The points in the mask `outliers` take no part, and count as lying on the ground.
+    """
 
     def in_tile(rows: np.ndarray) -> list[np.ndarray]:
         raster = _Raster(points, points[:, 2], rows, voxel_size, outliers)
@@ -36,7 +40,10 @@ def heights_v1(points: np.ndarray, voxel_size: float, outliers: np.ndarray) -> H
 
 
 def heights_v2(points: np.ndarray, voxel_size: float, outliers: np.ndarray, coarse: np.ndarray, cell: float) -> Heights:
-    """These refine the `coarse` heights above the terrain, whose cells are `cell` wide."""
+    """Compute version 2 of the height fields, each `[n]`.
+
+    They refine `coarse`, the heights `[n]` above the coarse terrain model, whose cells are `cell` wide.
+    """
 
     def in_tile(rows: np.ndarray) -> list[np.ndarray]:
         plain, levelled = (_Raster(points, z, rows, voxel_size, outliers) for z in (points[:, 2], coarse))
@@ -45,12 +52,12 @@ def heights_v2(points: np.ndarray, voxel_size: float, outliers: np.ndarray, coar
         return [levelled.above_refined_terrain(bare)]
 
     (terrain,) = _by_tiles(in_tile, points, voxel_size, max(FILTER_WINDOWS), 1)
-    terrain[outliers] = terrain[outliers].clip(min=0)  # a network has seen no point far below the ground
+    terrain[outliers] = terrain[outliers].clip(min=0)  # A network has seen no point far below the ground.
     return with_openings(points, voxel_size, outliers, terrain)
 
 
 def with_openings(points: np.ndarray, voxel_size: float, outliers: np.ndarray, terrain: np.ndarray) -> Heights:
-    """All channels of version 2 from the last. So they are the same on any slope."""
+    """Derive all fields of version 2 from the last one, `terrain`, so that they are the same on any slope."""
     heights = np.sinh(terrain) * np.float32(voxel_size)
 
     def in_tile(rows: np.ndarray) -> list[np.ndarray]:
@@ -62,7 +69,7 @@ def with_openings(points: np.ndarray, voxel_size: float, outliers: np.ndarray, t
 
 
 class _Raster:
-    """The lowest of the heights `z` in each cell, among some `rows` of the points. Heights are in voxels."""
+    """A raster of the lowest height `z` in each cell, among some `rows` of the points. Heights are in voxels."""
 
     def __init__(
         self, points: np.ndarray, z: np.ndarray, rows: np.ndarray, voxel_size: float, outliers: np.ndarray
@@ -75,7 +82,7 @@ class _Raster:
         np.minimum.at(self.lowest.ravel(), self._cell_of_row, np.where(outliers[rows], np.inf, self._z))
 
     def bare(self) -> np.ndarray:
-        """A progressive morphological filter (Zhang et al., 2003): bare ground is what no opening cuts far into."""
+        """Return the mask of bare ground by a progressive morphological filter (Zhang et al., 2003)."""
         return np.all([self.lowest < self._opening(window) + 0.35 + 0.08 * window for window in FILTER_WINDOWS], 0)
 
     def above_openings(self, windows: Sequence[int]) -> list[np.ndarray]:
@@ -85,7 +92,7 @@ class _Raster:
         return self._z - self._smoothed(nearest_values(self.lowest, bare))
 
     def above_refined_terrain(self, bare: np.ndarray) -> np.ndarray:
-        """For heights above a coarse terrain, which holds away from bare ground. A step stays a step."""
+        """Correct heights above a coarse terrain near `bare` ground, keeping steps sharp."""
         if not bare.any():
             return self._z
         distances, nearest = ndimage.distance_transform_edt(~bare, return_indices=True)
@@ -103,7 +110,7 @@ class _Raster:
 def _by_tiles(
     heights: Callable[[np.ndarray], list[np.ndarray]], points: np.ndarray, voxel_size: float, overlap: int, count: int
 ) -> np.ndarray:
-    """`asinh` of the `count` heights of each tile's rows, as `[count, points]`."""
+    """Call `heights` on each tile's rows, and gather `asinh` of its `count` results as `[count, points]`."""
 
     def in_tile(rows: np.ndarray) -> np.ndarray:
         return np.stack([np.arcsinh(height).astype(np.float32) for height in heights(rows)], 1)

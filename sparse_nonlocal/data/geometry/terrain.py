@@ -16,28 +16,28 @@ from sparse_nonlocal.utils.threads import in_threads
 
 CELL_METRES = 2.0
 # Lengths are in cells.
-MIN_RADIUS = 3  # an opening of this radius first takes away trees, whose rims would pass for walls
-MAX_RADIUS = 50  # of the widest opening
-REACH = 2 * MAX_RADIUS  # how far away a point can bear on the terrain
-WALL_HEIGHT = 1.6  # a lower step is a terrace
-MIN_STEP = 0.75 * WALL_HEIGHT  # where a wall stands on a slope
-WALL_SHARE = 0.45  # of a roof's rim, at least; the edge of the data may cut off the rest
-MAX_GAP = 3  # a wider one, such as water, is no part of any wall
-TOLERANCES = {3: 0.3, 5: 0.4, 9: 0.5, 13: 0.6}  # how far an opening of each width may cut into bare ground
+MIN_RADIUS = 3  # An opening of this radius first removes trees, whose rims would pass for walls.
+MAX_RADIUS = 50  # The radius of the widest opening.
+REACH = 2 * MAX_RADIUS  # No point further away than this affects the terrain.
+WALL_HEIGHT = 1.6  # A lower step is a terrace.
+MIN_STEP = 0.75 * WALL_HEIGHT  # A wall that stands on a slope may show only this much.
+WALL_SHARE = 0.45  # At least this share of a roof's rim is wall. The edge of the data may cut off the rest.
+MAX_GAP = 3  # A wider gap in the data, such as water, is not part of any wall.
+TOLERANCES = {3: 0.3, 5: 0.4, 9: 0.5, 13: 0.6}  # How far an opening of each width may cut into bare ground.
 ROUNDS = 12
 _TILE_SIDE = 1024
 _ROWS_AT_ONCE = 1_000_000
 
 
 def cell_size(voxel_size: float, metre: float = 1.0) -> float:
-    """In the unit of `voxel_size`, in which `metre` is a metre's length."""
+    """Return the terrain's cell size in the unit of `voxel_size`. `metre` is the length of a metre in that unit."""
     return max(CELL_METRES * metre, 4 * voxel_size)
 
 
 def lowest_points(
     points: np.ndarray, cell: float, ignored: np.ndarray | None = None, origin: Sequence[float] | np.ndarray = (0, 0)
 ) -> np.ndarray:
-    """The lowest point `[cells, 3]` of each occupied cell, among the rows that are not `ignored`."""
+    """Return the lowest point `[cells, 3]` of each occupied cell, among the rows that are not `ignored`."""
 
     def in_part(start: int) -> np.ndarray:
         rows = slice(start, start + _ROWS_AT_ONCE)
@@ -52,12 +52,15 @@ def _lowest(points: np.ndarray, cell: float, origin: Sequence[float] | np.ndarra
     lowest = np.full(len(keys), np.inf)
     np.minimum.at(lowest, cell_of_row, points[:, 2])
     rows = np.flatnonzero(points[:, 2] == lowest[cell_of_row])
-    rows = rows[np.lexsort((points[rows, 1], points[rows, 0], cell_of_row[rows]))]  # so that row order breaks no tie
+    rows = rows[np.lexsort((points[rows, 1], points[rows, 0], cell_of_row[rows]))]  # Ties must not depend on order.
     return points[rows[np.diff(cell_of_row[rows], prepend=-1) > 0]]
 
 
 def heights_above_terrain(points: np.ndarray, seeds: np.ndarray, cell: float) -> np.ndarray:
-    """Each point's height above the terrain under `seeds`, which are `lowest_points` and may reach further."""
+    """Return each point's height `[n]` above the terrain that is estimated from `seeds` `[m, 3]`.
+
+    The seeds come from `lowest_points`, and may cover a larger area than the points.
+    """
     cells, seed_cells = ground_cells(points, cell), ground_cells(seeds, cell)
 
     def in_tile(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,12 +84,12 @@ def heights_above_terrain(points: np.ndarray, seeds: np.ndarray, cell: float) ->
 
 
 def nearest_values(raster: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Each cell gets the value of the nearest one that is `known`."""
+    """Fill each cell of a raster with the value of the nearest cell in the mask `known`."""
     return raster[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
 
 
 def _terrain(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """A raster through those of the `seeds` `[3, n]` that are ground."""
+    """Fit a raster of heights through those `seeds` `[3, n]` that are ground. `cells` `[2, n]` locates them."""
     lowest, at_seeds = np.full(cells.max(1) + 1, np.inf), tuple(cells)
     lowest[at_seeds] = seeds[2]
     candidates, terrain = np.isfinite(lowest) & ~_roofs(lowest), np.zeros(lowest.shape)
@@ -95,13 +98,13 @@ def _terrain(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         bare = candidates.copy()
         for window, tolerance in TOLERANCES.items():
             bare &= lowest < ndimage.grey_opening(lowest, size=window, mode="nearest") + tolerance
-        if bare.any():  # a box filter would make these rounds diverge
+        if bare.any():  # The filter is Gaussian because a box filter would make these rounds diverge.
             terrain += ndimage.gaussian_filter(nearest_values(lowest, bare), 1, mode="nearest")
     return terrain
 
 
 def _roofs(lowest: np.ndarray) -> np.ndarray:
-    """A mask of the cells that stand on walls. Empty cells are infinite in `lowest`."""
+    """Return the mask of the cells that are raised on walls. Empty cells are infinite in `lowest`."""
     has_data = ndimage.distance_transform_edt(np.isinf(lowest)) <= MAX_GAP
     nearest = nearest_values(lowest, np.isfinite(lowest))
     # A cell whose lowest point is halfway up a wall would make two low steps of one high one.
@@ -115,7 +118,7 @@ def _roofs(lowest: np.ndarray) -> np.ndarray:
         eroded = ndimage.minimum_filter(eroded, 3, mode="nearest")
         narrower, opened = opened, ndimage.maximum_filter(eroded, 2 * radius + 1, mode="nearest")
         dropped |= has_data & (narrower > opened + WALL_HEIGHT)
-        # Not only at the end: by then a single pit may have dropped all the ground, with the roofs on it.
+        # Roofs are collected along the way, since by the end a single pit may have dropped all the ground around them.
         if radius % 10 == 0 or radius == radii[-1]:
             roofs |= _walled(dropped, surface)
     # The first opening also took the roofs' corners and ragged edges, from which the terrain would climb onto them.
@@ -125,7 +128,7 @@ def _roofs(lowest: np.ndarray) -> np.ndarray:
 
 
 def _walled(mask: np.ndarray, surface: np.ndarray) -> np.ndarray:
-    """Those connected parts of `mask` from whose rim the `surface` falls away steeply."""
+    """Return the connected parts of `mask` from whose rim the `surface` falls away steeply."""
     parts, count = ndimage.label(mask)
     rim, walls = np.zeros(count + 1), np.zeros(count + 1)
     outside, around = np.pad(~mask, 1, constant_values=True), np.pad(surface, 1, constant_values=np.nan)

@@ -1,4 +1,4 @@
-"""A large scene, cut into columns that each fit in memory."""
+"""Cuts a large scene into vertical tiles that each fit in memory."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,18 +7,21 @@ import numpy as np
 
 from sparse_nonlocal.utils.threads import in_threads
 
-FILL = 0.9  # of a tile, which leaves room for uneven density
+FILL = 0.9  # Tiles aim at this share of `max_rows`, which leaves room for uneven density.
 
 
 def ground_cells(points: np.ndarray, size: float, origin: Sequence[float] | np.ndarray = (0, 0)) -> np.ndarray:
-    """The x and y cell of each point, as int32 `[2, n]`."""
+    """Return the x and y cell of each point, as int32 `[2, n]`."""
     return np.stack([np.floor((points[:, axis] - origin[axis]) / size).astype(np.int32) for axis in (0, 1)])
 
 
 def map_tiles(
     work: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, max_rows: int, overlap: int, max_side: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the rows that each tile owns, and their part of `work(all the tile's rows)`."""
+    """Call `work` on each tile's row indices, in threads. Yield the rows that it owns, and their part of the result.
+
+    The other arguments are those of `tiles`.
+    """
 
     def owned_part(tile: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         rows, owned = tile
@@ -30,10 +33,17 @@ def map_tiles(
 def tiles(
     cells: np.ndarray, max_rows: int, overlap: int = 0, max_side: float = math.inf, wanted: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each tile's rows, and a mask of those it owns. Every row, or every `wanted` one, has one owner.
+    """Cut a scene into overlapping tiles. Each tile owns a box, and every wanted row is owned by exactly one tile.
 
-    A tile owns a box, and its other rows lie within `overlap` cells of that. Tiles are cut until they hold at most
-    `max_rows` and own at most `max_side` cells a side, but never once they are as narrow as the overlap.
+    Args:
+        cells: The x and y cell of each row, `[2, n]`.
+        max_rows: Tiles are cut until they hold at most this many rows, but never once they are as narrow as `overlap`.
+        overlap: A tile also holds the rows within this many cells of its box, as context.
+        max_side: The longest side of a box, in cells.
+        wanted: A mask `[n]` of the rows that need an owner. The others serve only as context. By default all do.
+
+    Yields:
+        The indices of a tile's rows, and a mask of those among them that it owns.
     """
     rows: np.ndarray = np.arange(cells.shape[1], dtype=np.int32)
     inner = cells if wanted is None or wanted.all() else cells.compress(wanted, axis=1)
@@ -42,7 +52,7 @@ def tiles(
         rows = np.flatnonzero(_inside(cells, box[0] - overlap, box[1] + overlap))
         cells = cells.take(rows, axis=1)
     pending = [(rows, cells, box)]
-    del cells, inner  # or they would stay in memory until the last tile
+    del cells, inner  # Otherwise they would stay in memory until the last tile.
     while pending:
         rows, here, box = pending.pop()
         extent = np.stack([here.min(1), here.max(1)])
@@ -53,7 +63,7 @@ def tiles(
             owned = _inside(here, low, high) if wanted is None else _inside(here, low, high) & wanted[rows]
             yield from [(rows, owned)] if owned.any() else ()
             continue
-        # Not in halves, but so that the last tiles are nearly full: the smaller one is, the more of it is overlap.
+        # Cut so that the final tiles are nearly full instead of halving, since a small tile consists mostly of overlap.
         full_side = (FILL * max_rows / len(rows) * (np.ptp(extent, axis=0) + 1.0).prod()) ** 0.5 - 2 * overlap
         parts = max(2, math.ceil(side / min(max(full_side, overlap, 1), max_side)))
         cut, upper, lower = low[axis] + side * (parts // 2) // parts, box.copy(), box.copy()

@@ -1,1 +1,1 @@
-"""Internal: what a data set holds: folder layouts, benchmarks and splits."""
+"""Finds out what a data set holds: its folder layout, its files and labels, and its splits."""

@@ -1,13 +1,12 @@
-"""ModelNet10 and ModelNet40, fetched on request."""
+"""Downloads ModelNet10 and ModelNet40 on request."""
 
-import hashlib
-import http.client
 import os
 import shutil
 import stat
 import urllib.request
 import zipfile
 import zlib
+from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
@@ -24,21 +23,20 @@ TIMEOUT_SECONDS = 60
 MAX_ARCHIVE_BYTES = 8 * 10**9
 MAX_UNPACKED_BYTES = 40 * 10**9
 MAX_MEMBERS = 200_000
+# zipfile raises RuntimeError for a password or an unknown compression.
+_DOWNLOAD_ERRORS = (OSError, ValueError, EOFError, RuntimeError, HTTPException, zipfile.BadZipFile, zlib.error)
 
 
-def download_modelnet(
-    name: str, root: str | os.PathLike[str], url: str | None = None, *, sha256: str | None = None
-) -> None:
+def download_modelnet(name: str, root: str | os.PathLike[str], url: str | None = None) -> None:
     """Fill `root` with `class/split/*.off`, or leave it as it was. Does nothing if it holds data already.
 
     Args:
         name: "modelnet10" or "modelnet40".
         root: A folder that is empty or does not exist yet.
         url: A mirror of the zip archive, in place of the official address.
-        sha256: The archive's checksum, if it is to be checked.
     """
     if name not in URLS:
-        raise UserError(f"cannot download {name!r}; the choices are {', '.join(URLS)}")
+        raise UserError(f"Cannot download {name!r}. The choices are {', '.join(URLS)}.")
     root, url = Path(root).expanduser().resolve(), url or URLS[name]
     if _has_data(root):
         return
@@ -49,52 +47,40 @@ def download_modelnet(
             if _has_data(root):  # Another process was first.
                 return
             if root.exists() and any(root.iterdir()):
-                raise UserError("the folder holds other files; choose an empty or new one")
+                raise UserError("the folder holds other files. Set data.root to an empty or new one")
             shutil.rmtree(staging, ignore_errors=True)  # Left by a process that was killed.
             staging.mkdir()
             try:
-                _fetch(url, staging / "archive.zip", sha256)
+                _fetch(url, staging / "archive.zip")
                 _unpack(staging / "archive.zip", staging / "data")
                 (staging / "data").replace(root)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
-    # zipfile raises RuntimeError for a password or an unknown compression.
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        http.client.HTTPException,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise UserError(f"cannot download {name} from {url} into {root}: {error}") from error
+    except _DOWNLOAD_ERRORS as error:
+        raise UserError(f"Cannot download {name} from {url} into {root}: {error}.") from error
 
 
 def _has_data(root: Path) -> bool:
     return any(
-        path.suffix.lower() in SUFFIXES and not _is_litter(path.relative_to(root).parts) for path in root.glob("*/**/*")
+        path.suffix.lower() in SUFFIXES and not _is_system_file(path.relative_to(root).parts)
+        for path in root.glob("*/**/*")
     )
 
 
-def _is_litter(parts: tuple[str, ...]) -> bool:
+def _is_system_file(parts: tuple[str, ...]) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in parts)
 
 
-def _fetch(url: str, archive: Path, sha256: str | None) -> None:
-    digest = hashlib.sha256()
+def _fetch(url: str, archive: Path) -> None:
     with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, archive.open("wb") as file:
         promised = int(response.headers.get("Content-Length", 0))
         with tqdm(desc="Downloading", total=promised or None, unit="B", unit_scale=True) as progress:
             while block := response.read(1 << 16):
                 if max(promised, file.tell() + len(block)) > MAX_ARCHIVE_BYTES:
                     raise UserError(f"the archive is larger than the limit of {MAX_ARCHIVE_BYTES:,} bytes")
-                digest.update(block)
                 progress.update(file.write(block))
         if file.tell() < promised:
             raise UserError(f"the connection closed after {file.tell():,} of {promised:,} bytes")
-    if sha256 and digest.hexdigest() != sha256.lower():
-        raise UserError(f"the archive's SHA-256 is {digest.hexdigest()}, not {sha256}")
 
 
 def _unpack(archive: Path, folder: Path) -> None:
@@ -106,15 +92,11 @@ def _unpack(archive: Path, folder: Path) -> None:
         meshes: dict[Path, zipfile.ZipInfo] = {}
         for member in members:
             path = PurePosixPath(member.filename.replace("\\", "/"))
-            if (
-                path.is_absolute()
-                or ".." in path.parts
-                or ":" in member.filename
-                or stat.S_ISLNK(member.external_attr >> 16)
-            ):
+            is_link = stat.S_ISLNK(member.external_attr >> 16)
+            if is_link or path.is_absolute() or ".." in path.parts or ":" in member.filename:
                 raise UserError(f"the archive holds a link or a path that leaves it: {member.filename!r}")
             is_mesh = path.suffix.lower() == ".off" and len(path.parts) >= 3 and path.parent.name in ("train", "test")
-            if is_mesh and not _is_litter(path.parts):
+            if is_mesh and not _is_system_file(path.parts):
                 target = folder.joinpath(*path.parts[-3:])
                 if meshes.setdefault(target, member) is not member:
                     raise UserError(f"the archive holds {target.relative_to(folder)} twice")

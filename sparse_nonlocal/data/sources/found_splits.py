@@ -1,4 +1,4 @@
-"""Splits that a data set states beyond its layout: in lists in its root, or in folders at any depth."""
+"""Finds the splits that a data set states outside its layout: in list files in its root, or in folders at any depth."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.sources.label_files import holds_labels
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
-from sparse_nonlocal.data.sources.splits import LIST_MARK, indices_by_spelling, names_in
+from sparse_nonlocal.data.sources.splits import LIST_MARK, indices_by_alias, names_in
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,10 @@ _ADVICE = "Name the lists, as in 'data.splits={test:[@FILE]}', or set 'data.spli
 
 
 def take_split_lists(listing: Listing, data_name: str) -> dict[str, Path]:
-    """The list of each split that has one, such as `test.txt` or `modelnet40_test.txt`. They leave the listing."""
+    """Find each split's list file, such as `test.txt`, and remove these files from the listing.
+
+    Where a split has several, `data_name` chooses one, as `modelnet40` does `modelnet40_test.txt`.
+    """
     found: dict[str, dict[Path, str | None]] = defaultdict(dict)
     for name in sorted(os.listdir(listing.root)):
         if (match := _LIST_NAME.fullmatch(name.lower())) and _lists_clouds(
@@ -35,7 +38,7 @@ def take_split_lists(listing: Listing, data_name: str) -> dict[str, Path]:
         ):
             found[SPLIT_NAMES[match["split"]]][path] = match["owner"]
     lists = {}
-    for split, owners in found.items():  # ModelNet's resampled version has the lists of both its sets
+    for split, owners in found.items():  # ModelNet's resampled version has lists for both of its data sets.
         fitting = [path for path, owner in owners.items() if owner == data_name] or list(owners)
         if len(fitting) > 1:
             names = " and ".join(path.name for path in fitting)
@@ -48,21 +51,21 @@ def take_split_lists(listing: Listing, data_name: str) -> dict[str, Path]:
 
 
 def with_found_splits(items: list[Item], lists: dict[str, Path]) -> list[Item]:
-    """Folders come first, and lists divide what those leave to train on.
+    """Assign splits by the folders in each item's path, and then divide the training items by `lists`.
 
-    If the lists are all there is, and one is of `train`, an item in none of them is left out.
+    If no folder holds anything out and there is a list for `train`, an item that is in no list is left out.
     """
     items = _with_nested_splits(items)
     if held_out := {item.split for item in items} - {"train"}:
         lists = {split: path for split, path in lists.items() if split not in {"train", *held_out}}
     if not lists:
         return items
-    by_spelling, chosen, absent = indices_by_spelling(items), dict[int, str](), 0
+    by_alias, chosen, absent = indices_by_alias(items), dict[int, str](), 0
     for split, path in lists.items():
-        matches = [_named_by(line, by_spelling) for line in names_in(LIST_MARK + path.name, path.parent)]
+        matches = [_named_by(line, by_alias) for line in names_in(LIST_MARK + path.name, path.parent)]
         if not any(matches):
             raise UserError(f"{path} looks like a list of the {split} split, but names no cloud there. {_ADVICE}")
-        absent += matches.count(set())  # a header, or a download of which only a part was kept
+        absent += matches.count(set())  # Such a line is a header, or only a part of the download was kept.
         for index in sorted(set().union(*matches)):
             if items[index].split == "train" and (other := chosen.setdefault(index, split)) != split:
                 raise UserError(f"{items[index].name} is in both {lists[other]} and {path}. Take it out of one.")
@@ -73,7 +76,7 @@ def with_found_splits(items: list[Item], lists: dict[str, Path]) -> list[Item]:
 
 
 def _with_nested_splits(items: list[Item]) -> list[Item]:
-    """As in `site_a/test/0.laz`, which lies deeper than a layout looks for a split."""
+    """Apply split folders that lie deeper than a layout looks for them, as in `site_a/test/0.laz`."""
 
     def placed(item: Item) -> Item:
         folders = (folder for folder in item.name.lower().split("/")[:-1] if folder in SPLIT_NAMES)
@@ -86,18 +89,18 @@ def _with_nested_splits(items: list[Item]) -> list[Item]:
     return found
 
 
-def _named_by(line: str, by_spelling: dict[str, set[int]]) -> set[int]:
-    """A line may have further columns, such as a label, and a path that starts above the root."""
+def _named_by(line: str, by_alias: dict[str, set[int]]) -> set[int]:
+    """Return the items that a line names. It may have further columns, and a path that starts above the root."""
     for name in (line, _SEPARATORS.split(line.lstrip('"'))[0]):
         parts = name.split("/")
         for start in range(len(parts)):
-            if found := by_spelling.get("/".join(parts[start:])):
+            if found := by_alias.get("/".join(parts[start:])):
                 return found
     return set()
 
 
 def _lists_clouds(path: Path, suffixes: Collection[str]) -> bool:
-    """Not so a cloud, with its rows of three numbers or more, nor a cloud's labels, nor a list of HDF5 files."""
+    """Return whether a file lists clouds, and is not itself a cloud, a label file or a list of HDF5 files."""
     namesakes = [path.with_suffix(suffix) for suffix in suffixes if suffix != path.suffix.lower()]
     if not path.is_file() or (holds_labels(path) and any(map(Path.exists, namesakes))):
         return False

@@ -1,4 +1,4 @@
-"""PointNet's layout: HDF5 files of `data` `[objects, points, 3]` and `label`, and `shape_names.txt`."""
+"""Reads PointNet's layout: HDF5 files with `data` `[objects, points, 3]` and `label`, and a `shape_names.txt`."""
 
 import re
 from pathlib import Path, PurePosixPath
@@ -15,7 +15,7 @@ MAX_CLASSES = 10_000
 
 
 def read_hdf5_folder(listing: Listing) -> tuple[list[str], list[Item], dict[str, np.ndarray], list[BadFileError]]:
-    """Return the class names, the objects, each one's points by name, and the files that cannot be read."""
+    """Return the class names, the items, each item's points `[n, 3]` by name, and the bad files' errors."""
     root, files = listing.root, _files(listing)
     names_file = root / "shape_names.txt"
     listing.used_otherwise([names_file, *files, *(root / f"{name}_files.txt" for name in SPLIT_NAMES)])
@@ -40,6 +40,7 @@ def read_hdf5_folder(listing: Listing) -> tuple[list[str], list[Item], dict[str,
 
 
 def is_hdf5(path: Path) -> bool:
+    """Return whether a path has the suffix of an HDF5 file."""
     return path.suffix.lower() in HDF5_SUFFIXES
 
 
@@ -47,7 +48,7 @@ def _files(listing: Listing) -> dict[Path, str]:
     root, listed = listing.root, dict[Path, str]()
     for name, split in SPLIT_NAMES.items():
         if (list_file := root / f"{name}_files.txt").exists():
-            # Only the names count: the folders in PointNet's own lists lead nowhere.
+            # Only the file names count, because the folders in PointNet's own lists do not exist in the download.
             listed |= {root / PurePosixPath(line.replace("\\", "/")).name: split for line in _lines(list_file)}
     if listed:
         return listed
@@ -61,9 +62,11 @@ def _files(listing: Listing) -> dict[Path, str]:
     training = [path for path, split in listed.items() if split == "train"]
     if len({path.name for path in training}) < len(training):
         folders = ", ".join(sorted({path.parent.relative_to(root).as_posix() for path in training}))
-        raise UserError(f"{root} holds several data sets, in {folders}. Make one of these data.root.")
+        raise UserError(f"{root} holds several data sets, in {folders}. Set data.root to one of these folders.")
     if len({re.sub(r"\d+$", "", path.stem) for path in training}) > 1:
-        raise UserError(f"{root} holds several data sets. Name one's files in train_files.txt and test_files.txt.")
+        raise UserError(
+            f"{root} holds several data sets. List the files of one of them in train_files.txt and test_files.txt."
+        )
     return listed
 
 
@@ -77,14 +80,16 @@ def _read(path: Path, classes: int) -> tuple[np.ndarray, list[int]]:
 
     with naming_file(path), h5py.File(path) as file:
         if "data" not in file or "label" not in file:
-            raise UserError(f"needs arrays named data and label, but has: {', '.join(file) or 'none'}")
+            raise UserError(f"The file needs arrays named data and label, but has: {', '.join(file) or 'none'}.")
         data, label = file["data"], file["label"]
         if data.ndim != 3 or data.shape[2] < 3 or label.size != len(data):
-            raise UserError(f"needs data [objects, points, 3] with one label each, not {data.shape} and {label.shape}")
+            raise UserError(
+                f"The file needs data [objects, points, 3] with one label each, not {data.shape} and {label.shape}."
+            )
         check_limit(data.shape[0] * data.shape[1])
         objects, labels = data[:, :, :3], label[:].reshape(-1)
         if len(wrong := labels[~np.isin(labels, np.arange(classes))]):
-            raise UserError(f"has the label {wrong[0]}, but labels run from 0 to {classes - 1}")
+            raise UserError(f"The file has the label {wrong[0]}, but labels run from 0 to {classes - 1}.")
         if len(empty := np.flatnonzero(~np.isfinite(objects).all(2).any(1))):
-            raise UserError(f"its object {empty[0]} has no points with finite coordinates")
+            raise UserError(f"The file's object {empty[0]} has no points with finite coordinates.")
         return objects, labels.astype(int).tolist()

@@ -1,4 +1,4 @@
-"""Which label file belongs to which cloud."""
+"""Finds the label file that belongs to each cloud."""
 
 import itertools
 import os
@@ -15,37 +15,43 @@ from sparse_nonlocal.errors import UserError
 
 
 def label_folders(cloud: Path) -> list[Path]:
-    """Beside the cloud, and a folder `labels` beside it or, as in SemanticKITTI, beside its folder."""
+    """Return the folders that may hold a cloud's label file.
+
+    They are the cloud's folder, a folder `labels` inside it and, as in SemanticKITTI, a folder `labels` beside it.
+    """
     return [cloud.parent, cloud.parent / "labels", cloud.parent.parent / "labels"]
 
 
 class LabelFiles:
-    """It lists each folder once, so it does not see later changes."""
+    """Finds label files by the stem of a cloud's name. Each folder is listed once, so later changes are missed."""
 
     def __init__(self) -> None:
         self._by_stem, self._folders = cache(_candidates_in), cache(lambda folder: label_folders(folder / "cloud"))
 
     def all_of(self, cloud: Path) -> list[Path]:
+        """Return every file that could hold the cloud's labels."""
         found: list[Path] = []
         for folder in self._folders(cloud.parent):
             for path in self._by_stem(folder).get(cloud.stem, ()):
-                # Where either could be the cloud, only their contents tell.
+                # If both files have a suffix such as .txt, only their content shows which is the cloud.
                 in_doubt = folder == cloud.parent and cloud.suffix.lower() in LABEL_SUFFIXES
                 if not (in_doubt and (path == cloud or not holds_labels(path))) and not any(map(path.samefile, found)):
                     found.append(path)
         return found
 
     def of(self, cloud: Path) -> Path | None:
+        """Return the cloud's label file, or `None`. Several candidates raise a `UserError`."""
         found = self.all_of(cloud)
         if len(found) > 1:
             raise UserError(
-                f"{cloud} has two label files, {found[0]} and {found[1]}. Move away the one that is not true."
+                f"{cloud} has two label files, {found[0]} and {found[1]}. Move away the one that is not the ground "
+                "truth."
             )
         return next(iter(found), None)
 
 
 def holds_labels(path: Path) -> bool:
-    """Whether a file has one number a row."""
+    """Return whether a file holds one number in each row, as a label file does."""
     if path.suffix.lower() not in SUFFIXES:
         return True
     with suppress(OSError, ValueError, EOFError):
@@ -53,7 +59,7 @@ def holds_labels(path: Path) -> bool:
             array = np.load(path, mmap_mode="r")
             return array.shape[1:] in ((), (1,)) and not array.dtype.names
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = [line for line in itertools.islice(file, 20) if line.strip()][1:]  # the first may be a header
+            lines = [line for line in itertools.islice(file, 20) if line.strip()][1:]  # The first may be a header.
         return bool(lines) and all(re.fullmatch(r'\s*"?[-+\d.eE]+"?\s*', line) for line in lines)
     return False
 

@@ -1,4 +1,4 @@
-"""The files below a folder: those that are taken, and those that are passed over, with the reason."""
+"""Lists the files below a folder, and records which are skipped and why."""
 
 import logging
 import os
@@ -16,21 +16,32 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-PREDICTIONS_MARK = ".snl-predict"  # a folder that snl-predict keeps in its output
-INPUT_TABLE = "snl-predict.csv"  # and its list of what it found in each input
+PREDICTIONS_MARK = ".snl-predict"  # The folder in which snl-predict keeps its manifest, inside its output.
+INPUT_TABLE = "snl-predict.csv"  # The table in which snl-predict lists what it found in each input.
 _RESULTS_MARKS = ({"last.pt"}, {"metrics.json", "confusion.csv"}, {"report.md", "report.csv"}, {PREDICTIONS_MARK})
 _NOTES = re.compile(r"(read_?me|licen[cs]e|copying|notes?|changelog)\b.*\.txt", re.IGNORECASE)
-_LITTER = rf"\..*|__MACOSX|{re.escape(INPUT_TABLE)}"
+_SYSTEM_FILES = rf"\..*|__MACOSX|{re.escape(INPUT_TABLE)}"
 _NAMES_SHOWN = 3
 
 
 class Listing:
-    """`files` are in a fixed order. Hidden files and operating systems' litter do not count at all."""
+    """The files below a folder, from which callers remove those that are not clouds.
+
+    Hidden files and those that operating systems leave behind are ignored without being reported.
+
+    Args:
+        root: The folder, which is searched recursively.
+        suffixes: The suffixes of clouds.
+        belongings: A regular expression for the names of the other files and folders in a benchmark's download, which
+            are ignored too.
+
+    Attributes:
+        files: The remaining files, sorted by path.
+    """
 
     def __init__(self, root: Path, suffixes: Collection[str] = SUFFIXES, belongings: str | None = None) -> None:
-        """`belongings` matches the names of what a benchmark's download holds beside its scenes. Nor do those count."""
         self.root, self.files, self.suffixes = root, list[Path](), set(suffixes)
-        self._passed_over: dict[str, list[Path]] = defaultdict(list)
+        self._skipped: dict[str, list[Path]] = defaultdict(list)
         self._walk(root, belongings)
         self.files.sort(key=lambda path: path.parts)
         self.pass_over(lambda path: bool(_NOTES.fullmatch(path.name)), "named like a README, a licence or notes")
@@ -41,31 +52,32 @@ class Listing:
             )
 
     def _walk(self, root: Path, belongings: str | None) -> None:
-        is_unmentioned = re.compile(f"{_LITTER}|{belongings}" if belongings else _LITTER, re.DOTALL).fullmatch
+        is_ignored = re.compile(f"{_SYSTEM_FILES}|{belongings}" if belongings else _SYSTEM_FILES, re.DOTALL).fullmatch
         for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
             here = Path(folder)
             if here.is_symlink() and here.resolve() in (parent.resolve() for parent in here.parents):
-                subfolders.clear()  # a link back up
+                subfolders.clear()  # This link leads back to a parent, so following it would never end.
                 continue
-            # SemanticKITTI's kit wants the predictions among the data.
+            # Results inside a benchmark do not hide its data, since SemanticKITTI's tools want predictions there.
             is_data = belongings or here == root or here.name.lower() in SPLIT_NAMES
             if not is_data and any(marks <= {*names, *subfolders} for marks in _RESULTS_MARKS):
-                self._passed_over["among the results of an snl command"] += [
+                self._skipped["among the results of an snl command"] += [
                     path for path in here.rglob("[!.]*") if path.is_file() and path.parent.name != PREDICTIONS_MARK
                 ]
                 subfolders.clear()
                 continue
-            subfolders[:] = [name for name in subfolders if not is_unmentioned(name)]
-            self.files += [here / name for name in names if not is_unmentioned(name)]
+            subfolders[:] = [name for name in subfolders if not is_ignored(name)]
+            self.files += [here / name for name in names if not is_ignored(name)]
 
     def pass_over(self, rule: Callable[[Path], bool], reason: str) -> None:
+        """Skip the files for which `rule` is true. `reason` completes the phrase "3 files ..." in the log."""
         kept: list[Path] = []
         for path in self.files:
-            (self._passed_over[reason] if rule(path) else kept).append(path)
+            (self._skipped[reason] if rule(path) else kept).append(path)
         self.files = kept
 
     def keep_only(self, suffixes: Collection[str]) -> None:
-        """Leave clouds and label files. `suffixes` is the setting, in which none stands for all known ones."""
+        """Skip everything but clouds and label files. `suffixes` is `data.suffixes`; empty allows all formats."""
         self.suffixes |= custom_suffixes(suffixes)
         known = {*self.suffixes, *LABEL_SUFFIXES}
         self.pass_over(lambda path: path.suffix.lower() not in known, "in no known format")
@@ -74,22 +86,21 @@ class Listing:
             self.pass_over(lambda path: path.suffix.lower() in unwanted, "not among data.suffixes")
 
     def used_otherwise(self, paths: Iterable[Path]) -> None:
-        """These are no clouds, yet not passed over: label files, for one."""
+        """Remove files that are not clouds but are still used, such as label files, without a report."""
         used = set(paths)
         self.files = [path for path in self.files if path not in used]
-        for passed in self._passed_over.values():
-            passed[:] = [path for path in passed if path not in used]
+        for skipped in self._skipped.values():
+            skipped[:] = [path for path in skipped if path not in used]
 
     def log_skipped(self) -> None:
+        """Log one warning that counts the skipped files, and names a few for each reason."""
         lines = []
-        for reason, paths in self._passed_over.items():
+        for reason, paths in self._skipped.items():
             names = [path.relative_to(self.root).as_posix() for path in sorted(paths)[:_NAMES_SHOWN]]
             more = ", ..." if len(paths) > _NAMES_SHOWN else ""
             lines += [f"\n  {len(paths):,} {reason}: {', '.join(names)}{more}"] if paths else []
         if lines:
-            log.warning(
-                f"Passed over files in {self.root}: {sum(map(len, self._passed_over.values())):,}.{''.join(lines)}"
-            )
+            log.warning(f"Passed over files in {self.root}: {sum(map(len, self._skipped.values())):,}.{''.join(lines)}")
 
 
 def _refuse(error: OSError) -> None:

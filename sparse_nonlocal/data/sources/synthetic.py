@@ -1,4 +1,4 @@
-"""A small generated set of surfaces, so that everything can be tried offline. Its scores say nothing of real data."""
+"""A small generated data set of surfaces, for trying things offline. Its scores say nothing about real data."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ def _squared(points: np.ndarray, axes: int) -> np.ndarray:
     return points
 
 
-# Each maps two uniform numbers a point to the surface.
+# Each function maps two arrays [n] of uniform random numbers to points [n, 3] on the surface.
 _SURFACES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "box": lambda u, v: _squared(_SURFACES["sphere"](u, v), 3),
     "cone": lambda u, v: _revolved(u**0.5, 1 - 2 * u**0.5, v),
@@ -32,7 +32,10 @@ _SURFACES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 def generate_shapes(count: int) -> tuple[list[str], list[Item], dict[str, np.ndarray]]:
-    """Return the class names, the objects, and each one's `count` points by name: stretched, turned and noisy."""
+    """Return the class names, the items, and each item's points `[count, 3]` by its name.
+
+    Each shape is randomly stretched and rotated, and has noise. The result is the same on every call.
+    """
     random = np.random.default_rng(0)
     items = [
         Item(f"{shape}/{split}/{number}", split, shape)

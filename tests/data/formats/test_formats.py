@@ -301,9 +301,9 @@ def test_the_ply_element_with_coordinates_holds_the_points(write, refusal, data,
 
 
 def test_arrays_of_unclear_layout_are_refused(write, refusal):
-    assert "one row a point" in refusal(write("a.npy", npy(np.zeros((480, 640)))))
-    assert "one row a point" in refusal(write("a.npy", npy(np.zeros((32, 32, 32)))))
-    assert "one row a point" in refusal(write("a.npy", npy(np.zeros(30))))
+    assert "one row for each point" in refusal(write("a.npy", npy(np.zeros((480, 640)))))
+    assert "one row for each point" in refusal(write("a.npy", npy(np.zeros((32, 32, 32)))))
+    assert "one row for each point" in refusal(write("a.npy", npy(np.zeros(30))))
     assert "a picture" in refusal(write("a.npy", npy(np.ones((20, 30, 3), np.uint8))))
     assert "differ in shape" in refusal(write("a.npz", npz(x=npy(UTM[:, 0]), y=npy(UTM[:, 1]), z=npy(UTM))))
     assert "but has: a, b" in refusal(write("a.npz", npz(a=npy(UTM), b=npy(UTM))))

@@ -162,12 +162,12 @@ def test_any_class_name_gets_a_field_of_its_own(convert, tmp_path, suffixes):
 @pytest.mark.parametrize(
     ("suffix", "options", "cause"),
     [
-        (".laz", {"columns": {"classification": CODES * 100}}, "a.npz: the code 600 does not fit .*field=NAME"),
-        (".laz", {"points": POINTS * [[1], [1], [1e30]]}, "a.npz: its points span 8e.30"),
-        (".laz", {"descriptor": np.ones((3, 352))}, "a.npz: needs 352 extra dimensions"),
+        (".laz", {"columns": {"classification": CODES * 100}}, "a.npz: The code 600 does not fit .*field=NAME"),
+        (".laz", {"points": POINTS * [[1], [1], [1e30]]}, "a.npz: The file.s points span 8e.30"),
+        (".laz", {"descriptor": np.ones((3, 352))}, "a.npz: The file needs 352 extra dimensions"),
         (".laz", {"columns": {"a": CODES, "b": np.ones(4)}}, r"a.npz: The file has 3 rows .* \[4\] for b"),
         (".ply", {"columns": {"a": CODES[:2]}}, "a.npz: The file has 3 rows"),
-        (".ply", {"columns": {"a": CODES + 2**40}}, "a.npz: the code .* does not fit"),
+        (".ply", {"columns": {"a": CODES + 2**40}}, "a.npz: The code .* does not fit"),
         (".ply", {"columns": {"Red": CODES}}, "a.npz: 'Red' cannot hold labels"),
         (".pcd", {}, "b.pcd: its suffix must be"),
     ],

@@ -28,18 +28,18 @@ def test_labels_are_read_and_counted(write, refusal, name):
     path = write(name, FILES[name])
     codes = read_labels(path, 3)
     assert (codes.tolist(), codes.dtype) == ([40, 259, 0], np.int64)
-    assert refusal(path, read_labels, rows=4) == "holds 3 labels, but its cloud has 4 rows"
+    assert refusal(path, read_labels, rows=4) == "The file holds 3 labels, but its cloud has 4 rows."
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.txt", "1\n2.5\n", "label number 2 is 2.5"),
-        ("a.txt", "1\nnan\n", "label number 2 is nan"),
+        ("a.txt", "1\n2.5\n", "Label number 2 is 2.5"),
+        ("a.txt", "1\nnan\n", "Label number 2 is nan"),
         ("a.txt", "1\nroof\n", "line 2 ('roof')"),
         ("a.txt", "1 2\n3 4\n", "line 1"),
         ("a.label", bytes(9), "cut short"),
-        ("a.npy", npy([[1, 2], [3, 4]]), "one number a row"),
+        ("a.npy", npy([[1, 2], [3, 4]]), "one number for each row"),
         ("a.npy", npy([1, None]), "pickled"),
         ("a.json", "[1, 2]", "unknown label format"),
     ],

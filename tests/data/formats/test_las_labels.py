@@ -92,7 +92,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
 @pytest.mark.parametrize(
     ("point_format", "codes", "field", "cause"),
     [
-        (3, [1, 32], "classification", "code 32 does not fit .* point format 3, which holds 0 to 31; .*field=NAME"),
+        (3, [1, 32], "classification", "code 32 does not fit .* point format 3, which holds 0 to 31. .*field=NAME"),
         (6, [256, 1], "classification", "code 256 does not fit .* 0 to 255"),
         (6, [-1, 1], "classification", "code -1 does not fit"),
         (6, [1, 2, 3], "classification", r"has 2 rows .* shape \[3\]"),
@@ -117,7 +117,7 @@ def test_the_source_is_never_overwritten(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("lost_bytes", "cause"), [(3, "a.laz: is cut short"), (5000, "a.laz: "), (0, "b.laz: .*No space")]
+    ("lost_bytes", "cause"), [(3, "a.laz: The file is cut short"), (5000, "a.laz: "), (0, "b.laz: .*No space")]
 )
 def test_a_failure_leaves_the_earlier_result(tmp_path, monkeypatch, lost_bytes, cause):
     def full_disk(descriptor):

@@ -28,8 +28,8 @@ def test_normals_turn_with_their_scan(write):
     ("content", "cause"),
     [
         (f"1\n2\n{SCANNER}{UNMOVED}1 2 3 4\n", "promises 2 rows, but it holds 1"),
-        (f"1\n1\n{SCANNER}{UNMOVED}1 2 3 4\n5 6 7 8\n", "line 12 ('5 6 7 8'): a scan must start"),
-        (f"1\n1\n{SCANNER}{UNMOVED}1 2 3 4 5 6\n", "a row must be"),
+        (f"1\n1\n{SCANNER}{UNMOVED}1 2 3 4\n5 6 7 8\n", "line 12 ('5 6 7 8'): A scan must start"),
+        (f"1\n1\n{SCANNER}{UNMOVED}1 2 3 4 5 6\n", "A row must be"),
         (f"1\n1\n{SCANNER}1 0 0 5\n0 1 0 0\n0 0 1 0\n0 0 0 1\n1 2 3 4\n", "translation in the last line"),
         (f"1\n1\n{SCANNER}", "cut short"),
         (f"99999\n99999\n{SCANNER}{UNMOVED}1 2 3 4\n", "the limit"),

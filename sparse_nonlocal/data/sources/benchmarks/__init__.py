@@ -1,4 +1,4 @@
-"""Internal: benchmarks of scenes, as they are downloaded. A new one is a file here, a line below and an option."""
+"""Scene benchmarks, read as they are downloaded. A new one takes a module here, a line below and a `data=` config."""
 
 from sparse_nonlocal.data.sources.benchmarks.layout import Layout
 from sparse_nonlocal.data.sources.benchmarks.nuscenes import NuScenes

@@ -1,4 +1,4 @@
-"""Where a data set keeps its scenes and their labels, and how it wants predictions."""
+"""The base classes that say where a data set keeps its scenes and labels, and in which form it wants predictions."""
 
 import re
 from collections.abc import Sequence
@@ -19,41 +19,45 @@ from sparse_nonlocal.errors import UserError
 
 
 class Layout:
-    """A user's own folders. A benchmark treats any file that is not its own in this way too."""
+    """The layout of a user's name folders, which a benchmark also applies to any file that is not part of it."""
 
-    parts: ClassVar[dict[str, range]] = {}  # the codes of each category, if each scene is one shape
+    parts: ClassVar[dict[str, range]] = {}  # For part segmentation, the class codes of each category of shape.
 
     def __init__(self, settings: SceneSettings) -> None:
         self.settings, self._label_files = settings, LabelFiles()
 
     def __reduce__(self) -> tuple[type["Layout"], tuple[SceneSettings]]:
-        return type(self), (self.settings,)  # without what it has looked up, which a worker does not need
+        return type(self), (self.settings,)  # A worker process does not need the cached folder listings.
 
     def scenes(self, folder: Path) -> Listing | None:
-        """Those that lie as in a benchmark, if any do."""
+        """List the files in `folder` that follow the benchmark's layout, or return `None` if none do."""
         return None
 
     def listing(self, root: Path) -> Listing:
+        """List the files of the data set in `root`."""
         return Listing(root)
 
     def items(self, listing: Listing, by_folders: bool) -> list[Item]:
+        """Return the scenes of a listing. If `by_folders`, the layout gives their splits; otherwise all train."""
         return list_scenes(listing, by_folders)
 
     def companions(self, path: Path) -> tuple[Path, ...]:
-        """The other files that a labelled scene is read from."""
+        """Return the other files that a labelled scene is read from, such as its label file."""
         labels = None if self.settings.label_field else self._label_files.of(path)
         return (labels,) if labels else ()
 
     def read(self, path: Path, fields: Sequence[str], optional: Sequence[str]) -> Cloud:
+        """Read a scene with `fields`, and with those of `optional` that it has."""
         return read_rows(path, fields, optional, **self.settings.read_options)
 
     def read_whole(self, path: Path) -> Cloud:
-        """With all its fields, to write a labelled copy of."""
+        """Read a scene with all its fields, in order to write a labelled copy."""
         return read_rows(path, None, **self.settings.read_options)
 
     def read_labelled(
         self, path: Path, companions: Sequence[Path], optional: Sequence[str]
     ) -> tuple[Cloud, np.ndarray | None]:
+        """Read a scene with the model's fields, and its class codes `[rows]` if it has any."""
         if label_field := self.settings.label_field:
             cloud = self.read(path, [*self.settings.fields, label_field], optional)
             return cloud, cloud.fields[label_field]
@@ -61,23 +65,27 @@ class Layout:
         return cloud, read_labels(companions[0], len(cloud.points)) if companions else None
 
     def possible_codes(self, path: Path) -> list[int]:
-        """The only ones that this scene can have, if it is known."""
+        """Return the only class codes that this scene can have, or an empty list if it can have any."""
         return []
 
     def submission(self, path: Path) -> Path | None:
-        """Where, below the output, the benchmark wants this scene's codes."""
+        """Return the path below the output at which the benchmark wants this scene's predictions, if any."""
         return None
 
     def write_submission(self, destination: Path, codes: np.ndarray) -> None:
+        """Write the predicted class codes `[rows]` in the benchmark's format."""
         raise NotImplementedError
 
 
 class Benchmark(Layout):
-    place: ClassVar[str]  # of each scene, as the user is told it
-    pattern: ClassVar[re.Pattern[str]]  # the end of a scene's path, as far as it tells one scene from another
-    belongings: ClassVar[str]  # matches the names of the download's other files and folders
+    """The layout of a public benchmark. A subclass sets the three class variables and overrides what differs."""
+
+    path_hint: ClassVar[str]  # Where a scene lies, for error messages.
+    pattern: ClassVar[re.Pattern[str]]  # Matches the end of a scene's path, as much as identifies the scene.
+    belongings: ClassVar[str]  # Matches the names of the download's other files and folders.
 
     def owns(self, path: Path) -> bool:
+        """Return whether a file is one of the benchmark's scenes, judging by its path."""
         return bool(self.pattern.search(path.as_posix()))
 
     def scenes(self, folder: Path) -> Listing | None:
@@ -88,18 +96,18 @@ class Benchmark(Layout):
     def listing(self, root: Path) -> Listing:
         if not (listing := self.scenes(root)):
             raise UserError(
-                f"{root} holds no {self.place}, as data={self.settings.layout} has it. "
-                "For scenes that lie otherwise, set data.layout=folders."
+                f"{root} holds no {self.path_hint}, which data={self.settings.layout} expects. For scenes in any other "
+                "layout, set data.layout=folders."
             )
         self._require_one_copy(listing)
         return listing
 
     def _require_one_copy(self, listing: Listing) -> None:
-        """Two versions side by side would put the same scene on both sides of a drawn split."""
+        """Refuse two versions side by side, which would put one scene on both sides of a split."""
         seen: dict[str, Path] = {}
         for path in listing.files:
             if (first := seen.setdefault(self.pattern.findall(path.as_posix())[0], path)) is not path:
-                raise UserError(f"{first} and {path} are the same scene. Make the folder of one version data.root.")
+                raise UserError(f"{first} and {path} are the same scene. Set data.root to the folder of one version.")
 
     def items(self, listing: Listing, by_folders: bool) -> list[Item]:
         listing.pass_over(lambda path: self.is_unlisted(path, by_folders), "in none of the download's lists")
@@ -110,14 +118,15 @@ class Benchmark(Layout):
         ]
 
     def is_unlisted(self, path: Path, by_folders: bool) -> bool:
-        """Whether a list that is needed, for its labels or for its split, lacks this scene."""
+        """Return whether a list that is needed for this scene's labels or split lacks the scene."""
         return False
 
     def is_unlabelled(self, path: Path) -> bool:
-        """Only where no labels are published. Any other scene without them is a bad file."""
+        """Return whether the scene's labels are unpublished. Any other scene without labels is bad."""
         return False
 
     def split_of(self, path: Path) -> str:
+        """Return the benchmark's official split of a scene."""
         return "train"
 
     def read(self, path: Path, fields: Sequence[str], optional: Sequence[str]) -> Cloud:
@@ -125,19 +134,11 @@ class Benchmark(Layout):
             return super().read(path, fields, optional)
         with naming_file(path):
             chosen = choose_fields(cloud, fields, optional, self.settings.label_field)
-        return Cloud(cloud.points, {asked: cloud.fields[own] for asked, own in chosen.items()})
+        return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
 
     def read_whole(self, path: Path) -> Cloud:
         return (self.read_all(path) if self.owns(path) else None) or super().read_whole(path)
 
     def read_all(self, path: Path) -> Cloud | None:
-        """With all its fields, if the file's format alone does not give them their names."""
+        """Read a scene with all its fields, or return `None` if the reader of its format names them already."""
         return None
-
-
-def renamed(cloud: Cloud, names: Sequence[str], path: Path) -> Cloud:
-    """Name the columns that follow x, y and z in a text without a header."""
-    if len(cloud.fields) != len(names):
-        with naming_file(path):
-            raise UserError(f"has {3 + len(cloud.fields)} columns, and needs x, y, z, {', '.join(names)}")
-    return Cloud(cloud.points, dict(zip(names, cloud.fields.values(), strict=True)))

@@ -35,19 +35,23 @@ _SENSORS = {"use_camera": False, "use_lidar": True, "use_radar": False, "use_map
 
 
 class Scan(NamedTuple):
+    """What the tables say about one scan: its token, the version of the data set that it is in, and its split."""
+
     token: str
     version: str
     split: str
 
 
 class NuScenes(Benchmark):
-    place = "samples/LIDAR_TOP/*.pcd.bin"
+    """Driving scans, whose 32 general classes are mapped to the 16 of the lidarseg challenge."""
+
+    path_hint = "samples/LIDAR_TOP/*.pcd.bin"
     pattern = re.compile(r"(?<![^/])samples/LIDAR_TOP/[^/]+\.pcd\.bin$")
     belongings = r"sweeps|maps|can_bus|lidarseg|panoptic|(CAM|RADAR)_[A-Z_]+|LICENSE|.*\.json"
 
     def is_unlisted(self, path: Path, by_folders: bool) -> bool:
         scans = _scans(path.parent)
-        return bool(scans) and path.name not in scans  # without any table, `_scan` says what is missing
+        return bool(scans) and path.name not in scans  # If there is no table at all, `_scan` reports that.
 
     def is_unlabelled(self, path: Path) -> bool:
         return self.split_of(path) == "test"
@@ -66,7 +70,9 @@ class NuScenes(Benchmark):
         with naming_file(companions[0]):
             general = np.fromfile(companions[0], np.uint8)
             if len(general) != len(cloud.points) or general.max() >= len(CLASSES):
-                raise UserError(f"does not hold one of {len(CLASSES)} classes for each of {len(cloud.points):,} points")
+                raise UserError(
+                    f"The file does not hold one of {len(CLASSES)} classes for each of {len(cloud.points):,} points."
+                )
         return cloud, CLASSES[general]
 
     def submission(self, path: Path) -> Path | None:
@@ -77,7 +83,7 @@ class NuScenes(Benchmark):
 
     def write_submission(self, destination: Path, codes: np.ndarray) -> None:
         with writing(destination) as file:
-            file.write(codes.clip(min=1).astype(np.uint8).tobytes())  # the benchmark takes no 0
+            file.write(codes.clip(min=1).astype(np.uint8).tobytes())  # The benchmark does not accept the code 0.
         if not (about := destination.parents[2] / destination.parent.name / "submission.json").exists():
             write_text(about, json.dumps({"meta": _SENSORS}))
 
@@ -90,13 +96,13 @@ def _scan(path: Path) -> Scan:
 
 @cache
 def _scans(folder: Path) -> dict[str, Scan]:
-    """By file name. The full set wins over the mini one, whose scans it has too."""
+    """Index the scans by file name. The full set takes precedence over the mini set, whose scans it includes."""
     scans: dict[str, Scan] = {}
     for version in ("v1.0-mini", "v1.0-trainval", "v1.0-test"):
         if (table := folder.parents[1] / version / "sample_data.json").exists():
             stamp = f"{table.resolve()} {table.stat().st_size} {table.stat().st_mtime_ns}"
             index = cache_folder("nuscenes") / f"{hashlib.sha256(stamp.encode()).hexdigest()[:32]}.json"
-            if not index.exists():  # the table has over a gigabyte
+            if not index.exists():  # The table is over a gigabyte, so it is parsed only once.
                 write_text(index, json.dumps(_read_tables(table.parent)))
             scans |= {name: Scan(*scan) for name, scan in json.loads(index.read_bytes()).items()}
     return scans

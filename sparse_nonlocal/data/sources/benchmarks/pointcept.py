@@ -20,12 +20,14 @@ FIELDS = {"color": COLOURS, "normal": NORMALS, "strength": ("intensity",)}
 
 
 class Pointcept(Benchmark):
-    place = "SCENE/coord.npy"
-    pattern = re.compile(r"^(?:.*/)?coord\.npy$")  # all of it, since scenes in two splits may share a name
+    """Any data set that Pointcept has preprocessed. A scene is known by the path of its `coord.npy`."""
+
+    path_hint = "SCENE/coord.npy"
+    pattern = re.compile(r"^(?:.*/)?coord\.npy$")  # The whole path counts, as two splits may share a scene name.
     belongings = r"(color|normal|strength|pose|superpoint|(segment|instance)\w*)\.npy"
 
     def items(self, listing: Listing, by_folders: bool) -> list[Item]:
-        if by_folders:  # or ScanNet++'s val_grid1mm_chunk6x6_stride3x3 would be trained on
+        if by_folders:  # Otherwise ScanNet++'s val_grid1mm_chunk6x6_stride3x3 would be trained on.
             require_all_in_splits([path for path in listing.files if not self._split_folder(path)], len(listing.files))
         return super().items(listing, by_folders)
 
@@ -36,12 +38,12 @@ class Pointcept(Benchmark):
         return self._split_folder(path) or "train"
 
     def _split_folder(self, path: Path) -> str | None:
-        """Waymo's scenes lie a folder deeper below it. It may also be the root."""
+        """Find a scene's split folder, which may be the root or, as for Waymo, two levels up."""
         folders = path.parts[len(Path(str(self.settings.root)).parts) : -2] or path.parts[-3:-2]
         return next((SPLIT_NAMES[name.lower()] for name in folders if name.lower() in SPLIT_NAMES), None)
 
     def companions(self, path: Path) -> tuple[Path, ...]:
-        """The labels come first, if `data.label_field` does not name them."""
+        """Return the scene's other arrays. The labels come first, unless `data.label_field` names them."""
         segments = sorted(path.parent.glob("segment*.npy"))
         if len(segments) > 1 and not self.settings.label_field:
             names = " or ".join(segment.stem for segment in segments)
@@ -62,9 +64,11 @@ class Pointcept(Benchmark):
                 with naming_file(part):
                     array = np.load(part)
                     if part.stem.startswith("segment") and array.ndim == 2:
-                        array = array[:, 0]  # ScanNet++ has up to three labels a point, the main one first
+                        array = array[:, 0]  # ScanNet++ has up to three labels for a point. The first is the main one.
                     if len(array) != len(cloud.points) or array.size != len(array) * len(names):
-                        raise UserError(f"has the shape {list(array.shape)}, but its scene {len(cloud.points):,} rows")
+                        raise UserError(
+                            f"The file has the shape {list(array.shape)}, but its scene has {len(cloud.points):,} rows."
+                        )
                     cloud.fields |= dict(zip(names, array.reshape(-1, len(names)).T, strict=True))
         return cloud
 

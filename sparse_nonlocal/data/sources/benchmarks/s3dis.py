@@ -15,14 +15,16 @@ from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
 from sparse_nonlocal.errors import BadFileError, UserError
 
 CLASSES = "ceiling floor wall beam column window door table chair sofa bookcase board clutter".split()  # noqa: SIM905
-SAME_PLACE = 0.002  # metres: coordinates are written to the millimetre
-# In a few places of the download a space or a digit has lost its bit 0x20, which makes a control sign of it.
-_SOUND = b" .0123456789"
-_MENDED = bytes.maketrans(bytes(sign ^ 0x20 for sign in _SOUND), _SOUND)
+SAME_PLACE = 0.002  # In metres. Coordinates are written to the millimetre.
+# In a few places of the download a space or a digit has lost its bit 0x20, which turns it into a control character.
+_VALID_BYTES = b" .0123456789"
+_REPAIRS = bytes.maketrans(bytes(byte ^ 0x20 for byte in _VALID_BYTES), _VALID_BYTES)
 
 
 class S3dis(Benchmark):
-    place = "Area_N/ROOM/ROOM.txt"
+    """Indoor rooms in six areas. A room's labels follow from the object files in its folder `Annotations`."""
+
+    path_hint = "Area_N/ROOM/ROOM.txt"
     pattern = re.compile(r"(?<![^/])Area_[1-6]/[^/]+/[^/]+\.txt$")
     belongings = r"Annotations|Area_\d_alignmentAngle\.txt|ReadMe\.txt|Icon\r?"
 
@@ -40,22 +42,22 @@ class S3dis(Benchmark):
     def read_labelled(
         self, path: Path, companions: Sequence[Path], optional: Sequence[str]
     ) -> tuple[Cloud, np.ndarray]:
-        """Each row gets the class of the object that has a point in its place. Any other kind of object is clutter."""
+        """Give each row the class of the object that has a point there. Unknown kinds of object are clutter."""
         if not companions:
-            raise BadFileError(f"{path}: has no Annotations beside it")
+            raise BadFileError("The file has no Annotations folder beside it.", path)
         cloud, objects = self.read(path, self.settings.fields, optional), [_read_rows(o)[:, :3] for o in companions]
         kinds = [part.stem.rpartition("_")[0] for part in companions]
         codes = [CLASSES.index(kind if kind in CLASSES else "clutter") for kind in kinds]
         _, nearest = KDTree(np.vstack(objects)).query(cloud.points, distance_upper_bound=SAME_PLACE)
         found = np.append(np.repeat(codes, list(map(len, objects))), -1)[nearest]
         if np.mean(found < 0) > 0.01:
-            raise BadFileError(f"{path}: {np.mean(found < 0):.0%} of its points are in none of its Annotations")
+            raise BadFileError(f"{np.mean(found < 0):.0%} of its points are in none of its Annotations.", path)
         return cloud, found
 
 
 def _read_rows(path: Path) -> np.ndarray:
     with naming_file(path):
-        rows = np.loadtxt(io.BytesIO(path.read_bytes().translate(_MENDED)), ndmin=2)
+        rows = np.loadtxt(io.BytesIO(path.read_bytes().translate(_REPAIRS)), ndmin=2)
         if rows.shape[1] != 6:
-            raise UserError(f"has {rows.shape[1]} columns, and needs x, y, z, red, green and blue")
+            raise UserError(f"The file has {rows.shape[1]} columns, and needs x, y, z, red, green and blue.")
         return rows

@@ -18,7 +18,9 @@ VALIDATION_LIST = "scannetv2_val.txt"
 
 
 class ScanNet(Benchmark):
-    place = "scans/SCAN/SCAN_vh_clean_2.ply"
+    """Indoor scans, each a mesh whose labels are in a second PLY file beside it."""
+
+    path_hint = "scans/SCAN/SCAN_vh_clean_2.ply"
     pattern = re.compile(r"(?<![^/])scene[^/]*_vh_clean_2\.ply$")
     belongings = r"scene.*(\.(txt|json|sens|zip)|_vh_clean\.ply|\.labels\.ply)|scannetv2[-_].*\.(txt|tsv)|Tasks"
 
@@ -46,12 +48,11 @@ class ScanNet(Benchmark):
     def read_labelled(
         self, path: Path, companions: Sequence[Path], optional: Sequence[str]
     ) -> tuple[Cloud, np.ndarray]:
-        cloud, codes = (
-            self.read(path, self.settings.fields, optional),
-            read_rows(companions[0], ["label"]).fields["label"],
-        )
+        cloud = self.read(path, self.settings.fields, optional)
+        codes = read_rows(companions[0], ["label"]).fields["label"]
         if len(codes) != len(cloud.points):
-            raise BadFileError(f"{companions[0]}: has {len(codes):,} vertices, but its scan has {len(cloud.points):,}")
+            cause = f"The file has {len(codes):,} vertices, but its scan has {len(cloud.points):,}."
+            raise BadFileError(cause, companions[0])
         return cloud, codes
 
     def submission(self, path: Path) -> Path | None:

@@ -11,7 +11,8 @@ from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
 from sparse_nonlocal.utils.storage import writing
 
 VALIDATION_SEQUENCE, FIRST_TEST_SEQUENCE = 8, 11
-# Where a point lies from the scanner, which a crop does not tell. The scales are finest close to it.
+# Derived fields with a point's position relative to the scanner, which a crop's coordinates no longer show. Their
+# scales are finest close to the scanner.
 SENSOR_FIELDS = {
     "sensor_range": lambda points: np.log1p(np.linalg.norm(points, axis=1)),
     "sensor_y": lambda points: np.arcsinh(points[:, 1] / 2),
@@ -20,7 +21,9 @@ SENSOR_FIELDS = {
 
 
 class SemanticKitti(Benchmark):
-    place = "sequences/NN/velodyne/*.bin"
+    """Driving scans in numbered sequences, of which 08 is for validation and those from 11 on are for testing."""
+
+    path_hint = "sequences/NN/velodyne/*.bin"
     pattern = re.compile(r"(?<![^/])\d\d/velodyne/[^/]+\.bin$")
     belongings = r"labels|predictions|voxels|image_\d|(calib|poses|times)\.txt"
 

@@ -13,7 +13,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_cloud
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import NORMALS
-from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark, renamed
+from sparse_nonlocal.data.sources.benchmarks.layout import Benchmark
 from sparse_nonlocal.errors import BadFileError
 
 _PART_COUNTS = {
@@ -25,7 +25,9 @@ PARTS = {name: range(end - count, end) for (name, count), end in zip(_PART_COUNT
 
 
 class ShapeNetPart(Benchmark):
-    place, parts = "SYNSET/*.txt", PARTS
+    """Part segmentation of shapes in 16 categories, each of which has its own range of the 50 part codes."""
+
+    path_hint, parts = "SYNSET/*.txt", PARTS
     pattern = re.compile(r"(?<![^/])\d{8}/[^/]+\.txt$")
     belongings = r"synsetoffset2category\.txt|train_test_split"
 
@@ -39,14 +41,17 @@ class ShapeNetPart(Benchmark):
         return ()
 
     def read_all(self, path: Path) -> Cloud:
-        return renamed(read_cloud(path), [*NORMALS, "part"], path)
+        cloud, names = read_cloud(path), [*NORMALS, "part"]
+        if (count := len(cloud.fields)) != len(names):
+            raise BadFileError(f"The file has {3 + count} columns, and needs x, y, z, {', '.join(names)}.", path)
+        return Cloud(cloud.points, dict(zip(names, cloud.fields.values(), strict=True)))
 
     def read_labelled(
         self, path: Path, companions: Sequence[Path], optional: Sequence[str]
     ) -> tuple[Cloud, np.ndarray]:
         cloud = self.read(path, [*self.settings.fields, "part"], optional)
         if not np.isin(cloud.fields["part"], self.possible_codes(path)).all():
-            raise BadFileError(f"{path}: has parts other than {self.possible_codes(path)}, those of its category")
+            raise BadFileError(f"The file has parts other than its category's, {self.possible_codes(path)}.", path)
         return cloud, cloud.fields["part"]
 
     def possible_codes(self, path: Path) -> list[int]:

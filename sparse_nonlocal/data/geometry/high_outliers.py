@@ -1,4 +1,4 @@
-"""High outliers: birds and returns from the air, far above all else."""
+"""Detects high outliers: birds and returns from the air, far above everything else."""
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -8,19 +8,26 @@ from scipy.spatial import KDTree
 from sparse_nonlocal.data.geometry.grid import cell_keys
 
 # Lengths are in the terrain's cells.
-LINK = 2  # points in adjacent cubes of this size are one group
-CLEARANCE = 8
-COLUMN = 8  # a group must clear its own column, and those next to it
-MAX_POINTS, MAX_CUBES = 64, 8  # a larger group may be a wire, a crane or a roof
-DENSE_SCENE, SPARSE_CUBE = 8, 2.5  # with that many points to a cell, only noise has so few to a cube
+LINK = 2  # Points in adjacent cubes of this size form one group.
+CLEARANCE = 8  # How far above the terrain and all other points an outlier lies.
+COLUMN = 8  # A group must clear the points in its column of this width, and in the adjacent columns.
+MAX_POINTS, MAX_CUBES = 64, 8  # A larger group may be a wire, a crane or a roof.
+DENSE_SCENE, SPARSE_CUBE = 8, 2.5  # In a scene with 8 points per cell, only noise has under 2.5 per cube.
 _ADJACENT = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])
 
 
 def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell: float) -> np.ndarray:
-    """A mask of the points, whose `heights` are above the terrain. An occupied cell holds `per_cell` of them."""
-    strays, high = np.zeros(len(points), bool), np.flatnonzero(heights > CLEARANCE * cell)
+    """Return the mask `[n]` of the high outliers.
+
+    Args:
+        points: The scene, `[n, 3]`.
+        heights: Each point's height above the terrain, `[n]`.
+        cell: The terrain's cell size.
+        per_cell: The mean number of points in an occupied cell.
+    """
+    outliers, high = np.zeros(len(points), bool), np.flatnonzero(heights > CLEARANCE * cell)
     if not len(high):
-        return strays
+        return outliers
     cubes = np.floor(points[high] / (LINK * cell))
     _, first, cube_of_row = np.unique(cell_keys(cubes), return_index=True, return_inverse=True)
     pairs = KDTree(cubes[first]).query_pairs(1, p=np.inf, output_type="ndarray")
@@ -31,7 +38,7 @@ def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell
     is_diffuse = (surplus + (links + links.T) @ surplus < 0) & (per_cell >= DENSE_SCENE)
     suspects = high[(is_small | is_diffuse)[cube_of_row]]
     if not len(suspects):
-        return strays
+        return outliers
 
     x, y = (np.floor(axis / (COLUMN * cell)).astype(np.int64) for axis in points.T[:2])
     columns = (x << 32) + y
@@ -41,5 +48,5 @@ def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell
     others[suspects] = False
     tops = np.full(len(around), -np.inf)
     np.maximum.at(tops, place_of_row[others], points[others, 2])
-    strays[suspects] = points[suspects, 2] > tops[places.reshape(len(suspects), -1)].max(1) + CLEARANCE * cell
-    return strays
+    outliers[suspects] = points[suspects, 2] > tops[places.reshape(len(suspects), -1)].max(1) + CLEARANCE * cell
+    return outliers

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparse_nonlocal.data.geometry.height import heights_v1
-from sparse_nonlocal.data.geometry.noise import low_outliers
+from sparse_nonlocal.data.geometry.low_outliers import low_outliers
 
 VOXEL = 0.25
 

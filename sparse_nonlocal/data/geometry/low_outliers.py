@@ -17,22 +17,22 @@ from sparse_nonlocal.data.geometry.grid import bounds_of, cell_populations
 from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
 
 # Lengths are in voxels.
-DEPTH = 3
-COLUMN_WIDTHS = (2, 4, 12, 20)  # narrow columns follow the terrain; in wide ones, even a clump fills only a few
-WINDOW = 7  # columns along each side
-LOW_SHARE = 1 / 6  # of a window's columns, at most, hold the group
-SURFACE_SHARE = 1 / 6  # at least, hold the surface over it
-OPEN_SHARE = 0.2  # of a pit's points, at least, have nothing over them
-CLUMP_ROWS, SHAFT_DEPTH = 64, 15  # a hollow with so few points is no deeper than this
+DEPTH = 3  # How far below the surface an outlier lies.
+COLUMN_WIDTHS = (2, 4, 12, 20)  # Narrow columns follow the terrain, and even a clump fills only a few wide ones.
+WINDOW = 7  # The number of columns along each side of the window in which a group is compared with its surroundings.
+LOW_SHARE = 1 / 6  # At most this share of a window's columns holds the low group.
+SURFACE_SHARE = 1 / 6  # At least this share of them holds the surface over it.
+OPEN_SHARE = 0.2  # In a real pit, at least this share of the points has nothing over it.
+CLUMP_ROWS, SHAFT_DEPTH = 64, 15  # A real hollow with so few points is no deeper than this.
 MAX_ROUNDS = 6
-SETTLED_SHARE = 2e-4  # of the points: outliers this rare are far apart
-NOISY_SHARE, NOISY_ROWS = 1e-3, 30  # so many outliers make a tile noisy
-CUBE, DENSE_CUBE = 4, 5  # a cube of this width with so many points is part of a surface
+SETTLED_SHARE = 2e-4  # Once a round finds only this share of the points, outliers are too far apart to hide each other.
+NOISY_SHARE, NOISY_ROWS = 1e-3, 30  # A tile is noisy if its outliers exceed both this share and this number.
+CUBE, DENSE_CUBE = 4, 5  # A cube of this width with so many points is part of a surface.
 REACH = WINDOW * max(COLUMN_WIDTHS) // 2
 
 
 def low_outliers(points: np.ndarray, voxel_size: float) -> np.ndarray:
-    """A mask of the points."""
+    """Return the mask `[n]` of the low outliers among points `[n, 3]`."""
     corner, _ = bounds_of(points)
 
     def in_tile(rows: np.ndarray) -> np.ndarray:
@@ -48,10 +48,10 @@ def low_outliers(points: np.ndarray, voxel_size: float) -> np.ndarray:
 
 
 class _Columns:
-    """A raster over some points, whose `places` are `[2, n]` and not negative."""
+    """A raster of columns over points whose x and y, `xy` `[2, n]`, are not negative."""
 
-    def __init__(self, places: np.ndarray, width: int) -> None:
-        x, y = (cells - cells.min() for cells in places.astype(np.int32) // width)
+    def __init__(self, xy: np.ndarray, width: int) -> None:
+        x, y = (cells - cells.min() for cells in xy.astype(np.int32) // width)
         self.width, self.shape = width, (int(x.max()) + 1, int(y.max()) + 1)
         self.of_row = (x * self.shape[1] + y).astype(np.intp)
 
@@ -67,27 +67,28 @@ class _Columns:
         return raster.ravel()[self.of_row[rows]]
 
 
-def _outliers(places: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    z, rasters = heights.copy(), [_Columns(places, width) for width in COLUMN_WIDTHS]
+def _outliers(xy: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    z, rasters = heights.copy(), [_Columns(xy, width) for width in COLUMN_WIDTHS]
     for columns in rasters:
-        for _ in range(MAX_ROUNDS):  # since outliers that lie close together hide each other
-            low = _low_rows(places, z, columns)
+        for _ in range(MAX_ROUNDS):  # Outliers that lie close together hide each other.
+            low = _low_rows(xy, z, columns)
             z[low] = np.inf
             if len(low) <= len(z) * SETTLED_SHARE:
                 break
-    z[_heavy_noise(places, heights, np.isinf(z))] = np.inf
-    if (found := np.isinf(z)).any():  # ground that reaches under an eave or a crown goes on at its own height beside it
+    z[_heavy_noise(xy, heights, np.isinf(z))] = np.inf
+    # Ground under an eave or a tree crown looks like an outlier, but it continues at the same height nearby.
+    if (found := np.isinf(z)).any():
         beside = ndimage.minimum_filter(rasters[0].lowest(z), WINDOW)
         found[found] = rasters[0].at(beside, found) > heights[found] + 1
     return found
 
 
-def _heavy_noise(places: np.ndarray, z: np.ndarray, found: np.ndarray) -> np.ndarray:
+def _heavy_noise(xy: np.ndarray, z: np.ndarray, found: np.ndarray) -> np.ndarray:
     """A mask of the rows that lie well below all dense cubes around them, in a tile that is dense and noisy.
 
     The evidence for noise is the outliers `found`, and rows under level surfaces, where no canopy explains them.
     """
-    columns, nothing = _Columns(places, 2 * CUBE), np.zeros(len(z), bool)
+    columns, nothing = _Columns(xy, 2 * CUBE), np.zeros(len(z), bool)
     counts, least = columns.count(slice(None)), max(NOISY_ROWS, NOISY_SHARE * len(z))
     if np.median(counts[counts > 0]) < 4 * DENSE_CUBE:
         return nothing
@@ -95,15 +96,15 @@ def _heavy_noise(places: np.ndarray, z: np.ndarray, found: np.ndarray) -> np.nda
     at_bottom = columns.count(z < columns.at(columns.lowest(z), slice(None)) + DEPTH)
     if max(found.sum(), np.count_nonzero(at_bottom == 1)) <= min(least, np.count_nonzero(counts) / 4):
         return nothing
-    floor = columns.lowest(np.where(cell_populations(np.column_stack([*places, z]), CUBE) >= DENSE_CUBE, z, np.inf))
+    floor = columns.lowest(np.where(cell_populations(np.column_stack([*xy, z]), CUBE) >= DENSE_CUBE, z, np.inf))
     low, high = (extreme(floor, 5) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
     below = z < columns.at(np.where(np.isfinite(low), low - DEPTH, -np.inf), slice(None))
     is_certain = found | (below & columns.at(high < low + DEPTH, slice(None)))
     return below if is_certain.sum() > least else nothing
 
 
-def _low_rows(places: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarray:
-    """Rows whose z is infinite have been found already."""
+def _low_rows(xy: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarray:
+    """Return the indices of the outliers that one raster reveals. Rows with infinite z have been found already."""
     ceiling = _surface_over(columns.lowest(z), roughness=columns.width / 3) - DEPTH
     if not np.isfinite(ceiling).any():
         return np.zeros(0, np.intp)
@@ -116,7 +117,7 @@ def _low_rows(places: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarra
     windows = sliding_window_view(np.pad(columns.count(slice(None)), WINDOW // 2), (WINDOW, WINDOW))
     around = windows[np.unravel_index(columns.of_row[low], columns.shape)].reshape(-1, WINDOW**2)
     spacing = columns.width / _median(np.where(around, around, np.inf)) ** 0.5
-    distances, nearest = KDTree(places[:, others].T).query(places[:, low].T)
+    distances, nearest = KDTree(xy[:, others].T).query(xy[:, low].T)
     is_open = (distances > 1.25 * spacing) | (z[others[nearest]] < z[low] + DEPTH / 2)
 
     def in_reach(rows: np.ndarray) -> np.ndarray:
@@ -130,7 +131,7 @@ def _low_rows(places: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarra
 
 
 def _surface_over(lowest: np.ndarray, roughness: float) -> np.ndarray:
-    """The height of the surface over each column whose lowest point is one of a low group, and -inf elsewhere."""
+    """Return the height of the surface over each column whose lowest point is in a low group, else -inf."""
     windows = sliding_window_view(np.pad(lowest, WINDOW // 2, constant_values=np.inf), (WINDOW, WINDOW))
     # Most columns are ruled out cheaply: most around them are not that much higher.
     limit, higher = lowest + DEPTH, np.zeros(lowest.shape, np.uint8)
@@ -152,7 +153,7 @@ def _surface_over(lowest: np.ndarray, roughness: float) -> np.ndarray:
 
 
 def _levelled(windows: np.ndarray) -> np.ndarray:
-    """Each window less its median slope, which neither a wall nor an outlier moves."""
+    """Subtract from each window its median slope, which neither a wall nor an outlier affects."""
     steps = np.arange(WINDOW) - WINDOW // 2
     with np.errstate(invalid="ignore"):
         along_x, along_y = (_median(np.diff(windows, axis=axis).reshape(-1, WINDOW**2 - WINDOW)) for axis in (1, 2))
@@ -160,7 +161,7 @@ def _levelled(windows: np.ndarray) -> np.ndarray:
 
 
 def _median(rows: np.ndarray) -> np.ndarray:
-    """Of each row's finite values, or 0."""
+    """Return the median of each row's finite values, or 0 if it has none."""
     finite = np.isfinite(rows)
     middle = np.sort(np.where(finite, rows, np.inf))[np.arange(len(rows)), finite.sum(1) // 2]
     return np.nan_to_num(middle, posinf=0)
