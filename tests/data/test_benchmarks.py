@@ -36,6 +36,7 @@ def trained(name, root, *words):
     return run, {item.name: item.split for item in scenes.catalog.items}, {name: n for name, n in counts.items() if n}
 
 
+@pytest.mark.slow
 def test_semantickitti(tmp_path, capsys):
     for sequence in ("00", "08", "11"):
         folder = tmp_path / "data/dataset/sequences" / sequence

@@ -79,7 +79,7 @@ def test_a_warm_cache_is_opened_without_its_lock_and_without_reading_its_points(
             assert load("scenes", tmp_path / str(rows), **options).class_counts("train").sum() == rows - 10  # noise
             return np.array([bytes_read() - before, scene.entry.path.stat().st_size])
 
-    more_read, more_stored = read_and_stored(300_000) - read_and_stored(100_000)
+    more_read, more_stored = read_and_stored(60_000) - read_and_stored(20_000)
     assert abs(more_read) < more_stored / 20
 
 

@@ -96,7 +96,8 @@ def tiled_roof(tmp_path_factory):
 
 def test_prediction_takes_the_terrain_from_other_files(tiled_roof):
     paths = [tiled_roof._path(item) for item in tiled_roof.catalog.items]
-    together, alone = (tiled_roof.prepare_file(paths[4], survey) for survey in (tiled_roof.survey(paths, False), None))
+    survey = tiled_roof.surveys(paths, False)[paths[4]]
+    together, alone = tiled_roof.prepare_file(paths[4], survey), tiled_roof.prepare_file(paths[4])
     np.testing.assert_allclose(in_metres(together.cloud)[together.merged_into], 8, atol=0.1)
     np.testing.assert_allclose(in_metres(alone.cloud), 0, atol=0.1)
 
@@ -124,7 +125,7 @@ def test_a_tile_is_prepared_again_when_its_neighbour_changes(tmp_path):
     assert (before != after, digest == same_digest) == (True, True)
 
 
-def test_birds_are_strays_and_wires_and_treetops_are_not():
+def test_birds_are_outliers_and_wires_and_treetops_are_not():
     random, (x, y) = np.random.default_rng(1), places(100)
     wire = np.column_stack([np.arange(-25, 25), np.zeros(50), np.full(50, 30)])
     tree = random.normal((30, 30, 14), (1, 1, 4), (40, 3))

@@ -1,4 +1,8 @@
-"""Reads PLY clouds and meshes through plyfile."""
+"""Reads PLY clouds and meshes through plyfile.
+
+trimesh's reader cannot replace it: it rounds text coordinates to float32, accepts truncated text, and finds no points
+in an element with another name than `vertex`.
+"""
 
 from __future__ import annotations
 

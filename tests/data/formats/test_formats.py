@@ -254,7 +254,7 @@ def test_an_npz_may_hold_a_mesh_beside_its_points(tmp_path, faces):
 
 def test_a_rust_panic_names_the_file_and_an_interrupt_passes(write):
     path = write("a.laz", "LASF")
-    with pytest.raises(BadFileError, match=r"a\.laz: damaged.*no chunk table"), naming_file(path):
+    with pytest.raises(BadFileError, match=r"a\.laz: The file is damaged.*no chunk table"), naming_file(path):
         raise type("PanicException", (BaseException,), {})("no chunk table")
     with pytest.raises(KeyboardInterrupt), naming_file(path):
         raise KeyboardInterrupt
