@@ -35,10 +35,10 @@ def plain_weights(path: Path) -> Weights | None:
     )
 
 
-def head_of(model_for: Callable[[int], nn.Module], classes: int) -> set[str]:
-    """The tensors whose shape follows the number of classes. `model_for(count)` builds the model for that many."""
+def head_of(model_for: Callable[[int], nn.Module], outputs: int) -> set[str]:
+    """The tensors whose shape follows the number of outputs. `model_for(count)` builds the model for that many."""
     with torch.random.fork_rng(devices=[]):
-        own, wider = (model_for(count).state_dict() for count in (classes, classes + 1))
+        own, wider = (model_for(count).state_dict() for count in (outputs, outputs + 1))
     return {name for name, weight in wider.items() if name in own and weight.shape != own[name].shape}
 
 

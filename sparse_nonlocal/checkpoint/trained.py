@@ -19,30 +19,37 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_network, place_attention
 from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.inference import Inference
-from sparse_nonlocal.tasks import task_for
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, TrainingData
+from sparse_nonlocal.data.datasets.scenes import SceneDataset
+from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.tasks.batches import sampling_of
-from sparse_nonlocal.tasks.dataset import Classes
-from sparse_nonlocal.tasks.outputs import Measures
-from sparse_nonlocal.tasks.task import Input, Task, Training
+from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.tasks.registry import task_class
+from sparse_nonlocal.tasks.task import DataInfo, Task
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A trained network, with its task and its data set."""
+
     checkpoint: Checkpoint
     config: TrainConfig  # the checkpoint's, with the user's changes to how data is read
-    task: Task[Any, Any]
+    task: Task
     inference: Inference
 
     @property
     def classes(self) -> Classes:
-        return Classes(self.checkpoint.classes, self.checkpoint.codes)
+        return self.task.data.classes
 
-    def predict(self, prepared: Input, measures: Measures | None = None) -> Any:
-        return self.task.predict(prepared, self.inference, self.classes, measures or {})
+    @property
+    def dataset(self) -> PointDataset[Any, Any]:
+        return self.task.data.dataset
 
 
 def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> Trained:
-    """`data` replaces the checkpoint's data settings where it is not None."""
+    """Load a checkpoint and build its network. Each entry of `data` that is not None replaces the stored setting."""
     checkpoint = load_checkpoint(path)
     changes: Values = {"data": _data_changes(checkpoint, data, runtime, votes), "trust_code": runtime.trust_code}
     if model := getattr(runtime, "model", None):
@@ -53,12 +60,11 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
     if votes > 1 and not config.data.augment:
         raise UserError("Votes are drawn from data.augment, which was empty in this checkpoint's run.")
 
+    task = _task(checkpoint, config, data)
     voxelizer, augment, *_ = sampling_of(config, checkpoint.field_statistics)
     device = choose_device(runtime)
     with torch.random.fork_rng(devices=[]):
-        network = build_network(
-            config, runtime, device, voxelizer.channels, len(checkpoint.classes), config.data.kind == "scenes"
-        )
+        network = build_network(config, runtime, device, voxelizer.channels, task.num_outputs, task.per_point)
     try:
         place_attention(config, network, checkpoint.placements)
         network.model.load_state_dict(checkpoint.model)
@@ -67,24 +73,32 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
         raise UserError(
             f"{path}: its weights do not fit {built if model else 'its own config'}. {error!s:.400}"
         ) from error
-    preparation = checkpoint.preparation or task_for(checkpoint.config.data).recovered_preparation()
     views = [transform for transform in augment if not changes_terrain(transform)]  # the others only make it harder
-    task = task_for(config.data, preparation, _training(checkpoint, data))
-    return Trained(checkpoint, config, task, Inference(network, voxelizer, views, votes))
+    return Trained(checkpoint, config, task, Inference(network, voxelizer, task.activate, views, votes))
 
 
-def _training(checkpoint: Checkpoint, data: Values) -> Training:
-    first_codes = Classes(checkpoint.classes, checkpoint.codes).by_name
+def _task(checkpoint: Checkpoint, config: TrainConfig, data: Values) -> Task:
+    kind, classes = task_class(config), Classes(checkpoint.classes, checkpoint.codes)
+    codes = getattr(checkpoint.config.data, "classes", None) or classes.by_name
     given = tuple(key for key in INSISTING_KEYS if data.get(key) not in (None, "auto"))
     drift = Reference(checkpoint.traits, checkpoint.field_statistics, given)
-    return Training(getattr(checkpoint.config.data, "classes", None) or first_codes, drift)
+    trained_on = TrainingData(codes if issubclass(kind, Classification) else None, drift)
+    dataset = dataset_for(config.data, _preparation(checkpoint), trained_on, kind.uses_labels)
+    return kind.from_config(config, DataInfo(classes, checkpoint.field_statistics, None, dataset))
+
+
+def _preparation(checkpoint: Checkpoint) -> Preparation:
+    """A model of scenes that has recorded no unit takes it from its training files. No migration can: it reads them."""
+    if checkpoint.preparation or not isinstance(data := checkpoint.config.data, SceneSettings):
+        return checkpoint.preparation
+    return SceneDataset(data).recovered_preparation()
 
 
 def _data_changes(checkpoint: Checkpoint, data: Values, runtime: Runtime, votes: int) -> Values:
     changes = {key: value for key, value in data.items() if value is not None}
     settable = keys_with(Role.READING, TrainConfig) | ({"data.classes"} if isinstance(runtime, EvalConfig) else set())
-    is_own = "_target_" in changes or isinstance(checkpoint.config.data, CustomData)  # whose options are free
-    if fixed := sorted({f"data.{key}" for key in changes if key in DATA_KEYS or not is_own} - settable):
+    is_custom = "_target_" in changes or isinstance(checkpoint.config.data, CustomData)  # whose options are free
+    if fixed := sorted({f"data.{key}" for key in changes if key in DATA_KEYS or not is_custom} - settable):
         raise UserError(not_settable(fixed[0], settable))
     if isinstance(classes := changes.get("classes"), dict):  # another site may use a code that this one ignored
         used = [code for codes in classes.values() for code in as_list(codes)]

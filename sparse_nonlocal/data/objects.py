@@ -51,7 +51,7 @@ class ObjectPreparation:
         settings, mesh_points = self.settings, self.sample_size or 4 * self.settings.points
         return read_rows(path, settings.fields, mesh_points=mesh_points, **settings.read_options)
 
-    def real_rows(self, points: np.ndarray) -> np.ndarray:
+    def valid_rows(self, points: np.ndarray) -> np.ndarray:
         """A mask of the rows that are finite, and no placeholders."""
         rows = np.isfinite(points).all(1)
         rows[rows] = ~zero_rows(points[rows])
@@ -59,7 +59,7 @@ class ObjectPreparation:
 
     def centre(self, cloud: Cloud, stated: Georeference) -> Cloud:
         """The real points, upright, with their box's centre at the origin; if normalized, inside the unit sphere."""
-        if not (rows := self.real_rows(cloud.points)).all():
+        if not (rows := self.valid_rows(cloud.points)).all():
             cloud = cloud.select(rows)
         if not len(cloud.points):
             raise UserError("holds no points with finite coordinates")
@@ -88,7 +88,7 @@ class ObjectPreparation:
         self, cloud: Cloud, stated: Georeference = UNREFERENCED, grouping: Grouping = group_by_sorting
     ) -> tuple[Cloud, Notes]:
         """The prepared cloud, with its fields on the training data's scale."""
-        placeholders = np.count_nonzero(np.isfinite(cloud.points).all(1) & ~self.real_rows(cloud.points))
+        placeholders = np.count_nonzero(np.isfinite(cloud.points).all(1) & ~self.valid_rows(cloud.points))
         treated = {PLACEHOLDERS: int(placeholders)} if placeholders else {}
         cloud = self.prepare(cloud, stated, grouping)
         if not self.drift:

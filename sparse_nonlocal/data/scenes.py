@@ -40,13 +40,19 @@ class Scene:
     summary: Summary
 
 
+@dataclass(frozen=True)
 class LabelledScenePreparation(ScenePreparation):
+    """Prepares scenes for the cache. Unless it `needs_labels`, a file without labels counts as wholly unlabelled."""
+
+    needs_labels: bool = True
+
     def prepare_file(self, path: Path, *companions: Path, surroundings: Surroundings | None = None) -> Scene:
         cloud, codes = self.layout.read_labelled(path, companions, [WITHHELD])
         stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
-            if codes is None:
+            if codes is None and self.needs_labels:
                 raise UserError(f"has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field")
+            codes = np.full(len(cloud.points), np.nan, np.float32) if codes is None else codes
             is_las = path.suffix.lower() in LAS_SUFFIXES
             return self.prepare_labelled(cloud, codes, stated, possible_codes, surroundings, is_las)
 

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.data import transforms as ours
+from sparse_nonlocal.data import transforms as builtin
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.transforms import Transform
 
-AFFINE = (ours.Rotate, ours.Mirror, ours.Scale, ours.Shift, ours.Tilt)
-IN_PLACE = (ours.DropPoints, ours.Thin, ours.Gain, ours.Colour)  # they neither read nor move the points
+AFFINE = (builtin.Rotate, builtin.Mirror, builtin.Scale, builtin.Shift, builtin.Tilt)
+IN_PLACE = (builtin.DropPoints, builtin.Thin, builtin.Gain, builtin.Colour)  # they neither read nor move the points
 _ORIGIN_AND_AXES = np.eye(4, 3, -1)
 
 
@@ -28,43 +28,44 @@ class DeviceTransform(NamedTuple):
     draws: tuple[Any, ...]
 
 
-def deferred(transforms: Sequence[Transform], moves: list[DeviceTransform]) -> list[Transform]:
-    """Stand-ins that draw the same random numbers, and add to `moves`. All up to a user's last one stay as they are."""
-    known = (*AFFINE, *IN_PLACE, ours.Jitter, ours.Elastic)
+def deferred(transforms: Sequence[Transform], pending: list[DeviceTransform]) -> list[Transform]:
+    """Stand-ins that draw the same random numbers, and add to `pending`. All up to a user's last one stay as they are."""
+    known = (*AFFINE, *IN_PLACE, builtin.Jitter, builtin.Elastic)
     start = max((i for i, transform in enumerate(transforms, 1) if type(transform) not in known), default=0)
-    return [*transforms[:start], *(partial(_draw, transform, moves) for transform in transforms[start:])]
+    return [*transforms[:start], *(partial(_draw, transform, pending) for transform in transforms[start:])]
 
 
-def stacked(moves_of_each_sample: Sequence[list[DeviceTransform]]) -> list[DeviceTransform]:
+def stacked(pending_of_each_sample: Sequence[list[DeviceTransform]]) -> list[DeviceTransform]:
+    """One transform for each augmentation, with the random draws of all samples stacked as `[samples, ...]`."""
     return [
         DeviceTransform(
             alike[0].apply,
             tuple(torch.from_numpy(np.stack(parts)) for parts in zip(*(m.draws for m in alike), strict=True)),
         )
-        for alike in zip(*moves_of_each_sample, strict=True)
+        for alike in zip(*pending_of_each_sample, strict=True)
     ]
 
 
-def moved(cloud: Cloud, sample: Tensor, moves: Sequence[DeviceTransform]) -> Cloud:
-    """For a cloud of tensors, with the `stacked` moves of its samples."""
-    for apply, draws in moves:
+def transformed(cloud: Cloud, sample: Tensor, pending: Sequence[DeviceTransform]) -> Cloud:
+    """For a cloud of tensors, with the `stacked` transforms of its samples."""
+    for apply, draws in pending:
         points: Any = apply(cloud, *(draw.to(sample.device, non_blocking=True)[sample] for draw in draws))
         cloud = Cloud(points, cloud.fields)
     return cloud
 
 
-def _draw(transform: Transform, moves: list[DeviceTransform], cloud: Cloud, random: np.random.Generator) -> Cloud:
+def _draw(transform: Transform, pending: list[DeviceTransform], cloud: Cloud, random: np.random.Generator) -> Cloud:
     if isinstance(transform, AFFINE):
         image = transform(Cloud(_ORIGIN_AND_AXES, cloud.fields), random)  # which turns any normals too
-        moves.append(DeviceTransform(_map_affinely, (image.points[1:] - image.points[0], image.points[0])))
+        pending.append(DeviceTransform(_map_affinely, (image.points[1:] - image.points[0], image.points[0])))
         return Cloud(cloud.points, image.fields)
-    if isinstance(transform, ours.Elastic):
-        moves.append(DeviceTransform(_bend, transform._draw(random)))
+    if isinstance(transform, builtin.Elastic):
+        pending.append(DeviceTransform(_bend, transform._draw(random)))
         return cloud
-    if isinstance(transform, ours.Jitter):  # as fields, so that the noise stays with its points if some are dropped
+    if isinstance(transform, builtin.Jitter):  # as fields, so that the noise stays with its points if some are dropped
         noise = transform(Cloud(np.zeros_like(cloud.points)), random).points
-        names = [f"_noise_{len(moves)}_{axis}" for axis in "xyz"]
-        moves.append(DeviceTransform(partial(_add_fields, names), ()))
+        names = [f"_noise_{len(pending)}_{axis}" for axis in "xyz"]
+        pending.append(DeviceTransform(partial(_add_fields, names), ()))
         return Cloud(cloud.points, cloud.fields | dict(zip(names, noise.T, strict=True)))
     return transform(cloud, random)
 
@@ -77,8 +78,8 @@ def _map_affinely(cloud: Any, matrices: Tensor, shifts: Tensor) -> Tensor:
     return _times(cloud.points, matrices) + shifts
 
 
-def _bend(cloud: Any, waves: Tensor, phases: Tensor, moves: Tensor) -> Tensor:
-    return cloud.points + _times((_times(cloud.points, waves) + phases).float().cos(), moves)
+def _bend(cloud: Any, waves: Tensor, phases: Tensor, shifts: Tensor) -> Tensor:
+    return cloud.points + _times((_times(cloud.points, waves) + phases).float().cos(), shifts)
 
 
 def _add_fields(names: list[str], cloud: Any) -> Tensor:

@@ -11,6 +11,8 @@ from sparse_nonlocal.utils.segments import segment_max, segment_mean
 
 
 class BatchVoxels(NamedTuple):
+    """Coordinates `[voxels, 4]`, features `[voxels, channels]`, and the voxel of each point."""
+
     coordinates: Tensor
     features: Tensor
     voxel_of_point: Tensor  # -1 if that voxel is over its sample's budget

@@ -1,4 +1,4 @@
-"""snl-export's work."""
+"""Exporting a checkpoint to ONNX, for snl-export."""
 
 import logging
 from pathlib import Path
@@ -15,6 +15,7 @@ _DESCRIBED = {"voxel_size", "up_axis", "normalize", "points", "field_scale", "st
 
 
 def export(config: ExportConfig) -> None:
+    """Write the checkpoint's network as one ONNX file, with what is needed to prepare its input as metadata."""
     path = Path(config.output or Path(config.checkpoint).with_suffix(".onnx"))
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise UserError(f"output={path} must name a file that ends in .onnx.")
@@ -36,5 +37,5 @@ def _metadata(trained: Trained) -> dict[str, Any]:
         "codes": trained.classes.codes,
         "features": voxelizer.channel_names,
         "statistics": voxelizer.statistics,
-        "preparation": trained.task.preparation,
+        "preparation": trained.dataset.preparation,
     }

@@ -9,7 +9,8 @@ from sparse_nonlocal.checkpoint.trained import Trained
 from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.report.pictures import ATTENTION_COLOURS
+from sparse_nonlocal.predict.attention_picture import ATTENTION_COLOURS
+from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.runtime.inspection import attention_weights, showable_blocks
 from sparse_nonlocal.utils.storage import writing
 
@@ -18,6 +19,7 @@ VERTEX = np.dtype({"names": ["x", "y", "z", "red", "green", "blue", "weight"], "
 
 
 def attending_stages(trained: Trained) -> list[str]:
+    """The names of the blocks whose attention can be shown. A model without any is refused."""
     stages = list(showable_blocks(trained.inference.network))
     if not stages:
         raise UserError(
@@ -28,11 +30,12 @@ def attending_stages(trained: Trained) -> list[str]:
 
 def write_attention_clouds(trained: Trained, path: Path, row: int, destinations: dict[str, Path]) -> None:
     """A PLY for each stage, in the file's own coordinates, with `row` in red. Of a scene, the tile around `row`."""
-    cloud = trained.task.read(path)
+    runner = runner_for(trained.task, trained.inference)
+    cloud = runner.read(path)
     with naming_file(path):
         if row >= len(cloud.points) or not np.isfinite(cloud.points[row]).all():
             raise UserError(f"has {len(cloud.points):,} rows, and attention_point={row} is no finite one of them")
-    seen, point_of_row = trained.task.input_around(path, cloud, row, trained.inference)
+    seen, point_of_row = runner.input_around(path, cloud, row)
     shown = np.flatnonzero(point_of_row >= 0)
     for stage, weights in attention_weights(trained.inference, seen, point_of_row[row]).items():
         weights = weights[point_of_row[shown]]

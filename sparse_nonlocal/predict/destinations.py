@@ -12,7 +12,7 @@ from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.sources.manifest import Entry
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.manifest import Manifest
-from sparse_nonlocal.tasks.outputs import TABLE
+from sparse_nonlocal.predict.outputs import TABLE
 
 
 class Job(NamedTuple):

@@ -1,4 +1,4 @@
-"""snl-predict's work."""
+"""Predicting a folder of files, for snl-predict."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
 from sparse_nonlocal.data.formats.las_compression import laz_on_threads
 from sparse_nonlocal.data.sources.listing import INPUT_TABLE
-from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError
+from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, describe_bad_files
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
 from sparse_nonlocal.predict.digest import settings_digest
@@ -20,7 +20,8 @@ from sparse_nonlocal.predict.input_table import require_own_input_table, write_i
 from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.runtime.custom_models import importing_on
-from sparse_nonlocal.tasks.task import Input
+from sparse_nonlocal.predict.base import Input
+from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.utils.interrupts import interruptible
 from sparse_nonlocal.utils.progress import Progress
 from sparse_nonlocal.utils.storage import aside_of
@@ -31,15 +32,15 @@ _EMPTY = Notes(treated={"empty input given an empty output": 1})
 
 
 def predict(config: PredictConfig) -> None:
+    """Write a result for each input. Bad files are reported once all the others are done."""
     trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
     with importing_on(config.engine), interruptible(), laz_on_threads(torch.get_num_threads()):
         folder = Folder(config, trained)
         errors = folder.label()
-    listing = f"files: {len(errors)}." + "".join(f"\n  {error}" for error in errors)
     if errors and (len(errors) == len(folder.jobs) or not trained.config.data.skip_bad_files):
-        raise UserError(f"Bad {listing}")
+        raise UserError(describe_bad_files(errors, len(folder.jobs)))
     if errors:
-        log.warning(f"Skipped bad {listing}")
+        log.warning(f"Skipped bad files: {len(errors)}." + "".join(f"\n  {error}" for error in errors))
 
 
 class Folder:
@@ -47,12 +48,13 @@ class Folder:
 
     def __init__(self, config: PredictConfig, trained: Trained) -> None:
         self.config, self.trained, self.notes = config, trained, NoteLog(log.info, log.warning)
-        self.output = trained.task.output(config, trained.classes)
+        self.runner = runner_for(trained.task, trained.inference)
+        self.output = self.runner.output(config)
         self.manifest = Manifest(Path(config.input), Path(config.output), settings_digest(config, trained))
-        names = find_inputs(Path(config.input), Path(config.output), trained.task.inputs)
+        names = find_inputs(Path(config.input), Path(config.output), self.runner.list_inputs)
         results = self.output.destinations(names)
         stages = attending_stages(trained) if config.attention_point is not None else []
-        self.surveys = trained.task.surveys(list(names), config.neighbours is True) if config.neighbours else {}
+        self.surveys = self.runner.surveys(list(names), config.neighbours is True) if config.neighbours else {}
         self.jobs = {
             name: Job(
                 path,
@@ -168,7 +170,7 @@ class Folder:
         """None for a file without points."""
         self.manifest.record(job.name, job.stamp)
         try:
-            return self.trained.task.prepare_file(job.source, self.surveys.get(job.source), self.output.field)
+            return self.runner.prepare_file(job.source, self.surveys.get(job.source), self.output.field)
         except NoPointsError as error:
             if not str(error).startswith(f"{job.source}: "):  # but a neighbour
                 raise
@@ -179,14 +181,14 @@ class Folder:
         self.notes.add(job.source, notes)
         if self.config.attention_point is not None:
             write_attention_clouds(self.trained, job.source, self.config.attention_point, job.attention_clouds)
-        return self.trained.predict(prepared, self.output.measures) if prepared else None, notes
+        return self.runner.predict(prepared, self.output.select) if prepared else None, notes
 
     def _write(self, job: Job, outcome: tuple[Any, Notes]) -> None:
-        (answer, notes), row = outcome, None
-        if answer is None:
+        (columns, notes), row = outcome, None
+        if columns is None:
             self.output.write_empty(job.source, job.result)
         else:
-            row = self.output.write(job.source, job.result, answer)
+            row = self.output.write(job.source, job.result, columns)
         self.manifest.record(job.name, job.stamp, job.own_files, row, notes.as_data())
 
 

@@ -19,35 +19,60 @@ from sparse_nonlocal.data.cleaning import checked_copy
 from sparse_nonlocal.data.findings import NoteLog
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.embeddings import Embedding
-from sparse_nonlocal.tasks.outputs import CODES, confidence, entropy
-from sparse_nonlocal.tasks.task import Input
+from sparse_nonlocal.predict.base import Input
+from sparse_nonlocal.predict.outputs import entropy
+from sparse_nonlocal.predict.runners import runner_for
+from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
+from sparse_nonlocal.tasks.confusion import CODES
+from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 
 Source = str | os.PathLike[str] | Cloud
+_ADVICE: dict[type, str] = {
+    Classification: "gives one class to a whole object: use classify()",
+    SemanticSegmentation: "labels each point of a scene: use segment()",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """For each row of a scene. All but the code are NaN where a row is left out, noise, or keeps its code."""
+    """The result of semantic segmentation for each row of a scene.
+
+    Attributes:
+        codes: The class codes, int32 `[rows]`.
+        probabilities: float32 `[rows, classes]`, in the order of `Predictor.classes`. They are NaN where the network
+            did not decide the code: in rows that are left out, that are noise, or that keep their code.
+    """
 
     codes: np.ndarray
-    probabilities: np.ndarray  # [rows, classes], in the order of `Predictor.classes`
+    probabilities: np.ndarray
 
     @property
     def confidence(self) -> np.ndarray:
-        """The predicted class's probability."""
-        return confidence(self.probabilities)
+        """The predicted class's probability, `[rows]`."""
+        return self.probabilities.max(1)
 
     @property
     def entropy(self) -> np.ndarray:
-        """In nats."""
+        """The entropy of the probabilities in nats, `[rows]`."""
         return entropy(self.probabilities)
 
 
 class Predictor:
-    """Labels files, or `Cloud`s, as snl-predict does. The arguments are snl-predict's keys of the same names.
-    `model` may be a live module, which is given the checkpoint's weights.
+    """Runs a trained model on files or on `Cloud`s, as snl-predict does.
 
-    Each correction of an input gives a `UserWarning`. So does one that stays unlike the training data, once a cause.
+    Each correction of an input gives a `UserWarning`. So does an input that stays unlike the training data, once for
+    each cause.
+
+    Args:
+        checkpoint: The checkpoint's file, or a `Run`.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        engine: `builtin` or `minkowski`.
+        precision: `fp32`, `bf16` or `fp16`.
+        votes: The number of views to average, for test-time augmentation. The first is the plain cloud.
+        trust_code: Whether to import the classes from outside this package that the checkpoint names.
+        data: Data settings that replace the checkpoint's, such as `{"unit": "ft"}`.
+        model: A live module, which is given the checkpoint's weights.
+        task: The class of a custom task, if the run was given one that cannot be imported.
     """
 
     def __init__(
@@ -61,6 +86,7 @@ class Predictor:
         trust_code: bool = False,
         data: Mapping[str, Any] | None = None,
         model: Any = None,
+        task: Any = None,
     ) -> None:
         runtime: dict[str, Any] = {
             "device": str(device),
@@ -69,11 +95,13 @@ class Predictor:
             "trust_code": trust_code,
         }
         runtime["model"] = (live := LiveObjects()).as_setting("model", model)
+        live.as_setting("task", task)  # which supplies it under the name that the checkpoint has stored
         config = checked(
             InferenceConfig, runtime | {"checkpoint": os.fspath(checkpoint), "votes": votes, "data": data or {}}
         )
         with live.supplied():
             self._trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
+        self._runner = runner_for(self._trained.task, self._trained.inference)
         self._notes = NoteLog(_warn_the_caller, _warn_the_caller, tells_all=True)
 
     @property
@@ -87,36 +115,75 @@ class Predictor:
         return self._trained.inference.network.model.eval()
 
     def embed(self, source: Source, layer: str | None = None) -> np.ndarray:
-        """What the head gets, or what the module `layer` gives: `[width]` for an object, `[rows, width]` for a scene.
+        """Compute embeddings. An object's voxels are averaged, and a scene's row gets its voxel's values.
 
-        An object's voxels are averaged. A row gets its voxel's values at any stride, or NaN if it is left out.
+        Args:
+            source: A file or a `Cloud`.
+            layer: The name of the module whose output is wanted, at any stride. By default, the head's input.
+
+        Returns:
+            `[width]` for an object, or `[rows, width]` for a scene, with NaN in the rows that are left out.
         """
         embedding = Embedding(**vars(self._trained.inference), layer=layer)
-        return self._trained.task.embed(self._prepared(source), embedding)
+        return self._runner.embed(self._prepared(source), embedding)
+
+    def predict(self, source: Source) -> dict[str, np.ndarray]:
+        """Predict for any task.
+
+        Args:
+            source: A file or a `Cloud`.
+
+        Returns:
+            The arrays of the task's `decode`, by name: `[1, ...]` for an object, and `[rows, ...]` for a scene. Both
+            shipped tasks give `class` and `probabilities`.
+        """
+        return self._runner.predict(self._prepared(source))
 
     def classify(self, source: Source) -> dict[str, float]:
-        """An object's probability of each class, the likeliest first."""
-        return self._trained.predict(self._prepared(source, "classify"))
+        """Classify an object.
+
+        Args:
+            source: A file or a `Cloud`.
+
+        Returns:
+            Each class's probability by its name, the likeliest first.
+        """
+        (probabilities,) = self._runner.predict(self._prepared(source, Classification))[PROBABILITIES]
+        names = self._trained.classes.names
+        return {names[i]: float(probabilities[i]) for i in np.argsort(-probabilities, kind="stable")}
 
     def segment(self, source: Source) -> np.ndarray:
-        """The class code of each row of a scene. Rows that are not finite get the first ignored code, or -1."""
-        return self._trained.predict(self._prepared(source, "segment"))[CODES]
+        """Label each row of a scene.
+
+        Args:
+            source: A file or a `Cloud`.
+
+        Returns:
+            The class codes, int32 `[rows]`. Rows that are not finite get the first ignored code, or -1.
+        """
+        prepared = self._prepared(source, SemanticSegmentation)
+        return self._runner.predict(prepared, lambda decoded: {CODES: decoded[CODES]})[CODES]
 
     def prediction(self, source: Source) -> Prediction:
-        """What `segment` gives, with every class's probability."""
-        answer = self._trained.predict(
-            self._prepared(source, "segment"), {"probabilities": lambda probabilities: probabilities}
-        )
-        return Prediction(answer[CODES], answer["probabilities"])
+        """Label each row of a scene, and keep every class's probability.
 
-    def _prepared(self, source: Source, method: str | None = None) -> Input:
-        task = self._trained.task
-        if method not in (task.method, None):
-            raise UserError(f"This checkpoint {task.purpose}: use {task.method}().")
+        Args:
+            source: A file or a `Cloud`.
+
+        Returns:
+            The codes `[rows]` that `segment` gives, with the probabilities `[rows, classes]`.
+        """
+        decoded = self._runner.predict(self._prepared(source, SemanticSegmentation))
+        return Prediction(decoded[CODES], decoded[PROBABILITIES])
+
+    def _prepared(self, source: Source, task: type | None = None) -> Input:
+        if task not in (found := type(self._trained.task), None):
+            raise UserError(f"This checkpoint {_ADVICE.get(found, f'has the task {found.__name__}: use predict()')}.")
         if isinstance(source, Cloud):
-            name, prepared = "The cloud", task.prepare_input(checked_copy(source, task.settings.fields))
+            cloud = checked_copy(source, self._trained.config.data.fields)
+            name, prepared = "The cloud", self._runner.prepare_cloud(cloud)
         else:
-            name, prepared = os.fspath(source), task.prepare_file(Path(source))
+            name, prepared = os.fspath(source), self._runner.prepare_file(Path(source))
         self._notes.add(name, prepared.notes)
         return prepared
 

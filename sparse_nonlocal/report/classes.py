@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.tasks.dataset import IGNORED, Classes
+from sparse_nonlocal.data.classes import IGNORED, Classes
 
 log = logging.getLogger(__name__)
 

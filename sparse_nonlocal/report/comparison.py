@@ -22,9 +22,12 @@ NOT_COMPARED = keys_with(Role.NOT_COMPARED, TrainConfig)
 
 @dataclass
 class Run:
+    """One finished run, with the score of its best.pt."""
+
     folder: Path
     config: TrainConfig
-    score: float  # in percent
+    score: float  # in percent, for tasks that predict classes
+    higher_is_better: bool = True
 
 
 @dataclass
@@ -45,8 +48,18 @@ class Variant:
         others = self.baseline.runs if self.baseline else {}
         return [run.score - others[seed].score for seed, run in self.runs.items() if seed in others]
 
+    @property
+    def verdict(self) -> str:
+        """Whether the paired differences show this variant to be better or worse than its baseline."""
+        if (noise := margin(self.differences)) is None:
+            return "one seed cannot tell" if self.differences else ""
+        gain = np.mean(self.differences) * (1 if next(iter(self.runs.values())).higher_is_better else -1)
+        return "within the noise" if abs(gain) <= noise else "better" if gain > 0 else "worse"
+
 
 class Comparison(NamedTuple):
+    """The rows of a report."""
+
     variants: list[Variant]
     subject: str  # what tells them apart
     baseline: str
@@ -60,32 +73,33 @@ def compare(runs: list[Run], baseline: str | None = None) -> Comparison:
         if twin := group.get(run.config.seed):
             raise UserError(f"{twin.folder} and {run.folder} have the same settings and seed. Move one away.")
         group[run.config.seed] = run
-    everyone = [_settings(next(iter(group.values())).config) for group in groups.values()]
-    telling = [_telling(own, everyone) for own in everyone]
-    keys = list(dict.fromkeys(key for own in telling for key in own))
+    all_settings = [_settings(next(iter(group.values())).config) for group in groups.values()]
+    distinguishing = [_distinguishing_keys(values, all_settings) for values in all_settings]
+    keys = list(dict.fromkeys(key for values in distinguishing for key in values))
     of_attention = [key for key in keys if _is_part(key, "attention")]
     by_kind = bool(of_attention or not keys)
-    labels = [_label(own, told, by_kind) for own, told in zip(everyone, telling, strict=True)]
+    labels = [_label(values, shown, by_kind) for values, shown in zip(all_settings, distinguishing, strict=True)]
     variants = list(map(Variant, labels, groups.values()))
 
-    if baseline is None and not any(own["attention"] == "none" for own in everyone if "attention" in keys):
+    if baseline is None and not any(values["attention"] == "none" for values in all_settings if "attention" in keys):
         for variant in variants[1:]:
             variant.baseline = variants[0]
         against = labels[0]
     else:
-        wanted = _conditions(baseline or "attention=none", everyone, labels)
-        for own, variant in zip(everyone, variants, strict=True):
-            if not _meets(own, wanted):
+        wanted = _conditions(baseline or "attention=none", all_settings, labels)
+        for values, variant in zip(all_settings, variants, strict=True):
+            if not _meets(values, wanted):
                 partners = [
-                    i for i, other in enumerate(everyone) if _meets(other, wanted) and _alike(own, other, wanted)
+                    i for i, other in enumerate(all_settings) if _meets(other, wanted) and _alike(values, other, wanted)
                 ]
-                nearest = min(partners, key=lambda i: len(_differing(own, everyone[i])), default=None)
+                nearest = min(partners, key=lambda i: len(_differing(values, all_settings[i])), default=None)
                 variant.baseline = None if nearest is None else variants[nearest]
         against = baseline or "none"
     return Comparison(variants, "attention" if of_attention == keys else "settings", against)
 
 
 def spread(values: list[float]) -> float | None:
+    """The sample standard deviation, or None for a single value."""
     return float(np.std(values, ddof=1)) if len(values) > 1 else None
 
 
@@ -93,13 +107,6 @@ def margin(differences: list[float]) -> float | None:
     """Half the width of the mean's 95% confidence interval, by Student's t."""
     deviation, count = spread(differences), len(differences)
     return None if deviation is None else float(stats.t.ppf(0.975, count - 1) * deviation / count**0.5)
-
-
-def verdict(differences: list[float]) -> str:
-    if (noise := margin(differences)) is None:
-        return "one seed cannot tell" if differences else ""
-    mean = np.mean(differences)
-    return "within the noise" if abs(mean) <= noise else "better" if mean > 0 else "worse"
 
 
 def _settings(config: TrainConfig) -> Values:
@@ -124,35 +131,35 @@ def _is_part(key: str, whole: str) -> bool:
     return f"{key}.".startswith(f"{whole}.") or (key, whole) == ("model.attention_stages", "attention")
 
 
-def _differing(own: Values, other: Values) -> list[str]:
-    return [key for key in own | other if own.get(key) != other.get(key)]
+def _differing(values: Values, other: Values) -> list[str]:
+    return [key for key in values | other if values.get(key) != other.get(key)]
 
 
-def _telling(own: Values, everyone: list[Values]) -> list[str]:
-    """The keys that tell `own` from the others. Between two options of a group, their names are enough."""
+def _distinguishing_keys(values: Values, all_settings: list[Values]) -> list[str]:
+    """The keys that tell `values` from the others. Between two options of a group, their names are enough."""
     found: set[str] = set()
-    for other in everyone:
-        differing = _differing(own, other)
+    for other in all_settings:
+        differing = _differing(values, other)
         found |= {
             k for k in differing if not any(k != group and _is_part(k, group) for group in GROUPS if group in differing)
         }
-    return [key for key in own if key in found]
+    return [key for key in values if key in found]
 
 
-def _label(own: Values, telling: list[str], by_kind: bool) -> str:
-    settings = [f"{key}={own[key]}" for key in telling if key != "attention"]
-    return " ".join([own["attention"]] * by_kind + settings) or "the rest"
+def _label(values: Values, distinguishing: list[str], by_kind: bool) -> str:
+    settings = [f"{key}={values[key]}" for key in distinguishing if key != "attention"]
+    return " ".join([values["attention"]] * by_kind + settings) or "the rest"
 
 
-def _conditions(baseline: str, everyone: list[Values], labels: list[str]) -> dict[str, str]:
+def _conditions(baseline: str, all_settings: list[Values], labels: list[str]) -> dict[str, str]:
     pairs = [part.partition("=") for part in re.split(r"[, ]\s*(?=[\w.]+=)", baseline.strip())]
     wanted = {key if sign else "attention": value if sign else key for key, sign, value in pairs}
-    if not any(_meets(own, wanted) for own in everyone):
+    if not any(_meets(values, wanted) for values in all_settings):
         raise UserError(f"baseline: no run has {baseline}. The rows are:" + "".join(f"\n  {row}" for row in labels))
     return wanted
 
 
-def _meets(own: Values, wanted: dict[str, str]) -> bool:
+def _meets(values: Values, wanted: dict[str, str]) -> bool:
     def is_spelled(value: Any, text: str) -> bool:
         with suppress(TypeError, ValueError):
             return float(text) == float(value)
@@ -161,8 +168,8 @@ def _meets(own: Values, wanted: dict[str, str]) -> bool:
         )
         return len(set(spellings)) == 1 or text == str(value)
 
-    return all(key in own and is_spelled(own[key], text) for key, text in wanted.items())
+    return all(key in values and is_spelled(values[key], text) for key, text in wanted.items())
 
 
-def _alike(own: Values, other: Values, but_for: dict[str, str]) -> bool:
-    return all(any(_is_part(key, whole) for whole in but_for) for key in _differing(own, other))
+def _alike(values: Values, other: Values, but_for: dict[str, str]) -> bool:
+    return all(any(_is_part(key, whole) for whole in but_for) for key in _differing(values, other))

@@ -7,15 +7,15 @@ import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.colours import class_colours
-from sparse_nonlocal.data.formats.labelled import write_labelled
+from sparse_nonlocal.data.formats.labelled import labelled_name, write_labelled
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.transforms import upright
-from sparse_nonlocal.report.pictures import error_colours, segmentation_picture, write_picture
-from sparse_nonlocal.report.scores import score
-from sparse_nonlocal.tasks.dataset import Classes
-from sparse_nonlocal.tasks.tally import Tally
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.tasks.confusion import add_to_confusion, class_scores
+from sparse_nonlocal.tasks.pictures import error_colours, segmentation_picture
+from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.utils.spreadsheet import write_csv
 
 FILES_TABLE, ERRORS = "files.csv", "errors"
@@ -24,13 +24,14 @@ _COLUMNS = ["file", "count", "accuracy", "miou", "most_mistaken", "taken_for"]
 
 
 def file_scores(name: str, truth: np.ndarray, predicted: np.ndarray, classes: list[str]) -> FileScores:
+    """One row of files.csv, from the true and the predicted labels `[rows]` of the file `name`."""
     truth, predicted = truth[truth >= 0], predicted[truth >= 0]
     present = np.flatnonzero(np.bincount(np.concatenate([truth, predicted])))  # an object needs no matrix of all
-    names, tally = [classes[label] for label in present], Tally(len(present))
-    tally.count(np.searchsorted(present, truth), np.searchsorted(present, predicted))
-    metrics = score(tally.confusion, names)
+    names, confusion = [classes[label] for label in present], np.zeros((len(present),) * 2, np.int64)
+    add_to_confusion(confusion, np.searchsorted(present, truth), np.searchsorted(present, predicted))
+    metrics = class_scores(confusion, names)
     row = {"file": name} | {key: metrics[key] for key in ("count", "accuracy", "miou")}
-    if (mistakes := tally.confusion * (1 - np.eye(len(present)))).any():
+    if (mistakes := confusion * (1 - np.eye(len(present)))).any():
         true, taken = divmod(int(mistakes.argmax()), len(present))
         row |= {"most_mistaken": names[true], "taken_for": names[taken]}
     return row | {f"iou_{name}": scores["iou"] for name, scores in metrics["per_class"].items() if len(truth) > 1}
@@ -52,7 +53,7 @@ def write_errors(
     layout = LAYOUTS[settings.layout](settings)
     wrong = (truth >= 0) & (truth != predicted)
     columns = {"predicted": codes[predicted], "truth": codes[truth], "error": wrong.astype(np.uint8)}
-    cloud_name = name if source.suffix.lower() in LAS_SUFFIXES else f"{name}.ply"
+    cloud_name = labelled_name(Path(name), source=source) if source.suffix.lower() in LAS_SUFFIXES else f"{name}.ply"
     write_labelled(
         source,
         folder / ERRORS / cloud_name,
@@ -62,8 +63,10 @@ def write_errors(
         read=layout.read_whole,
     )
     seen = predicted >= 0
-    cloud = read_georeference(source, settings).project(layout.read(source, (), ()).select(seen))
+    cloud = (stated := read_georeference(source, settings)).project(layout.read(source, (), ()).select(seen))
     points = upright(cloud, settings.up_axis).points
+    if stated.frame:  # the coordinates of the local projection would mean nothing to the user
+        points = points - points.min(0)
     colours = class_colours(classes.names, settings)
     picture = segmentation_picture(points, truth[seen], predicted[seen], classes, colours)
     write_picture(folder / ERRORS / f"{name}.png", picture)

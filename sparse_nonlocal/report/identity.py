@@ -17,8 +17,7 @@ from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.errors import BadFileError
 from sparse_nonlocal.report.files import FILES_TABLE
 from sparse_nonlocal.report.scores import METRICS_FILE
-from sparse_nonlocal.tasks.scenes import Scenes
-from sparse_nonlocal.tasks.task import Task
+from sparse_nonlocal.data.datasets.base import PointDataset
 
 # These say where and how the work is done, and change no score.
 _FREE_KEYS = {"output", "overwrite", "device", "engine", "trust_code", "batch_size", "errors", "corrected"}
@@ -45,7 +44,7 @@ def evaluation_digest(config: EvalConfig, trained: Trained, items: Sequence[Item
     digest = hashlib.sha256(Path(config.checkpoint).read_bytes() + _encoded(settings))
     for item in items:
         digest.update(_encoded(item))
-        for part in _data_of(trained.task, item.name):
+        for part in _data_of(trained.dataset, item.name):
             digest.update(part)
     return digest.hexdigest()
 
@@ -86,9 +85,9 @@ def is_released_report(folder: Path, config: ReportConfig) -> bool:
     return text.endswith("(report.png)\n") and any(f"| against {name} |" in text for name in baselines)
 
 
-def _data_of(task: Task[Any, Any], name: str) -> Iterator[bytes]:
+def _data_of(dataset: PointDataset[Any, Any], name: str) -> Iterator[bytes]:
     """The content of an item that is held in memory, or else the size and time of each of its files."""
-    catalog, path = task.catalog, Path(str(task.settings.root), name)
+    catalog = dataset.catalog
     try:
         if catalog.custom:
             cloud, codes = catalog.custom.read(name)
@@ -96,7 +95,7 @@ def _data_of(task: Task[Any, Any], name: str) -> Iterator[bytes]:
         elif name in catalog.points:
             yield catalog.points[name].tobytes()
         else:
-            for file in [path, *(task.layout.companions(path) if isinstance(task, Scenes) else ())]:
+            for file in dataset.files_of(name):
                 yield _encoded([file.stat().st_size, file.stat().st_mtime_ns])
     except (OSError, BadFileError):  # preparing the item reports it
         return

@@ -5,16 +5,16 @@ import re
 import numpy as np
 import torch
 
-from sparse_nonlocal.report.comparison import Comparison, Variant, margin, spread, verdict
+from sparse_nonlocal.report.comparison import Comparison, Variant, margin, spread
 from sparse_nonlocal.report.costs import Costs
-from sparse_nonlocal.report.pictures import drawable, drawing, pixels
+from sparse_nonlocal.utils.drawing import drawable, drawing, pixels
 
 
 def csv_rows(variants: list[Variant], costs: list[Costs]) -> list[list[object]]:
     rows: list[list[object]] = [["variant", "seeds", "mean", "std", "difference", "margin", "verdict", *Costs._fields]]
     for variant, cost in zip(variants, costs, strict=True):
         scores, differences = variant.scores, variant.differences
-        paired = [float(np.mean(differences)) if differences else None, margin(differences), verdict(differences)]
+        paired = [float(np.mean(differences)) if differences else None, margin(differences), variant.verdict]
         rows.append([variant.label, len(scores), float(np.mean(scores)), spread(scores), *paired, *cost])
     return rows
 
@@ -22,13 +22,14 @@ def csv_rows(variants: list[Variant], costs: list[Costs]) -> list[list[object]]:
 def markdown_table(comparison: Comparison, costs: list[Costs], title: str) -> str:
     variants, headings = comparison.variants, [comparison.subject, "seeds", title, f"against {comparison.baseline}"]
     rows = [[*map(_as_text, headings), "parameters", "GFLOP", "latency (ms)", "peak (MB)"]]
+    digits = 2 if title.endswith("(%)") else 4
     rows.append(["---"] * len(rows[0]))
     for variant, cost in zip(variants, costs, strict=True):
         scores, differences = variant.scores, variant.differences
-        mean = f"{np.mean(scores):.2f}{_give_or_take(spread(scores))}"
-        paired = differences and f"{np.mean(differences):+.2f}{_give_or_take(margin(differences))}"
+        mean = f"{np.mean(scores):.{digits}f}{_give_or_take(spread(scores), digits)}"
+        paired = differences and f"{np.mean(differences):+.{digits}f}{_give_or_take(margin(differences), digits)}"
         figures = [f"{cost.parameters:,}", f"{cost.gflops:.2f}", f"{cost.latency_ms:.0f}", f"{cost.peak_mb:.0f}"]
-        against = f"{paired}, {verdict(differences)}" if paired else ""
+        against = f"{paired}, {variant.verdict}" if paired else ""
         rows.append([_as_text(variant.label), str(len(scores)), mean, against, *figures])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -43,8 +44,8 @@ def method_note(device: torch.device) -> str:
     )
 
 
-def _give_or_take(amount: float | None) -> str:
-    return "" if amount is None else f" ± {amount:.2f}"
+def _give_or_take(amount: float | None, digits: int) -> str:
+    return "" if amount is None else f" ± {amount:.{digits}f}"
 
 
 def _as_text(name: str) -> str:

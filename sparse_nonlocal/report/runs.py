@@ -1,4 +1,4 @@
-"""snl-report's work."""
+"""Comparing finished runs, for snl-report."""
 
 import logging
 from functools import partial
@@ -14,12 +14,14 @@ from sparse_nonlocal.report.costs import Costs, measure_costs
 from sparse_nonlocal.report.evaluation import labelled_examples
 from sparse_nonlocal.report.folder import claimed_folder
 from sparse_nonlocal.report.identity import is_released_report, report_digest
-from sparse_nonlocal.report.pictures import write_picture
+from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.report.presentation import csv_rows, markdown_table, method_note, score_plot
-from sparse_nonlocal.report.scores import METRICS_FILE, score
+from sparse_nonlocal.report.scores import METRICS_FILE
 from sparse_nonlocal.runtime.custom_models import importing_on
+from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.world import World
+from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.batches import Batch, TrainingBatches, sampling_of
 from sparse_nonlocal.utils.progress import tracked
 from sparse_nonlocal.utils.spreadsheet import write_csv
@@ -28,10 +30,11 @@ from sparse_nonlocal.utils.storage import write_text
 log = logging.getLogger(__name__)
 BATCH_SIZE = 32
 RESULTS = ["report.md", "report.csv", "report.png"]
-SCORE_NAMES = {"accuracy": "accuracy", "miou": "mIoU", "instance_miou": "instance mIoU"}
+METRIC_NAMES = {"accuracy": "accuracy", "miou": "mIoU", "instance_miou": "instance mIoU"}
 
 
 def report(config: ReportConfig) -> None:
+    """Score every finished run below `config.runs`, measure each variant's costs, and write the report."""
     finished = _finished_folders(Path(config.runs))
     wish = Path(config.output) if config.output else Path(config.runs, f"report_{config.split}")
     claim = claimed_folder(
@@ -64,20 +67,17 @@ def _scored_runs(folders: list[Path], config: ReportConfig) -> tuple[list[Run], 
     runs, first_data = [], None
     for folder in tracked(folders, "Scoring", len(folders), "run"):
         trained = open_trained(folder / BEST, config, config.data)
-        task, classes = trained.task, trained.classes.names
-        data = classes, trained.checkpoint.fingerprints.get(config.split)
+        task, meter = trained.task, trained.task.meter()
+        data = trained.config.task.label, trained.classes.names, trained.checkpoint.fingerprints.get(config.split)
         if data != (first_data := first_data or data):
-            raise UserError(f"{folders[0]} and {folder} differ in their classes or {config.split} files.")
+            raise UserError(f"{folders[0]} and {folder} differ in their task, their classes or {config.split} files.")
         examples, _ = labelled_examples(trained, config.split)
-        tally = task.score(list(examples.values()), trained.inference, BATCH_SIZE, task.tally(trained.classes), World())
-        runs.append(
-            Run(
-                folder,
-                trained.checkpoint.config,
-                100 * (score(tally.confusion, classes) | tally.part_scores)[task.headline],
-            )
-        )
-    return runs, f"{trained.config.data.label} {config.split} {SCORE_NAMES[task.headline]} (%)"
+        runner_for(task, trained.inference).score(examples, BATCH_SIZE, meter, World())
+        score, metric = meter.primary(meter.compute()), task.primary_metric
+        is_percent = isinstance(task, Classification)
+        runs.append(Run(folder, trained.checkpoint.config, 100 * score if is_percent else score, task.higher_is_better))
+    title = f"{METRIC_NAMES.get(metric, metric)} (%)" if is_percent else metric
+    return runs, f"{trained.config.data.label} {config.split} {title}"
 
 
 def _costs(variant: Variant, config: ReportConfig) -> Costs:
@@ -86,4 +86,4 @@ def _costs(variant: Variant, config: ReportConfig) -> Costs:
     sampling = sampling_of(trained.config, trained.checkpoint.field_statistics)
     batches = TrainingBatches(trained.task, list(examples.values()), sampling)  # one seed, for every variant
     (batch,) = batches[0]
-    return measure_costs(trained.inference.network, cast(Batch, batch))
+    return measure_costs(trained.inference.network, batch)

@@ -18,21 +18,22 @@ from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
 from sparse_nonlocal.data.sources.manifest import read_entry
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.tasks.scenes import Scenes
-from sparse_nonlocal.tasks.task import Task
+from sparse_nonlocal.data.datasets.base import PointDataset
+from sparse_nonlocal.data.datasets.scenes import SceneDataset
 
 _RESULT_SUFFIXES = (".labels", ".ply", *LAS_SUFFIXES)
 
 
-def require_true_labels(task: Task[Any, Any], items: Sequence[Item]) -> None:
-    if not isinstance(task, Scenes) or task.catalog.custom:  # an object's label is its folder, which no prediction sets
+def require_true_labels(dataset: PointDataset[Any, Any], items: Sequence[Item]) -> None:
+    """Refuse scenes whose labels are predictions. An object's label is its folder, which no prediction sets."""
+    if not isinstance(dataset, SceneDataset) or dataset.catalog.custom:
         return
     is_output, predicted = cache(lambda folder: (folder / PREDICTIONS_MARK).is_dir()), list[Path]()
     for item in items:
-        path = Path(str(task.settings.root), item.name)
+        path = dataset.path_of(item.name)
         with suppress(BadFileError):  # preparing the file reports it
-            holders = [path] if task.settings.label_field else task.layout.companions(path)
-            predicted += [holder for holder in holders if _holds_predictions(holder, task.layout, is_output)]
+            holders = [path] if dataset.settings.label_field else dataset.layout.companions(path)
+            predicted += [holder for holder in holders if _holds_predictions(holder, dataset.layout, is_output)]
     if predicted:
         others = f" and {len(predicted) - 1:,} more" if len(predicted) > 1 else ""
         raise UserError(

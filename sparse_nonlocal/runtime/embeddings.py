@@ -24,7 +24,7 @@ class Embedding(Inference):
     per_voxel: bool = False
 
     @torch.no_grad()
-    def _answers(self, samples: Sequence[Voxels]) -> np.ndarray:
+    def _outputs(self, samples: Sequence[Voxels]) -> np.ndarray:
         coordinates, features = collate(samples)
         value = self._captured(coordinates, features)
         rows = len(coordinates) if self.per_voxel else len(samples)

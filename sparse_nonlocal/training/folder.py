@@ -14,7 +14,8 @@ from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint, load_check
 from sparse_nonlocal.config.commands import RunPaths
 from sparse_nonlocal.config.request import as_literal
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.report.scores import METRICS_FILE, Metrics, write_metrics
+from sparse_nonlocal.report.scores import METRICS_FILE, write_metrics
+from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.training.text_log import TextLog
 from sparse_nonlocal.training.trainer import Counters
@@ -24,7 +25,7 @@ from sparse_nonlocal.utils.storage import is_intact, write_text
 log = logging.getLogger(__name__)
 RUNS, CONFIG_FILE, LOG_FILE = Path("runs"), "config.yaml", "train.log"
 SECONDS_TO_LET_GO = 8  # a killed run's data workers hold its lock until they notice
-NO_SCORES: Metrics = dict.fromkeys(["split", "accuracy", "mean_class_accuracy", "miou"]) | {"count": 0, "per_class": {}}
+
 
 
 class RunFolder:
@@ -72,11 +73,11 @@ class RunFolder:
         self._text_log.write_to(self.path / LOG_FILE)
         return load_checkpoint(self.path / BEST).validation if (self.path / BEST).exists() else None
 
-    def finish(self, best: Metrics | None, counters: Counters, skipped_files: int) -> None:
+    def finish(self, best: Metrics, counters: Counters, skipped_files: int) -> None:
         if self._world.is_writer:
             training = asdict(counters) | {"skipped_files": skipped_files}
             del training["non_finite_in_a_row"]
-            write_metrics(self.path, (best or NO_SCORES) | {"training": training})
+            write_metrics(self.path, best | {"training": training})
 
     def _lock(self, folder: Path) -> None:
         if self._locked or not self._world.is_writer:

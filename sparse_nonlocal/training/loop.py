@@ -15,10 +15,10 @@ from torch.utils.data import DataLoader
 
 from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.report.scores import Metrics, score, summary
+from sparse_nonlocal.predict.runners import runner_for
+from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.runtime.inference import Inference
-from sparse_nonlocal.tasks.batches import Batch, PointBatch, TrainingBatches
-from sparse_nonlocal.tasks.dataset import Classes
+from sparse_nonlocal.tasks.batches import Batch, TrainingBatches
 from sparse_nonlocal.training.folder import RunFolder
 from sparse_nonlocal.training.tensorboard import TensorBoardLogger
 from sparse_nonlocal.training.trainer import Trainer
@@ -33,16 +33,16 @@ MOST_UNREAD = 10  # steps whose results wait on the device
 
 @dataclass
 class Loop:
-    """`template` is what all the run's checkpoints have in common. Only the first rank has a board."""
+    """The training loop. `template` is what all the run's checkpoints have in common. Only the first rank logs."""
 
     trainer: Trainer
     batches: TrainingBatches
-    validation_examples: list[Any]
+    validation_examples: dict[str, Any]
     template: Checkpoint
     folder: RunFolder
     best: Metrics | None = None
     stopped_early: bool = False
-    _board: TensorBoardLogger | None = None
+    _logger: TensorBoardLogger | None = None
     _interrupts: Interrupts = field(default_factory=Interrupts)
     _saved_at: float = field(default_factory=time.monotonic)
     _drawn_at: float = -math.inf
@@ -80,10 +80,10 @@ class Loop:
         self.best = self.folder.begin(self._checkpoint())
         log.info(f"{f'Resuming at step {steps:,} in' if steps else 'Saving to'} {self.folder.path}")
         if self.trainer.world.is_writer:
-            self._board = TensorBoardLogger(self.folder.path, steps)
-            self._board.hyperparameters(self.template.config.model_dump())
+            self._logger = TensorBoardLogger(self.folder.path, steps)
+            self._logger.hyperparameters(self.template.config.model_dump(), self.trainer.task)
 
-    def _remaining_batches(self) -> Iterator[list[Batch | PointBatch]]:
+    def _remaining_batches(self) -> Iterator[list[Batch]]:
         workers, on_gpu = self.trainer.settings.workers, self.trainer.network.device.type == "cuda"
         if workers is None:  # on a CPU, the cores are better spent on the model
             workers = min(8, joblib.cpu_count() // torch.cuda.device_count()) if on_gpu else 0
@@ -105,8 +105,8 @@ class Loop:
         counters.seconds += time.perf_counter() - began
         seconds, self._read_at = counters.seconds - self._read_at, counters.seconds
         self._losses.extend(result.loss for result in results)
-        if self._board and results and self._is_logged(results[-1].step):
-            self._board.training(results[-1], sum(result.voxels for result in results) / seconds, self.trainer.network)
+        if self._logger and results and self._is_logged(results[-1].step):
+            self._logger.training(results[-1], sum(result.voxels for result in results) / seconds, self.trainer.network)
 
     def _after_step(self) -> None:
         overdue = time.monotonic() - self._saved_at >= 60 * self.trainer.settings.save_minutes
@@ -133,38 +133,31 @@ class Loop:
             self._save(BEST)
 
     def _validate(self, finished: bool) -> None:
-        trainer, task, sampling = self.trainer, self.batches.task, self.batches.sampling
-        classes = Classes(self.template.classes, self.template.codes)
+        trainer, task, sampling = self.trainer, self.trainer.task, self.batches.sampling
         trainer.world.share_buffers(trainer.eval_model)
-        inference, tally = Inference(trainer.eval_model, sampling.voxelizer), task.tally(classes, trainer.loss)
-        task.score(self.validation_examples, inference, sampling.batch_size, tally, trainer.world)
+        inference, meter = Inference(trainer.eval_model, sampling.voxelizer, task.activate), task.meter()
+        runner = runner_for(task, inference)
+        runner.score(self.validation_examples, sampling.batch_size, meter, trainer.world)
         epoch, step = self._epochs_done(), trainer.counters.steps
-        metrics = {
-            "split": "val",
-            "epoch": epoch,
-            "loss": tally.mean_loss,
-            **score(tally.confusion, classes.names),
-            **tally.part_scores,
-        }
-        log.info(
-            f"Epoch {epoch}/{self.template.config.train.epochs}: val loss {tally.mean_loss:.3f}, {summary(metrics)}"
-        )
-        if self.best is None or metrics[task.headline] >= self.best[task.headline]:
-            is_a_tie = self.best and metrics[task.headline] == self.best[task.headline]
-            self.best = metrics | {"risen_at": self._risen_at() if is_a_tie else epoch}
+        metrics = {"split": "val", "epoch": epoch} | meter.compute()
+        log.info(f"Epoch {epoch}/{self.template.config.train.epochs}: val {meter.summary(metrics)}")
+        score, sign = meter.primary(metrics), 1 if task.higher_is_better else -1
+        gain = sign * (score - meter.primary(self.best)) if self.best else math.inf
+        if gain >= 0:
+            self.best = metrics | {"risen_at": epoch if gain else self._improved_at()}
             self._save(BEST, self.best)
         if (patience := trainer.settings.patience) and not finished:
             # Only the writer knows the best of earlier launches.
-            self.stopped_early = finished = trainer.world.gather(epoch - self._risen_at())[0] >= patience
-        if self._board:
-            self._board.validation(step, metrics)
+            self.stopped_early = finished = trainer.world.gather(epoch - self._improved_at())[0] >= patience
+        if self._logger:
+            self._logger.scalars(step, meter.scalars(metrics))
             if finished or time.monotonic() - self._drawn_at > SECONDS_BETWEEN_PICTURES:
-                preview = task.preview(self.validation_examples[0], inference)
-                self._board.pictures(step, tally.confusion, classes, preview)
-                self._board.attention(step, inference, preview.cloud, trainer.settings.attention_point)
+                cloud, targets, outputs = runner.preview(next(iter(self.validation_examples.values())))
+                self._logger.images(step, meter.pictures(cloud, targets, outputs))
+                self._logger.attention(step, inference, cloud, trainer.settings.attention_point)
                 self._drawn_at = time.monotonic()
 
-    def _risen_at(self) -> int:
+    def _improved_at(self) -> int:
         """The first epoch with the best score. best.pt holds the last."""
         best: Any = self.best
         return best.get("risen_at", best["epoch"])

@@ -11,21 +11,21 @@ from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.config.targets import foreign_targets
 from sparse_nonlocal.config.unused import PLACEMENT_KEYS, unused_settings
 from sparse_nonlocal.data.voxelizer import collate
-from sparse_nonlocal.report.scores import summary
 from sparse_nonlocal.runtime.inspection import input_strides, voxels_at_stride
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from sparse_nonlocal.tasks.dataset import Dataset, probes
+from sparse_nonlocal.data.datasets.base import PreparedSplits, probes
 from sparse_nonlocal.training.loop import Loop
 
 log = logging.getLogger(__name__)
 FEW_VOXELS, MANY_VOXELS = 8, 10_000
 
 
-def log_setup(config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatches, network: Network) -> None:
-    sizes = ", ".join(f"{len(dataset.split(split)):,} {split}" for split in ("train", "val"))
-    classes, steps = len(dataset.classes.names), batches.steps_per_epoch
-    log.info(f"Data: {config.data.label}, {classes} classes; {sizes}; {steps} steps an epoch")
+def log_setup(config: TrainConfig, prepared: PreparedSplits[Any], batches: TrainingBatches, network: Network) -> None:
+    """Describe the data and the model, and warn of attention blocks that see too few or too many voxels."""
+    sizes = ", ".join(f"{len(prepared.split(split)):,} {split}" for split in ("train", "val"))
+    log.info(f"Data: {config.data.label}; {sizes}; {batches.steps_per_epoch} steps an epoch")
+    log.info(f"Task: {config.task.label}, with {batches.task.num_outputs} outputs")
     parameters = sum(parameter.numel() for parameter in network.parameters())
     model = f"{config.model.label}, attention={label_of(config.attention)}"
     log.info(f"Model: {model}, {parameters:,} parameters, on {network.device}")
@@ -38,7 +38,7 @@ def log_setup(config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatch
     if unused := sorted(unused_settings(config).keys() - PLACEMENT_KEYS - {"init_from"}):
         log.info(f"Not used with these settings: {', '.join(unused)}.")
 
-    samples = [batches.sample(0, index).voxels for index in probes(len(batches.sources))]
+    samples = [batches.voxels(0, index) for index in probes(len(batches.sources))]
     coordinates, strides = collate(samples)[0], input_strides(network, samples[0])
     voxels = {stride: voxels_at_stride(coordinates, stride) for stride in sorted(set(strides.values()))}
     log.info("Voxels in a sample (median): " + ", ".join(f"{n.median():,} at stride {s}" for s, n in voxels.items()))
@@ -56,15 +56,17 @@ def log_setup(config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatch
 
 
 def log_stop(loop: Loop) -> None:
+    """Give the command that resumes an interrupted run."""
     log.info(f"Stopped and saved after step {loop.trainer.counters.steps:,}. To go on:")
     log.info(f"  snl-train resume=auto output={shlex.quote(str(loop.folder.path))}{_trust(loop)}")
 
 
 def log_end(loop: Loop, skipped_files: int) -> None:
+    """Sum up a finished run, and give the commands that look at it."""
     counters, folder = loop.trainer.counters, loop.folder.path
     if loop.stopped_early:
         log.info(
-            f"Stopped early: the validation score has not risen for train.patience={loop.trainer.settings.patience}."
+            f"Stopped early: the validation score has not improved for train.patience={loop.trainer.settings.patience}."
         )
     waiting = counters.data_seconds / counters.seconds
     duration = timedelta(seconds=round(counters.seconds))
@@ -78,8 +80,8 @@ def log_end(loop: Loop, skipped_files: int) -> None:
         if count:
             log.warning(f"Skipped {what}: {count:,}.")
     if loop.best:
-        log.info(f"best.pt is from epoch {loop.best['epoch']}: val {summary(loop.best)}")
-    splits = {item.split for item in loop.batches.task.catalog.items}
+        log.info(f"best.pt is from epoch {loop.best['epoch']}: val {loop.trainer.task.meter().summary(loop.best)}")
+    splits = {item.split for item in loop.trainer.task.data.dataset.catalog.items}
     split = "" if "test" in splits else " split=val" if "val" in splits else " split=train"
     log.info(f"Next:\n  snl-eval checkpoint={shlex.quote(str(folder / BEST))}{split}{_trust(loop)}")
     log.info(f"  tensorboard --logdir {shlex.quote(str(folder))}")

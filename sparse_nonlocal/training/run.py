@@ -37,14 +37,14 @@ from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.kernels import log_kernels
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.tasks import task_for
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.datasets.base import PointDataset, PreparedSplits
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
-from sparse_nonlocal.tasks.dataset import Dataset
-from sparse_nonlocal.tasks.task import Task
+from sparse_nonlocal.tasks.registry import task_class
+from sparse_nonlocal.tasks.task import DataInfo, Task
 from sparse_nonlocal.training import messages
 from sparse_nonlocal.training.folder import RunFolder
 from sparse_nonlocal.training.loop import Loop
-from sparse_nonlocal.training.losses import Objective, Total, class_weights, loss_terms
 from sparse_nonlocal.training.schedule import default_epochs
 from sparse_nonlocal.training.trainer import Trainer
 from sparse_nonlocal.utils.interrupts import Interrupted
@@ -53,7 +53,7 @@ log = logging.getLogger(__name__)
 
 
 def train(request: Request) -> tuple[Path, float | None]:
-    """Returns the run's folder, and best.pt's validation accuracy or, for scenes, mIoU."""
+    """Train, resume or fine-tune. Returns the run's folder, and best.pt's primary metric on validation data."""
     world, paths = World.from_environment(), paths_of(request)
     with RunFolder(paths, world) as folder, ExitStack() as cleanup:
         # Settings: the user's over those of any checkpoint, checked as far as they can be without the data.
@@ -62,49 +62,52 @@ def train(request: Request) -> tuple[Path, float | None]:
         device = choose_device(config)
         cleanup.enter_context(importing_on(config.engine))
         cleanup.enter_context(experimental.training_context(config, device))
-        terms = _check_before_the_data(config, start, device)
+        task_type = _check_before_the_data(config, start, device)
         wait_for_ranks = cleanup.enter_context(world.joined(device))
         folder.claim(start.resumed_file)
 
         # Data: listed, prepared or found in the cache, and drawn in batches.
-        task = task_for(config.data, start.resumed.preparation if start.resumed else None)
-        dataset = _trainable_dataset(task)
+        preparation = start.resumed.preparation if start.resumed else None
+        dataset = dataset_for(config.data, preparation, needs_labels=task_type.uses_labels)
+        prepared = _prepare_training_data(dataset)
+        statistics = _field_statistics(config, prepared, start)
+        task = task_type.from_config(config, DataInfo(prepared.classes, statistics, prepared.class_counts("train"), dataset))
         if not start.resumed:
-            task.check_training_split(dataset, request.given)
-        sampling = sampling_of(config, _field_statistics(config, dataset, start))
-        sharing = config.seed, config.train.accumulate, world, config.train.voxelize_on_device
-        batches = TrainingBatches(task, dataset.split("train"), sampling, *sharing)
-        template = _checkpoint_template(config, dataset, batches, start)
+            dataset.check_training_split(prepared, request.given)
+        sampling, make_batches = sampling_of(config, statistics), experimental.training_batches(config.train)
+        sharing = config.seed, config.train.accumulate, world
+        batches = (make_batches or TrainingBatches)(task, prepared.split("train"), sampling, *sharing)
+        template = _checkpoint_template(config, prepared, batches, start)
         if start.resumed:
             require_same_data(template, start.resumed)
         wait_for_ranks()
 
         # The network and its trainer: new, with pretrained weights, or as the run left them.
-        network, placements = _network(config, device, batches, dataset.classes.names, start)
+        network, placements = _network(config, device, batches, start)
         template = template.model_copy(update={"placements": placements})
-        loss = Objective(class_weights(dataset.class_counts("train"), dataset.classes.names, config.train), terms)
         steps = (template.config.train.epochs or 0) * batches.steps_per_epoch
-        trainer = Trainer(network, loss, config.train, config.optim, steps, config.seed, world, batches.steps_per_epoch)
+        trainer = Trainer(network, task, config.train, config.optim, steps, config.seed, world, batches.steps_per_epoch)
         if start.resumed:
             trainer.restore(start.resumed)
-        messages.log_setup(config, dataset, batches, network)
+        messages.log_setup(config, prepared, batches, network)
         log_kernels(config, device)
 
         # Steps, validation and checkpoints, until the end or a signal.
-        loop = Loop(trainer, batches, _validation_examples(config, dataset), template, folder)
+        loop = Loop(trainer, batches, _validation_examples(config, task, prepared), template, folder)
         try:
             loop.run()
         except Interrupted:
             messages.log_stop(loop)
             raise
-        folder.finish(loop.best, trainer.counters, dataset.skipped_files)
-        messages.log_end(loop, dataset.skipped_files)
+        folder.finish(loop.best or {"split": None} | task.meter().compute(), trainer.counters, prepared.skipped_files)
+        messages.log_end(loop, prepared.skipped_files)
         wait_for_ranks()
-        return folder.path, loop.best[task.headline] if loop.best else None
+        return folder.path, loop.best[task.primary_metric] if loop.best else None
 
 
-def _check_before_the_data(config: TrainConfig, start: Start, device: torch.device) -> list[tuple[float, Total]]:
-    """Returns the terms of the loss."""
+def _check_before_the_data(config: TrainConfig, start: Start, device: torch.device) -> type[Task]:
+    """Refuse what is wrong whatever the data holds, and return the task's class."""
+    task_type = task_class(config)
     if start.resumed:
         require_resumable(config, start.resumed)
     if config.train.sync_norm and device.type != "cuda":
@@ -116,28 +119,23 @@ def _check_before_the_data(config: TrainConfig, start: Start, device: torch.devi
         choose_engine(config, device)
         resolve(config.model.target)
     else:
-        build_model(config, config, device, channels=1, classes=2)
-    return loss_terms(config)
+        build_model(config, config, device, 1, 2)  # made-up numbers of channels and outputs
+    task_type.check(config)
+    return task_type
 
 
-def _trainable_dataset(task: Task[Any, Any]) -> Dataset[Any]:
-    dataset = task.prepare(["train", "val"])
-    log_notes({item.name: example.notes for item, example in dataset.examples.items()})
-    if not dataset.split("train"):
-        raise UserError(f"{task.settings.root or task.settings.label} has no training files.")
-    counts = dict(zip(dataset.classes.names, dataset.class_counts("train"), strict=True))
-    found = [name for name, count in counts.items() if count]
-    if len(counts) < 2 or not found:
-        raise UserError(f"Training needs labels of at least two classes, but the training split has {found}.")
-    if unseen := [name for name, count in counts.items() if not count]:
-        log.warning(f"These classes never occur in the training split: {', '.join(unseen)}.")
-    return dataset
+def _prepare_training_data(dataset: PointDataset[Any, Any]) -> PreparedSplits[Any]:
+    prepared = dataset.prepare(["train", "val"])
+    log_notes({item.name: example.notes for item, example in prepared.examples.items()})
+    if not prepared.split("train"):
+        raise UserError(f"{dataset.settings.root or dataset.settings.label} has no training files.")
+    return prepared
 
 
-def _field_statistics(config: TrainConfig, dataset: Dataset[Any], start: Start) -> Statistics:
+def _field_statistics(config: TrainConfig, prepared: PreparedSplits[Any], start: Start) -> Statistics:
     source = start.resumed or start.pretrained
     before, now = source.config.data if source else None, config.data
-    found = pooled_statistics((example.field_moments for example in dataset.split("train")), now.fields)
+    found = pooled_statistics((example.field_moments for example in prepared.split("train")), now.fields)
     if not (source and before and (before.features, before.standardize) == (now.features, now.standardize)):
         return found
     statistics = dict(source.field_statistics)  # trained weights expect their inputs scaled as before
@@ -149,33 +147,34 @@ def _field_statistics(config: TrainConfig, dataset: Dataset[Any], start: Start) 
 
 
 def _checkpoint_template(
-    config: TrainConfig, dataset: Dataset[Any], batches: TrainingBatches, start: Start
+    config: TrainConfig, prepared: PreparedSplits[Any], batches: TrainingBatches, start: Start
 ) -> Checkpoint:
     """What all the run's checkpoints have in common."""
     epochs = config.train.epochs or (start.resumed and start.resumed.config.train.epochs)
-    listed = batches.task.catalog.items
-    items = {"train": list(dataset.examples), "val": listed, "test": listed}
+    dataset = batches.task.data.dataset
+    items = {"train": list(prepared.examples), "val": dataset.catalog.items, "test": dataset.catalog.items}
     return Checkpoint(
         config=config.as_stored(epochs or default_epochs(batches.steps_per_epoch)),
-        classes=dataset.classes.names,
-        codes=dataset.classes.codes,
+        classes=prepared.classes.names,
+        codes=prepared.classes.codes,
         field_statistics=batches.sampling.voxelizer.statistics,
         fingerprints={split: fingerprint(members, split) for split, members in items.items()},
-        digests=batches.task.digests,
-        preparation=batches.task.preparation,
-        traits=extremes(example.traits for example in dataset.split("train", "val")),
+        digests=dataset.digests,
+        preparation=dataset.preparation,
+        traits=extremes(example.stats for example in prepared.split("train", "val")),
     )
 
 
 def _network(
-    config: TrainConfig, device: torch.device, batches: TrainingBatches, classes: list[str], start: Start
+    config: TrainConfig, device: torch.device, batches: TrainingBatches, start: Start
 ) -> tuple[Network, Placements]:
-    channels, head = batches.sampling.voxelizer.channels, set()
-    if start.pretrained and start.pretrained.classes != classes:
-        head = head_of(partial(build_model, config, config, device, channels), len(classes))
+    task, channels, head = batches.task, batches.sampling.voxelizer.channels, set()
+    before = start.pretrained
+    if before and (before.config.task, before.classes) != (config.task, task.data.classes.names):
+        head = head_of(partial(build_model, config, config, device, channels), task.num_outputs)
     torch.manual_seed(config.seed)
-    network = build_network(config, config, device, channels, len(classes), batches.task.labels_points)
-    probe = collate([batches.sample(0, index).voxels for index in (0, len(batches.sources) - 1)])
+    network = build_network(config, config, device, channels, task.num_outputs, task.per_point)
+    probe = collate([batches.voxels(0, index) for index in (0, len(batches.sources) - 1)])
     placements = start.resumed.placements if start.resumed else find_placements(config, network, *probe)
     place_attention(config, network, placements)
     if start.weights is not None:
@@ -183,10 +182,11 @@ def _network(
     return network, placements
 
 
-def _validation_examples(config: TrainConfig, dataset: Dataset[Any]) -> list[Any]:
-    if dataset.class_counts("val").any():
-        return dataset.split("val")
+def _validation_examples(config: TrainConfig, task: Task, prepared: PreparedSplits[Any]) -> dict[str, Any]:
+    examples = {item.name: example for item, example in prepared.examples.items() if item.split == "val"}
+    if prepared.class_counts("val").any() if task.uses_labels else examples:
+        return examples
     if config.train.patience:
         raise UserError("train.patience needs labelled validation data, and there is none.")
     log.warning("There is no labelled validation data, so best.pt will hold the last epoch.")
-    return []
+    return {}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ SPLITS = ("train", "val", "test")
 
 @dataclass(frozen=True)
 class Catalog:
+    """The items of a data set, each with its split. `made_splits` are those that were drawn at random."""
+
     items: list[Item]
     classes: list[str] = field(default_factory=list)  # of objects
     points: dict[str, np.ndarray] = field(default_factory=dict)  # of objects that are no files of their own
@@ -34,7 +37,8 @@ class Catalog:
     custom: CustomDataset | None = None
 
 
-def object_catalog(settings: ObjectSettings) -> Catalog:
+def object_catalog(settings: ObjectSettings, needs_classes: bool = True) -> Catalog:
+    """List the objects that `settings` describe. Unless it `needs_classes`, files need not lie in class folders."""
     if isinstance(settings, CustomData):
         return _custom_catalog(settings)
     if settings.kind == "synthetic":
@@ -48,18 +52,19 @@ def object_catalog(settings: ObjectSettings) -> Catalog:
     if any(map(hdf5.is_hdf5, listing.files)):
         classes, items, points, bad_files = hdf5.read_hdf5_folder(listing)
         return _with_all_splits(Catalog(items, classes, points, bad_files, listing=listing), settings)
-    catalog = _listed(listing, list_objects, settings)
+    catalog = _listed(listing, partial(list_objects, needs_classes=needs_classes), settings)
     return replace(catalog, classes=sorted({item.class_name for item in catalog.items}))
 
 
 def _custom_catalog(settings: CustomData) -> Catalog:
-    items = (own := CustomDataset(settings)).items()
-    names = {item.class_name for item in items} - {"", *own.classes}
-    classes = own.classes + sorted(names, key=int if all(re.fullmatch(r"-?\d+", name) for name in names) else str)
-    return _with_all_splits(Catalog(items, classes, custom=own), settings)
+    items = (custom := CustomDataset(settings)).items()
+    names = {item.class_name for item in items} - {"", *custom.classes}
+    classes = custom.classes + sorted(names, key=int if all(re.fullmatch(r"-?\d+", name) for name in names) else str)
+    return _with_all_splits(Catalog(items, classes, custom=custom), settings)
 
 
 def scene_catalog(layout: Layout) -> Catalog:
+    """List the scenes that the settings of `layout` describe."""
     if isinstance(layout.settings, CustomData):
         return _custom_catalog(layout.settings)
     listing = layout.listing(_root(layout.settings))

@@ -1,4 +1,4 @@
-"""A user's own data set: `(cloud, label)` pairs, in one sequence or in one for each split."""
+"""A custom data set: `(cloud, label)` pairs, in one sequence or in one for each split. A label may be None."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -59,9 +59,10 @@ class CustomDataset:
             cloud = checked_copy(cloud if isinstance(cloud, Cloud) else Cloud(cloud), self._settings.fields)
             if self._settings.kind != "scenes":
                 return cloud, np.zeros(0)
+            label = np.full(len(cloud.points), TORCH_IGNORED) if label is None else label
             if (codes := np.asarray(label)).shape != (len(cloud.points),) or codes.dtype.kind not in "biuf":
                 raise UserError(
-                    f"A scene needs a number for each of its {len(cloud.points):,} points, not {_told(codes)}."
+                    f"A scene needs a number for each of its {len(cloud.points):,} points, not {_described(codes)}."
                 )
         except (TypeError, ValueError) as error:
             raise BadFileError(f"{name}: {error}") from error
@@ -77,9 +78,11 @@ class CustomDataset:
     def _class_name(self, name: str) -> str:
         """A number stands for its place in the sequence's `classes`, if it has those."""
         label = np.asarray(self._pair(name)[1])
+        if label.ndim == 0 and label.item() is None:
+            return ""
         if label.size != 1 or label.dtype.kind not in "biuU":
             raise UserError(
-                f"data: an object's label is a name or a whole number, but that of {name} is {_told(label)}. "
+                f"data: an object's label is a name or a whole number, but that of {name} is {_described(label)}. "
                 "For a class at each point, add data=scenes."
             )
         if isinstance(value := label.item(), str):
@@ -89,5 +92,5 @@ class CustomDataset:
         return self.name_of(int(value))
 
 
-def _told(label: np.ndarray) -> str:
+def _described(label: np.ndarray) -> str:
     return f"{label.dtype} {list(label.shape)}"

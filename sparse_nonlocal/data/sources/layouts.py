@@ -22,7 +22,7 @@ class Item(NamedTuple):
     class_name: str = ""
 
 
-def list_objects(listing: Listing, by_folders: bool = True) -> list[Item]:
+def list_objects(listing: Listing, by_folders: bool = True, needs_classes: bool = True) -> list[Item]:
     """Read `class/file`, `class/split/file` or `split/class/file`. Splits may be given otherwise than `by_folders`."""
 
     def folders_of(path: Path) -> tuple[list[str], str | None]:
@@ -34,14 +34,17 @@ def list_objects(listing: Listing, by_folders: bool = True) -> list[Item]:
         return folders, split and SPLIT_NAMES[split.lower()]
 
     listing.pass_over(lambda path: path.suffix.lower() not in listing.suffixes, "in no known format")
-    listing.pass_over(lambda path: path.suffix.lower() in _LIST_SUFFIXES and not folders_of(path)[0], _LISTS)
+    if needs_classes or any(folders_of(path)[0] for path in listing.files):
+        listing.pass_over(lambda path: path.suffix.lower() in _LIST_SUFFIXES and not folders_of(path)[0], _LISTS)
+    else:
+        listing.pass_over(_holds_names, _LISTS)
     items, unsplit = [], []
     for path in listing.files:
         folders, split = folders_of(path)
-        if not folders:
+        if needs_classes and not folders:
             raise UserError(f"{path} is in no class's folder. For a class at each point, use data=scenes.")
         unsplit += [path] if by_folders and not split else []
-        items.append(Item(path.relative_to(listing.root).as_posix(), split or "train", folders[0]))
+        items.append(Item(path.relative_to(listing.root).as_posix(), split or "train", *folders[:1]))
     _require_one_layout(listing, items, unsplit, "class/file, class/split/file or split/class/file")
     return items
 

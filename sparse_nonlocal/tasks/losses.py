@@ -1,4 +1,4 @@
-"""Loss functions. Each term is a mean over the labelled rows of one pass."""
+"""Loss functions for classification. Each takes `logits` `[rows, classes]` and `labels` `[rows]`."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -16,34 +16,30 @@ from sparse_nonlocal.config.section import as_list
 from sparse_nonlocal.config.targets import instantiate, options_of, resolve
 from sparse_nonlocal.config.training import TrainSettings
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.tasks.dataset import IGNORED
+from sparse_nonlocal.tasks.targets import as_scalar
 
-Total = Callable[[Tensor, Tensor, Tensor], Tensor]  # of logits, labels and class weights
+SummedLoss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of logits, labels and class weights: a weighted sum over rows
 
 
 @dataclass(frozen=True)
-class Objective:
-    """The mean is `total / weight`. Both add up over a step's parts and ranks."""
+class Criterion:
+    """A weighted sum of losses, as a mean over the rows. No shipped loss makes the host wait for the device."""
 
-    class_weights: Tensor
-    terms: Sequence[tuple[float, Total]]
+    class_weights: Tensor  # [classes]
+    terms: Sequence[tuple[float, SummedLoss]]
 
-    def total(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.total_of_labelled(logits[labels != IGNORED], labels[labels != IGNORED])
-
-    def total_of_labelled(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """No loss of ours makes the host wait for the device."""
-        if not len(labels):
-            return logits.sum()  # zero, yet every rank must run backward
+    def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
         weights = self.class_weights.to(logits.device, non_blocking=True)
         first, *others = (factor * term(logits, labels, weights) for factor, term in self.terms)
-        return sum(others, first)
+        return sum(others, first) / weights[labels].sum()
 
-    def weight(self, labels: Tensor) -> float:
-        return self.class_weights.to(labels.device)[labels[labels != IGNORED]].sum().item()
+    def weight(self, labels: Tensor) -> Tensor:
+        """The total class weight of `labels`, which the mean divides by."""
+        return self.class_weights.to(labels.device, non_blocking=True)[labels].sum()
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> Tensor:
+    """Cross-entropy with label smoothing, summed over the rows with the class `weights` `[classes]`."""
     return nn.functional.cross_entropy(logits, labels, weights, reduction="sum", label_smoothing=smoothing)
 
 
@@ -83,25 +79,24 @@ def _mean_of_present(values: Tensor, truth: Tensor) -> Tensor:
     return (values * is_present).sum() / is_present.sum()
 
 
-def of_the_pass(mean: Callable[[Tensor, Tensor], Tensor]) -> Total:
-    """A loss that is no sum over rows counts for as much as its pass's labels weigh."""
+def as_summed(mean: Callable[[Tensor, Tensor], Tensor]) -> SummedLoss:
+    """Scale a loss that is not a sum over rows, such as Dice, by the total class weight of its batch."""
 
     def total(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         if isinstance(mean, nn.Module):
             mean.to(logits.device)  # validation adds its loss up on the CPU
-        if not isinstance(value := mean(logits, labels), Tensor) or value.numel() != 1:
-            found = list(value.shape) if isinstance(value, Tensor) else type(value).__name__
-            raise UserError(f"A loss must give one number as a tensor, the mean over its rows, not {found}.")
-        return value.reshape(()) * weights[labels].sum()
+        return as_scalar(mean(logits, labels), "A loss") * weights[labels].sum()
 
     return total
 
 
-def loss_terms(config: TrainConfig) -> list[tuple[float, Total]]:
+def loss_terms(config: TrainConfig) -> list[tuple[float, SummedLoss]]:
+    """Each loss of the config, with its factor."""
     return [(loss.weight, _term(loss, config.train)) for loss in as_list(config.loss)]
 
 
 def class_weights(counts: np.ndarray, classes: list[str], settings: TrainSettings) -> Tensor:
+    """The weights `[classes]` that `train.class_balance` and `train.class_weights` give classes of these `counts`."""
     # A class that never occurs gets no extra weight, or label smoothing would teach it everywhere.
     weights = (counts.max() / np.where(counts, counts, counts.max())) ** settings.class_balance
     for name, factor in (settings.class_weights or {}).items():
@@ -111,17 +106,17 @@ def class_weights(counts: np.ndarray, classes: list[str], settings: TrainSetting
     return torch.from_numpy(weights).float()
 
 
-def _term(loss: Any, settings: TrainSettings) -> Total:
+def _term(loss: Any, settings: TrainSettings) -> SummedLoss:
     if isinstance(loss, CustomLoss):
-        return of_the_pass(_own(loss))
+        return as_summed(_custom(loss))
     if isinstance(loss, FocalSettings):
         return partial(focal, gamma=loss.gamma)
     if isinstance(loss, DiceSettings):
-        return of_the_pass(partial(dice, smooth=loss.smooth))
-    return of_the_pass(lovasz) if loss.name == "lovasz" else partial(cross_entropy, smoothing=settings.label_smoothing)
+        return as_summed(partial(dice, smooth=loss.smooth))
+    return as_summed(lovasz) if loss.name == "lovasz" else partial(cross_entropy, smoothing=settings.label_smoothing)
 
 
-def _own(loss: CustomLoss) -> Callable[[Tensor, Tensor], Tensor]:
+def _custom(loss: CustomLoss) -> Callable[[Tensor, Tensor], Tensor]:
     named, options = resolve(loss.target), options_of(loss.target)
     function = instantiate(loss.target) if inspect.isclass(named) else partial(named, **options) if options else named
     if isinstance(function, nn.Module) and any(parameter.requires_grad for parameter in function.parameters()):

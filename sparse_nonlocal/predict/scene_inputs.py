@@ -18,7 +18,7 @@ from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.tasks.task import Input
+from sparse_nonlocal.predict.base import Input
 
 NOISE_CODES = {Outlier.LOW: asprs.LOW_NOISE, Outlier.HIGH: asprs.HIGH_NOISE}
 _NO_CODES = Finding(
@@ -27,12 +27,14 @@ _NO_CODES = Finding(
 
 
 def scene_input(steps: ScenePreparation, cloud: Cloud) -> Input:
+    """Prepare a scene that the user holds in memory, and which therefore has no CRS and no neighbours."""
     if not np.isfinite(cloud.points).all(1).any():
         raise UserError("holds no points with finite coordinates")
     return _prepared(steps, _clean(steps, cloud, UNREFERENCED, field=None), UNREFERENCED)
 
 
 def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field: str | None) -> Input:
+    """Read and prepare a scene, with the context of its `survey`. Rows that are left out keep their `field`."""
     steps = survey.steps if survey else steps
     stated, cloud = steps.georeference(path), steps.read(path, optional=(field,) if field else ())
     with naming_file(path):

@@ -1,4 +1,4 @@
-"""A network's way over a scene that is too large for one pass."""
+"""Cutting a scene that is too large for one forward pass into overlapping tiles."""
 
 from collections.abc import Iterator
 
@@ -49,20 +49,20 @@ def network_tiles(
         yield from cut(everything, wanted, budget)
 
 
-def tile_probabilities(
+def tile_outputs(
     cloud: Cloud, settings: SceneSettings, inference: Inference, wanted: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The points that each tile owns, and their probabilities."""
+    """For each tile, the indices of the points that it owns, and their outputs `[points, outputs]`."""
 
     def of_tile(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
         rows, owned = tile
         return rows[owned], inference.of_points(cloud.select(rows)).compress(owned, axis=0)
 
     all_tiles = network_tiles(cloud, settings, inference, wanted)
-    answers = in_threads(of_tile, all_tiles) if inference.network.runs_in_threads else map(of_tile, all_tiles)
+    results = in_threads(of_tile, all_tiles) if inference.network.runs_in_threads else map(of_tile, all_tiles)
     with Progress("This scene", len(cloud.points) if wanted is None else int(wanted.sum()), "point") as progress:
-        for rows, probabilities in answers:
-            yield rows, probabilities
+        for rows, outputs in results:
+            yield rows, outputs
             progress.advance(count=len(rows))
 
 

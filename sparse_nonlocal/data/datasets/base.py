@@ -1,0 +1,211 @@
+"""What every data set does: it lists its files, prepares and caches them, and draws training samples from them."""
+
+import logging
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from sparse_nonlocal.config.data import DataSettings
+from sparse_nonlocal.config.roles import Role, keys_with
+from sparse_nonlocal.data.asprs import ClassCodes
+from sparse_nonlocal.data.cache import Entry, prepare_made
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.drift.reference import Reference
+from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.input_stats import InputStats
+from sparse_nonlocal.data.sources.catalog import Catalog
+from sparse_nonlocal.data.sources.custom import CustomDataset
+from sparse_nonlocal.data.sources.layouts import Item
+from sparse_nonlocal.data.transforms import Transform
+from sparse_nonlocal.data.voxelizer import Voxelizer
+from sparse_nonlocal.errors import BadFileError, UserError, describe_bad_files
+from sparse_nonlocal.utils.progress import tracked
+
+log = logging.getLogger(__name__)
+PROBES = 16
+Preparation = dict[str, Any]  # what the training data decided about preparing clouds, such as the model's unit
+
+
+class Example(Protocol):
+    """One prepared object or scene. Its properties come from its summary, and do not load its points."""
+
+    @property
+    def label_counts(self) -> dict[int, int]: ...
+
+    @property
+    def field_moments(self) -> np.ndarray: ...
+
+    @property
+    def stats(self) -> InputStats: ...
+
+    @property
+    def notes(self) -> Notes: ...
+
+    def whole(self) -> tuple[Cloud, np.ndarray]:
+        """The prepared cloud, and its labels: `[1]` for an object, `[points]` for a scene."""
+
+    def original_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labels as the file has them, before downsampling, and the index of each in `whole`, or -1."""
+
+
+S = TypeVar("S", bound=DataSettings)
+E = TypeVar("E", bound=Example)
+
+
+class Sampling(NamedTuple):
+    """How a run makes its training samples."""
+
+    voxelizer: Voxelizer
+    augment: Sequence[Transform]
+    batch_size: int
+    others: Sequence[Any] = ()  # the examples that a sample may be mixed with
+
+
+class Sample(NamedTuple):
+    """An augmented object or crop, before it is voxelized."""
+
+    cloud: Cloud
+    labels: np.ndarray  # `[1]` for an object, `[points]` for a crop
+    max_voxels: int = sys.maxsize
+
+
+class TrainingData(NamedTuple):
+    """What a trained model learned from. `classes` is None if the model does not predict classes."""
+
+    classes: ClassCodes | None
+    drift: Reference
+
+
+@dataclass(frozen=True)
+class PreparedSplits(Generic[E]):
+    """The examples of some splits of a data set."""
+
+    classes: Classes
+    examples: dict[Item, E]
+    skipped_files: int
+
+    def split(self, *names: str) -> list[E]:
+        return [example for item, example in self.examples.items() if item.split in names]
+
+    def class_counts(self, *splits: str) -> np.ndarray:
+        """The number of objects or points of each class, `[classes]`."""
+        counts = np.zeros(len(self.classes.names), np.int64)
+        for example in self.split(*splits):
+            for label, count in example.label_counts.items():
+                counts[label] += count
+        return counts
+
+
+@dataclass
+class PointDataset(ABC, Generic[S, E]):
+    """A source of objects or scenes.
+
+    Args:
+        settings: The `data` section of the config.
+        stored_preparation: A checkpoint's `preparation`. Without one, the data set derives it from its own files.
+        trained_on: For a trained model, against whose training data each input is checked and corrected.
+        needs_labels: Whether a file without labels is an error.
+    """
+
+    settings: S
+    stored_preparation: Preparation | None = None
+    trained_on: TrainingData | None = None
+    needs_labels: bool = True
+    digests: dict[str, str] = field(default_factory=dict)  # of the content of each prepared file, by its item's name
+
+    @property
+    @abstractmethod
+    def catalog(self) -> Catalog: ...
+
+    @property
+    @abstractmethod
+    def preparation(self) -> Preparation:
+        """What a checkpoint must store, so that new clouds are prepared as the training data was."""
+
+    @property
+    @abstractmethod
+    def steps(self) -> Any:
+        """The `ObjectPreparation` or `ScenePreparation` that turns a file into a prepared cloud."""
+
+    @abstractmethod
+    def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[E]:
+        """Prepare the files of `splits`, or find them in the cache. Without a model's `classes`, they are the data's."""
+
+    @abstractmethod
+    def check_training_split(self, prepared: PreparedSplits[E], given: Collection[str] = ()) -> None:
+        """Refuse mistakes that show only in the split as a whole. `given` has the dotted keys that the user has set."""
+
+    def samples_per_epoch(self, example: E, sampling: Sampling) -> int:
+        return 1
+
+    @abstractmethod
+    def sample(self, example: E, sampling: Sampling, random: np.random.Generator) -> Sample: ...
+
+    @property
+    def merge_chance(self) -> float:
+        """The probability that two samples of a batch are merged into one, as in Mix3D."""
+        return 0
+
+    def merged(self, first: Sample, second: Sample, sampling: Sampling) -> Sample:
+        """One sample with all the points that the two would have had in a batch."""
+        raise NotImplementedError
+
+    def path_of(self, name: str) -> Path:
+        return Path(str(self.settings.root), name)
+
+    def files_of(self, name: str) -> tuple[Path, ...]:
+        """The file of the item `name`, and any label files."""
+        return (self.path_of(name),)
+
+    def _cached(self, items: list[Item]) -> dict[Item, Entry]:
+        """The cache entry of each item that can be prepared."""
+        self._log_skipped()
+        key = self.settings.model_dump(include=keys_with(Role.CACHE_KEY, type(self.settings)))
+        key |= {name: value for name, value in self.preparation.items() if value}
+        key |= {"drift": asdict(self.steps.drift)} if self.steps.drift else {}
+        key |= {} if self.needs_labels else {"needs_labels": False}
+        if custom := self.catalog.custom:
+            results = [self._custom_entry(custom, i.name, key) for i in tracked(items, "Preparing", len(items), "cloud")]
+        else:
+            results = self._prepare_files(items, key)
+        self._report_bad_files([result for result in results if isinstance(result, BadFileError)], len(items))
+        entries = {item: result for item, result in zip(items, results, strict=True) if isinstance(result, Entry)}
+        if not custom:  # a custom data set may sample its clouds anew at each launch
+            self.digests |= {item.name: entry.summary["digest"] for item, entry in entries.items()}
+        return entries
+
+    @abstractmethod
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]: ...
+
+    def _custom_entry(self, custom: CustomDataset, name: str, key: object) -> Entry | BadFileError:
+        def prepare(cloud: Cloud, codes: np.ndarray) -> Any:
+            try:
+                return self.steps.prepare_labelled(cloud, codes)
+            except UserError as error:
+                raise (type(error) if isinstance(error, BadFileError) else BadFileError)(f"{name}: {error}") from error
+
+        try:
+            return prepare_made(*custom.read(name), prepare, key)
+        except BadFileError as error:
+            return type(error)(str(error))  # without the traceback, which holds the cloud
+
+    def _log_skipped(self) -> None:
+        if self.catalog.listing:
+            self.catalog.listing.log_skipped()
+
+    def _report_bad_files(self, errors: list[BadFileError], total: int) -> None:
+        if errors and (len(errors) == total or not self.settings.skip_bad_files):
+            raise UserError(describe_bad_files(errors, total))
+        if errors:
+            log.warning(f"Skipped bad files: {len(errors)}." + "".join(f"\n  {error}" for error in errors))
+
+
+def probes(count: int) -> Sequence[int]:
+    """A few indices that are spread evenly over `range(count)`."""
+    return np.linspace(0, count - 1, min(count, PROBES)).astype(int).tolist()

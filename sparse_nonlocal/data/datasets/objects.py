@@ -1,0 +1,131 @@
+"""Data sets in which each cloud is one sample, and has one label."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from torch.utils.data import get_worker_info
+
+from sparse_nonlocal.config.data import ObjectSettings
+from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, open_entry, prepare_all
+from sparse_nonlocal.data.classes import IGNORED, NO_CLASSES, Classes
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
+from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.geometry.grid import unit_mistake
+from sparse_nonlocal.data.input_stats import InputStats
+from sparse_nonlocal.data.objects import Object, ObjectPreparation
+from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
+from sparse_nonlocal.data.sources.layouts import Item
+from sparse_nonlocal.data.transforms import augmented
+from sparse_nonlocal.errors import BadFileError, UserError
+
+KEPT_POINTS = 4_000_000  # about 100 MB. Any further objects are read from the cache each time.
+
+
+@dataclass
+class ObjectExample:
+    """An `Example` that is loaded from the cache when it is first needed, and stays in memory if `is_kept`."""
+
+    label: int
+    source: Object | Entry
+    is_kept: bool = True
+
+    @property
+    def cloud(self) -> Cloud:
+        if isinstance(self.source, Object):
+            return self.source.cloud
+        loaded = deepcopy(open_entry(self.source.path, Object))  # a process may map only so many files
+        if self.is_kept and get_worker_info() is None:  # or each data worker would come to hold them too
+            self.source = loaded
+        return loaded.cloud
+
+    @property
+    def label_counts(self) -> dict[int, int]:
+        return {} if self.label == IGNORED else {self.label: 1}
+
+    @property
+    def field_moments(self) -> np.ndarray:
+        return np.array(self.source.summary["moments"])
+
+    @property
+    def stats(self) -> InputStats:
+        return self.source.summary.get("traits", {})
+
+    @property
+    def notes(self) -> Notes:
+        return Notes.from_data(self.source.summary.get("notes"))
+
+    def whole(self) -> tuple[Cloud, np.ndarray]:
+        return self.cloud, np.array([self.label])
+
+    def original_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([self.label]), np.array([0])
+
+
+class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
+    """Whole objects, from a folder for each class, from HDF5 files, from a custom class, or synthetic."""
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return object_catalog(self.settings, self.needs_labels)
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        if self.stored_preparation is not None:
+            return self.stored_preparation
+        return {"sample_size": min(self.settings.points, max(map(len, self.catalog.points.values()), default=0))}
+
+    @cached_property
+    def steps(self) -> ObjectPreparation:
+        drift = self.trained_on.drift if self.trained_on and self.settings.fields else None  # only fields can drift
+        return ObjectPreparation(self.settings, self.preparation.get("sample_size"), drift)
+
+    def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[ObjectExample]:
+        catalog, found = self.catalog, self.catalog.classes if self.needs_labels else []
+        classes = classes or (Classes(found, list(range(len(found)))) if found else NO_CLASSES)
+        if unknown := [name for name in found if name not in classes.names]:
+            raise UserError(f"The data has classes that the checkpoint lacks: {unknown}. It knows {classes.names}.")
+        items = [item for item in catalog.items if item.split in splits]
+        sources: Mapping[Item, Object | Entry]
+        if catalog.points or catalog.bad_files:
+            if fields := self.settings.fields:
+                raise UserError(f"HDF5 and synthetic objects have no field {fields[0]!r}; check data.features.")
+            self._log_skipped()
+            self._report_bad_files(catalog.bad_files, len(catalog.bad_files) + len(items))
+            sources = {item: self._prepare_in_memory(item) for item in items}
+        else:
+            sources = self._cached(items)
+        labels, kept = {name: label for label, name in enumerate(classes.names)}, KEPT_POINTS / self.settings.points
+        examples = {
+            item: ObjectExample(labels.get(item.class_name, IGNORED), source, number < kept)
+            for number, (item, source) in enumerate(sources.items())
+        }
+        return PreparedSplits(classes, examples, len(items) - len(examples) + len(catalog.bad_files))
+
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
+        files = [self.files_of(item.name) for item in items]
+        return prepare_all(files, self.steps.prepare_file, key, self.settings.jobs)
+
+    def _prepare_in_memory(self, item: Item) -> Object:
+        points = self.catalog.points[item.name]
+        if self.settings.root:  # synthetic shapes have no file to edit, and another CPU may round them otherwise
+            self.digests[item.name] = hashlib.sha256(points.tobytes()).hexdigest()[:DIGEST_LENGTH]
+        if not self.preparation:  # without a sample size, a model learned from the first points
+            points = points[: self.settings.points]
+        try:
+            return Object(self.steps.prepare(Cloud(points)), {})
+        except UserError as error:
+            raise UserError(f"{item.name}: {error}") from error
+
+    def check_training_split(self, prepared: PreparedSplits[ObjectExample], given: Collection[str] = ()) -> None:
+        examples = prepared.split("train")
+        mistakes = [unit_mistake(examples[i].cloud.points, self.settings.voxel_size) for i in probes(len(examples))]
+        if all(mistakes):
+            raise UserError(f"Each object tried {mistakes[0]}")
+
+    def sample(self, example: ObjectExample, sampling: Sampling, random: np.random.Generator) -> Sample:
+        return Sample(augmented(example.cloud, sampling.augment, random), np.array([example.label]))

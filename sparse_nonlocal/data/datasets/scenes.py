@@ -1,0 +1,238 @@
+"""Data sets of scenes, which have a label at each point and are sampled in crops."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from sparse_nonlocal.config.commands import PredictConfig
+from sparse_nonlocal.config.data import METRES, SceneSettings
+from sparse_nonlocal.data.asprs import ground_code
+from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
+from sparse_nonlocal.data.cleaning import units_of
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.colours import class_colours
+from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_crop, with_new_heights, within_budget
+from sparse_nonlocal.data.drift.geometry import require_upright
+from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
+from sparse_nonlocal.data.formats.crs import UNSTATED, Units
+from sparse_nonlocal.data.frames import group_by_frame, read_georeference
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
+from sparse_nonlocal.data.input_stats import InputStats
+from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
+from sparse_nonlocal.data.sources.benchmarks import LAYOUTS, Layout
+from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
+from sparse_nonlocal.data.sources.layouts import Item
+from sparse_nonlocal.data.sources.listing import Listing
+from sparse_nonlocal.data.survey import Survey, find_surveys
+from sparse_nonlocal.data.transforms import augmented, changes_terrain
+from sparse_nonlocal.data.voxelizer import Voxelizer
+from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.utils.integers import ceil_div
+from sparse_nonlocal.utils.progress import tracked
+
+from sparse_nonlocal.data.classes import NO_CLASSES, Classes
+from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
+
+log = logging.getLogger(__name__)
+FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
+GROUND_CROPS = 4  # a crop whose ground is estimated anew starts this many times as large, for the sake of its rim
+POSSIBLE_CODES = "_possible_codes"  # the field `[points, codes]` that tells `Task.decode` the only codes that can occur
+
+
+@dataclass(slots=True)
+class SceneExample:
+    """An `Example` whose arrays are mapped from the cache each time that it is opened."""
+
+    entry: Entry
+    classes: Classes
+
+    def open(self) -> Scene:
+        return open_entry(self.entry.path, Scene)
+
+    @property
+    def label_counts(self) -> dict[int, int]:
+        counts = zip(self.entry.summary["codes"], self.entry.summary["counts"], strict=True)
+        return {self.classes.codes.index(code): count for code, count in counts if code in self.classes.codes}
+
+    @property
+    def field_moments(self) -> np.ndarray:
+        return np.array(self.entry.summary["moments"])
+
+    @property
+    def stats(self) -> InputStats:
+        return self.entry.summary["traits"]
+
+    @property
+    def notes(self) -> Notes:
+        return Notes.from_data(self.entry.summary["notes"])
+
+    @property
+    def voxels(self) -> int:
+        return self.entry.summary["voxels"]
+
+    @property
+    def possible_codes(self) -> list[int]:
+        return self.entry.summary["possible_codes"]
+
+    def whole(self) -> tuple[Cloud, np.ndarray]:
+        scene = self.open()
+        return scene.cloud, self.classes.labels(scene.codes)
+
+    def original_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        scene = self.open()
+        return self.classes.labels(scene.row_codes), scene.merged_into
+
+
+class SceneDataset(PointDataset[SceneSettings, SceneExample]):
+    """Scenes from a user's folders, from a benchmark's download, or from a custom class."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return LAYOUTS[self.settings.layout](self.settings)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return scene_catalog(self.layout)
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """`unit` is the model's, in metres: that of most training files, which is the metre if they state none."""
+        if self.stored_preparation is not None:
+            return self.stored_preparation
+        unit = METRES.get(self.settings.voxel_unit) or self._training_units().horizontal or 1.0
+        if unit != 1 and self.settings.voxel_unit == "auto":
+            size = self.settings.voxel_size
+            log.info(
+                f"data.voxel_size={size:g} is in the files' unit, so it is {size * unit:.3g} m. See data.voxel_unit."
+            )
+        return {"unit": unit}
+
+    def recovered_preparation(self) -> Preparation:
+        """For a checkpoint without a unit: that of its training files, if they are still there and agree on one."""
+        with suppress(UserError):
+            horizontal, vertical = self._training_units()
+            return {"unit": horizontal} if horizontal and horizontal == vertical else {}
+        return {}
+
+    @property
+    def model_unit(self) -> float | None:
+        """In metres, if it is known."""
+        return METRES.get(self.settings.voxel_unit, self.preparation.get("unit"))
+
+    @cached_property
+    def steps(self) -> LabelledScenePreparation:
+        classes, drift = self.trained_on or (None, None)
+        return LabelledScenePreparation(self.layout, self.model_unit, drift, classes, needs_labels=self.needs_labels)
+
+    def _training_units(self) -> Units:
+        if self.catalog.custom:
+            return units_of(UNSTATED, self.settings)
+        names = [item.name for item in self.catalog.items if item.split == "train"]
+        found = Counter[Units]()
+        for index in probes(len(names)):
+            with suppress(BadFileError):
+                stated = read_georeference(self.path_of(names[index]), self.settings)
+                units = units_of(stated.units, self.settings)
+                found[units] += bool(units.horizontal)
+        return max(+found, key=lambda units: (found[units], units.horizontal == 1), default=Units(None, None))
+
+    def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[SceneExample]:
+        settings = self.settings
+        if classes and self.needs_labels and not settings.classes:  # as training found them, so that any other code is refused
+            named = settings.model_copy(update={"classes": classes.by_name})
+            return SceneDataset(named, self.preparation, self.trained_on).prepare(splits)
+        items = [item for item in self.catalog.items if item.split in splits]
+        entries = self._cached(items)
+        summaries = [entry.summary for entry in entries.values()]
+        if other_codes := sorted({code for summary in summaries for code in summary["other_codes"]}):
+            log.warning(f"Ignored the codes {other_codes}, which are in neither data.classes nor data.ignore.")
+        present = sorted({code for summary in summaries for code in summary["codes"]})
+        name_of = self.catalog.custom.name_of if self.catalog.custom else str
+        groups = settings.classes or {name_of(code): [code] for code in present}
+        classes = Classes(list(groups), [group[0] for group in groups.values()]) if self.needs_labels else NO_CLASSES
+        examples = {item: SceneExample(entry, classes) for item, entry in entries.items()}
+        return PreparedSplits(classes, examples, len(items) - len(examples))
+
+    def files_of(self, name: str) -> tuple[Path, ...]:
+        return self.path_of(name), *self.layout.companions(self.path_of(name))
+
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
+        """A tile's terrain takes in the other tiles of its split and frame. A benchmark's scenes stand alone."""
+        splits, prepared = {self.path_of(item.name): item.split for item in items}, dict[Path, Entry | BadFileError]()
+        for frame, paths in group_by_frame(list(splits), self.settings).items():
+            steps, around = replace(self.steps, frame=frame), dict[Path, Sources]()
+            for split in set(splits.values()) if self.settings.layout == "folders" else ():
+                members = [path for path in paths if splits[path] == split]
+                around |= zip(members, neighbouring_footprints(members, steps, [key, frame]), strict=True)
+            files = [(path, *self.layout.companions(path)) for path in paths]
+            contexts = [around.get(path, ()) for path in paths]
+            entries = prepare_all(files, partial(prepare_among, steps), [key, frame], self.settings.jobs, contexts)
+            prepared |= zip(paths, entries, strict=True)
+        return [prepared[self.path_of(item.name)] for item in items]
+
+    def check_training_split(self, prepared: PreparedSplits[SceneExample], given: Collection[str] = ()) -> None:
+        examples = prepared.split("train")
+        typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
+        if "data.up_axis" not in given and self.settings.layout == "folders":
+            require_upright({item.name: example.stats for item, example in prepared.examples.items()}, self.settings)
+        points = len(typical.open().row_codes) if typical.voxels < FEW_VOXELS else 0
+        if points > POINTS_PER_VOXEL * typical.voxels:
+            fitting = np.ptp(typical.open().cloud.points, axis=0).max() / 100
+            raise UserError(
+                f"data.voxel_size={self.settings.voxel_size:g} leaves {typical.voxels} voxels of a typical scene's "
+                f"{points:,} points, which is too few to learn from. Set a smaller one, such as "
+                f"data.voxel_size={max(fitting, self.settings.voxel_size / 100):.1g}."
+            )
+
+    def samples_per_epoch(self, example: SceneExample, sampling: Sampling) -> int:
+        """By default, as many crops as would cover the scene."""
+        return self.settings.crops_per_scene or ceil_div(example.voxels, self._crop_voxels(sampling))
+
+    def sample(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Sample:
+        budget, crop = self._crop_voxels(sampling), self._crop(example, sampling, random)
+        is_whole = example.voxels <= budget  # and stays so, though turning it may fill a few more voxels
+        if self.settings.mix_mode == "overlay" and self.settings.mix and random.random() < self.settings.mix:
+            other = sampling.others[int(random.integers(len(sampling.others)))]
+            crop = nearest_first(mixed(crop, self._crop(other, sampling, random)))
+            is_whole = example.voxels + other.voxels <= budget
+        labels = example.classes.labels(crop.fields[CODE_FIELD])
+        return Sample(crop, labels) if is_whole else Sample(crop, labels, budget)
+
+    @property
+    def merge_chance(self) -> float:
+        return self.settings.mix if self.settings.mix_mode == "merge" else 0
+
+    def merged(self, first: Sample, second: Sample, sampling: Sampling) -> Sample:
+        first, second = (_within_its_budget(sample, sampling.voxelizer) for sample in (first, second))
+        return Sample(mixed(first.cloud, second.cloud), np.concatenate([first.labels, second.labels]))
+
+    def estimates_ground(self, sampling: Sampling) -> bool:
+        """Whether an augmentation changes the terrain, so that each crop's heights are computed anew."""
+        return "height" in self.settings.features and any(map(changes_terrain, sampling.augment))
+
+    def _crop(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Cloud:
+        budget, size = self._crop_voxels(sampling), self.settings.voxel_size
+        new_ground = self.estimates_ground(sampling)
+        crop = random_crop(example.open(), size, budget * GROUND_CROPS if new_ground else budget, random)
+        crop = augmented(crop, sampling.augment, random)
+        return with_new_heights(crop, size, self.settings.height_version) if new_ground else crop
+
+    def _crop_voxels(self, sampling: Sampling) -> int:
+        return max(1, self.settings.max_voxels // sampling.batch_size)
+
+
+def _within_its_budget(sample: Sample, voxelizer: Voxelizer) -> Sample:
+    cloud, labels, budget = sample
+    if len(labels) <= budget:
+        return sample
+    _, rows = within_budget(replace(voxelizer, features=[])(cloud), np.arange(len(labels)), budget)
+    return Sample(cloud.select(rows), labels[rows])
+
+

@@ -1,0 +1,72 @@
+"""What snl-eval adds for tasks that predict classes: merged classes, each file's scores, and maps of the errors."""
+
+import os
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from sparse_nonlocal.config.commands import EvalConfig
+from sparse_nonlocal.config.data import CustomData, SceneSettings
+from sparse_nonlocal.data.colours import warn_of_unused_colours
+from sparse_nonlocal.data.datasets.base import Example
+from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.report.classes import common_classes
+from sparse_nonlocal.report.files import ERRORS, FILES_TABLE, FileScores, file_scores, write_errors, write_file_scores
+from sparse_nonlocal.runtime.world import World
+from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.tasks.meter import Meter, Metrics
+from sparse_nonlocal.tasks.pictures import confusion_picture
+from sparse_nonlocal.utils.drawing import write_picture
+from sparse_nonlocal.utils.spreadsheet import write_csv
+
+
+class ClassEvaluation(Meter):
+    """Wraps the task's `ConfusionMeter`, which counts in the classes that the checkpoint and the data have in common."""
+
+    def __init__(self, task: Classification, config: EvalConfig, folder: Path) -> None:
+        super().__init__(task)
+        self._meter, self._rows, self._data = task.meter(), list[FileScores](), task.data.dataset.settings
+        self.needs, self.files = self._meter.needs, (FILES_TABLE, "confusion.csv", "confusion.png")
+        site = getattr(self._data, "classes", None) if config.data.get("classes") else None
+        self._common = common_classes(task.classes, config.merge or {}, site)
+        self._meter.score_as(self._common.classes)
+        if config.errors:
+            self._check_errors(folder)
+            self.files += (ERRORS,)
+
+    def _check_errors(self, folder: Path) -> None:
+        data = self._data
+        if not isinstance(data, SceneSettings):
+            raise UserError(f"errors is for scenes. For objects, {FILES_TABLE} lists the mistakes.")
+        if isinstance(data, CustomData):
+            raise UserError(f"errors copies each scene's file, and {data.label} has none. See {FILES_TABLE} instead.")
+        if Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(str(data.root))):
+            raise UserError(f"Error clouds in {folder} would be taken for data. Choose an output outside data.root.")
+        warn_of_unused_colours(data, self._common.classes.names)
+
+    def update(self, outputs: np.ndarray, targets: np.ndarray) -> None:
+        """An evaluation has no loss, since the class weights belong to the training run."""
+
+    def add_file(self, name: str, example: Example, predicted: dict[str, np.ndarray]) -> None:
+        classes, of_truth, of_predicted = self._common
+        truth, labels = self._meter.labels_of(example, predicted)
+        truth, labels = of_truth[truth], of_predicted[labels]
+        self._meter.count(truth, labels)
+        self._rows.append(file_scores(name, truth, labels, classes.names))
+        if ERRORS in self.files:
+            write_errors(self.folder, name, truth, labels, classes, cast(SceneSettings, self._data))
+
+    def sum_over(self, world: World) -> None:
+        self._meter.sum_over(world)
+        self._rows = [row for share in world.gather(self._rows) for row in share]
+
+    def compute(self) -> Metrics:
+        return self._meter.compute()
+
+    def write(self) -> None:
+        classes, confusion = self._common.classes, self._meter.confusion
+        counts = [[name, *row] for name, row in zip(classes.names, confusion.tolist(), strict=True)]
+        write_csv(self.folder / "confusion.csv", [["truth \\ predicted", *classes.names], *counts])
+        write_picture(self.folder / "confusion.png", confusion_picture(confusion, classes))
+        write_file_scores(self.folder, self._rows, classes.names)

@@ -1,0 +1,66 @@
+"""Pictures of predicted classes, as RGB arrays `[height, width, 3]`."""
+
+import numpy as np
+from matplotlib.patches import Patch
+
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.utils.drawing import dot_size, drawable, drawing, drawing_order, pixels
+
+MAX_NAMED_CLASSES = 60
+MAX_LEGEND_CLASSES = 20
+ERROR_COLOURS = np.array([(215, 215, 215), (230, 20, 20), (0, 0, 0)], np.uint8)  # right, wrong, not scored
+
+
+def confusion_picture(confusion: np.ndarray, classes: Classes) -> np.ndarray:
+    """Each cell that is not empty shows its count, as long as the classes can be named."""
+    shares, named = confusion / confusion.sum(1, keepdims=True).clip(min=1), len(classes.names) <= MAX_NAMED_CLASSES
+    cell_inches = 0.06 + 0.065 * len(f"{confusion.max():,}")
+    side = max(4.5, 2 + cell_inches * len(classes.names)) if named else 11
+    with drawing(side + 1, side) as figure:
+        axes = figure.add_subplot(xlabel="predicted", ylabel="truth")
+        figure.colorbar(axes.imshow(shares, "Blues", vmin=0, vmax=1), label="share of the true class", shrink=0.7)
+        if named:
+            labels = _class_labels(classes)
+            axes.set_xticks(range(len(classes.names)), labels, rotation=90, fontsize=8)
+            axes.set_yticks(range(len(classes.names)), labels, fontsize=8)
+            for row, column in np.argwhere(confusion):
+                style: dict[str, Any] = {"color": "white" if shares[row, column] > 0.5 else "black", "fontsize": 7}
+                axes.text(
+                    column, row, f"{confusion[row, column]:,}", ha="center", va="center", in_layout=False, **style
+                )
+    return pixels(figure)
+
+
+def error_colours(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Colours `[rows, 3]` for labels `[rows]`: grey where right, red where wrong, and black where not scored."""
+    return ERROR_COLOURS[np.where(truth < 0, -1, truth != predicted)]
+
+
+def segmentation_picture(
+    points: np.ndarray, truth: np.ndarray, predicted: np.ndarray, classes: Classes, colours: np.ndarray
+) -> np.ndarray:
+    """Truth, prediction and errors from above. Ignored points are black."""
+    rows = drawing_order(points)
+    wrong = (truth[rows] >= 0) & (truth[rows] != predicted[rows])
+    errors_on_top = np.concatenate([rows[~wrong], rows[wrong]])  # or a canopy would hide those under it
+    panels = {
+        "truth": (rows, colours[truth[rows]]),
+        "prediction": (rows, colours[predicted[rows]]),
+        "errors": (errors_on_top, error_colours(truth[errors_on_top], predicted[errors_on_top])),
+    }
+    with drawing(15, 4.8) as figure:
+        for axes, (title, (order, painted)) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+            axes.scatter(*points[order, :2].T, s=dot_size(len(rows)), c=painted / 255, linewidths=0)
+            axes.set(title=title, aspect="equal")
+            axes.ticklabel_format(style="plain", useOffset=False)
+            axes.tick_params(labelsize=7, labelleft=title == "truth")
+        if len(classes.names) <= MAX_LEGEND_CLASSES:
+            patches = [Patch(color=colour / 255) for colour in colours[:-1]]
+            figure.legend(patches, _class_labels(classes), loc="outside left center")
+    return pixels(figure)
+
+
+def _class_labels(classes: Classes) -> list[str]:
+    return drawable(classes.names, [f"code {code}" for code in classes.codes])
+
+

@@ -1,0 +1,92 @@
+"""Semantic segmentation: one class for each point of a scene."""
+
+from typing import cast
+
+import numpy as np
+
+from sparse_nonlocal.data.asprs import ground_code
+from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.data.colours import class_colours
+from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
+from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.tasks.confusion import ConfusionMeter
+from sparse_nonlocal.tasks.losses import Criterion
+from sparse_nonlocal.tasks.meter import Metrics
+from sparse_nonlocal.tasks.task import DataInfo
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.runtime.world import World
+
+SEMANTICKITTI_CLASSES = 19
+
+
+class SemanticSegmentation(Classification):
+    """Classification of each point, among the classes that are possible there."""
+
+    per_point = True
+
+    def __init__(self, data: DataInfo, criterion: Criterion | None = None) -> None:
+        super().__init__(data, criterion)
+        self.dataset = dataset = cast(SceneDataset, data.dataset)
+        self.primary_metric = "instance_miou" if dataset.layout.parts else "miou"
+        codes = dataset.steps.classes or dataset.settings.classes or self.classes.by_name
+        self._ground = ground_code(codes, dataset.settings)
+
+    def decode(self, outputs: np.ndarray, cloud: Cloud) -> dict[str, np.ndarray]:
+        """An outlier is never ground, and a ShapeNetPart shape has only the parts of its category."""
+        codes = np.array(self.classes.codes)
+        among = np.isin(codes, cloud.fields.get(POSSIBLE_CODES, ())[:1])
+        possible = np.tile(among if among.any() else ~among, (len(outputs), 1))
+        if OUTLIER_FIELD in cloud.fields:
+            possible[cloud.fields[OUTLIER_FIELD] > 0] &= codes != self._ground
+        if len(rows := np.flatnonzero(~possible.all(1) & possible.any(1))):
+            kept, outputs = outputs[rows].clip(min=np.finfo(np.float32).tiny) * possible[rows], outputs.copy()
+            outputs[rows] = kept / kept.sum(1, keepdims=True)
+        return super().decode(outputs, cloud)
+
+    def meter(self) -> "SegmentationMeter":
+        return SegmentationMeter(self)
+
+
+class SegmentationMeter(ConfusionMeter):
+    """Adds the figures that SemanticKITTI and ShapeNetPart define in their own way."""
+
+    task: SemanticSegmentation
+
+    def __init__(self, task: SemanticSegmentation) -> None:
+        super().__init__(task)
+        self._shape_ious: list[tuple[str, float]] = []  # each ShapeNetPart shape's category and mean IoU
+
+    def count(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        super().count(truth, predicted)
+        for category, codes in self.task.dataset.layout.parts.items():
+            labels = self.classes.labels(np.array(codes))
+            if np.isin(truth, labels := labels[labels >= 0]).any():
+                true, found = truth[truth >= 0, None] == labels, predicted[truth >= 0, None] == labels
+                unions = (true | found).sum(0)  # a part that is in neither counts as right
+                ious = np.where(unions, (true & found).sum(0) / unions.clip(1), 1)
+                self._shape_ious.append((category, ious.mean()))
+
+    def sum_over(self, world: World) -> None:
+        super().sum_over(world)
+        self._shape_ious = [shape for share in world.gather(self._shape_ious) for shape in share]
+
+    def compute(self) -> Metrics:
+        metrics = super().compute()
+        # SemanticKITTI's scorer always divides by its 19 classes. Merged classes are no longer that benchmark.
+        is_kitti = self.task.dataset.settings.layout == "semantickitti"
+        if is_kitti and len(self.classes.names) == SEMANTICKITTI_CLASSES and metrics["count"]:
+            ious, counts = np.array([(row["iou"] or 0, row["count"]) for row in metrics["per_class"].values()]).T
+            metrics |= {"miou": float(ious.mean()), "miou_present": float(ious[counts > 0].mean())}
+        if self._shape_ious:
+            categories, ious = map(np.array, zip(*self._shape_ious, strict=True))
+            by_category = [ious[categories == category].mean() for category in np.unique(categories)]
+            metrics |= {"instance_miou": float(ious.mean()), "category_miou": float(np.mean(by_category))}
+        return metrics
+
+    def pictures(self, cloud: Cloud, targets: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        from sparse_nonlocal.tasks.pictures import segmentation_picture  # late, since matplotlib is slow to import
+
+        colours = class_colours(self.classes.names, self.task.dataset.settings)
+        picture = segmentation_picture(cloud.points, targets, outputs.argmax(1), self.classes, colours)
+        return super().pictures(cloud, targets, outputs) | {"val/truth_and_prediction": picture}
