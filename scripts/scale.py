@@ -49,7 +49,7 @@ def crop_milliseconds(extent: tuple[float, ...]) -> tuple[float, float]:
     from sparse_nonlocal.config.data import SceneSettings
     from sparse_nonlocal.config.presets import DEFAULTS
     from sparse_nonlocal.data.crops import random_crop
-    from sparse_nonlocal.tasks import task_for
+    from sparse_nonlocal.data.datasets import dataset_for
 
     random, values = np.random.default_rng(0), yaml.safe_load((DEFAULTS / "data/scenes.yaml").read_text())
     del values["defaults"]
@@ -57,7 +57,7 @@ def crop_milliseconds(extent: tuple[float, ...]) -> tuple[float, float]:
         points = random.random((CORRIDOR_POINTS, 3)) * extent
         np.savez(Path(root, "corridor"), points=points, code=np.zeros(len(points)))
         settings = SceneSettings(**values | {"root": root, "label_field": "code"})
-        (example,) = task_for(settings).prepare(["train"]).split("train")
+        (example,) = dataset_for(settings).prepare(["train"]).split("train")
     began, began_cpu = time.perf_counter(), time.process_time()
     for _ in range(CROPS):
         random_crop(example.open(), settings.voxel_size, CROP_VOXELS, random)

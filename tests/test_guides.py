@@ -8,9 +8,13 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
-from tests.commands import TINY, metrics, snl
+from sparse_nonlocal.data import read_cloud
+from tests.commands import TINY, metrics, predict, snl, stored
+from tests.toy_data import ROOF, toy_scene, write_las
 
 DOCS = Path(__file__).parents[1] / "docs"
 pytestmark = pytest.mark.slow
@@ -50,3 +54,30 @@ def test_the_settings_for_losses_optimizers_and_data(tmp_path, monkeypatch):
         Path("all.yaml").write_text(loss + optim + data)
         snl("train", "config=all.yaml", *TINY, "train.epochs=2", f"output={number}")
         assert list(metrics(Path(str(number)))["per_class"]) == ["ball", "rod"]
+
+
+def test_pretraining_on_masked_features_and_fine_tuning(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert blocks("custom-tasks.md", "python") == blocks("custom-tasks.md", "yaml") == []
+    assert len(Path("masked.py").read_text().splitlines()) < 60
+    random = np.random.default_rng(0)
+    for name in ("train/a", "train/b", "val/c", "test/d"):
+        points, codes = toy_scene(random)
+        fields = {"intensity": np.where(codes == ROOF, 900, 100), "return_number": 1 + (codes != ROOF)}
+        write_las(Path(f"tiles/{name}.laz"), points, codes, **fields)
+        write_las(Path(f"unlabelled_tiles/{name}.laz"), points, 0 * codes, **fields)
+
+    (shell,) = blocks("custom-tasks.md", "sh")
+    pretraining, tuning = (line.split()[1:] for line in shell.splitlines())
+    small = [*TINY, "data.voxel_size=0.5", "data.max_voxels=1500", "optim.lr=0.02"]
+    snl("train", *pretraining, *small, "train.epochs=20", "train.validate_every=10")
+    assert metrics(Path("runs/pretrained"))["loss"] < 0.2  # the fields' means would give 2/3
+    predict(Path("runs/pretrained"), "tiles/test", "out", "trust_code=true")
+    assert "predicted_intensity" in read_cloud("out/d.laz").fields
+
+    snl("train", *tuning, "train.epochs=8", "train.validate_every=8", "optim.lr=0.005", "optim.frozen=[encoder.stem]")
+    before, after = (stored(f"runs/{name}/best.pt")["model"] for name in ("pretrained", "tuned"))
+    assert all(torch.equal(before[key], after[key]) for key in before if key.startswith("encoder.stem"))
+    assert "newly initialized: head" in capsys.readouterr().out
+    assert metrics(Path("runs/tuned"))["miou"] > 0.9

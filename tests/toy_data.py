@@ -7,7 +7,13 @@ import yaml
 
 from sparse_nonlocal.config.data import ObjectSettings, SceneSettings
 from sparse_nonlocal.config.presets import DEFAULTS
-from sparse_nonlocal.tasks import task_for
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.classes import NO_CLASSES
+from sparse_nonlocal.predict.objects import ObjectRunner
+from sparse_nonlocal.predict.scenes import SceneRunner
+from sparse_nonlocal.tasks import DataInfo
+from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 
 EXTENTS = {"cube": (1, 1, 1), "plate": (1, 1, 0.05), "pole": (0.1, 0.1, 1)}
 GROUND, ROOF, NOISE = 2, 6, 7
@@ -67,8 +73,18 @@ def write_scenes(root):
 def task(name, root, **changes):
     values = yaml.safe_load((DEFAULTS / "data" / f"{name}.yaml").read_text())
     values.pop("defaults", None)
-    return task_for((SceneSettings if name == "scenes" else ObjectSettings)(**values | {"root": str(root)} | changes))
+    return dataset_for((SceneSettings if name == "scenes" else ObjectSettings)(**values | {"root": str(root)} | changes))
 
 
 def load(name, root, **changes):
     return task(name, root, **changes).prepare(["train", "val", "test"])
+
+
+def reader(dataset):
+    """A runner without a network, which can read and prepare files."""
+    return (SceneRunner if dataset.settings.kind == "scenes" else ObjectRunner)(dataset, None, None)
+
+
+def task_on(dataset, classes=NO_CLASSES):
+    kind = SemanticSegmentation if dataset.settings.kind == "scenes" else Classification
+    return kind(DataInfo(classes, {}, None, dataset))

@@ -9,21 +9,20 @@ import torch
 from sparse_nonlocal.checkpoint.format import Checkpoint, load_checkpoint
 from sparse_nonlocal.config.checking import not_settable
 from sparse_nonlocal.config.commands import EvalConfig, PredictConfig, Runtime, TrainConfig
-from sparse_nonlocal.config.data import DATA_KEYS, CustomData
+from sparse_nonlocal.config.data import DATA_KEYS, CustomData, SceneSettings
 from sparse_nonlocal.config.request import Request, as_literal
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values, as_list
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, TrainingData
+from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.data.drift.reference import INSISTING_KEYS, Reference
 from sparse_nonlocal.data.transforms import changes_terrain
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_network, place_attention
 from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.inference import Inference
-from sparse_nonlocal.data.classes import Classes
-from sparse_nonlocal.data.datasets import dataset_for
-from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, TrainingData
-from sparse_nonlocal.data.datasets.scenes import SceneDataset
-from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.tasks.batches import sampling_of
 from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.registry import task_class

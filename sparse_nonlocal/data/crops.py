@@ -50,7 +50,7 @@ def mixed(first: Cloud, second: Cloud) -> Cloud:
 
 
 def nearest_first(crop: Cloud) -> Cloud:
-    """So that a budget cuts off its rim."""
+    """Sort the points by their distance from the origin, so that a voxel budget cuts off the crop's rim."""
     return crop.select(_distances(crop.points).argsort(kind="stable"))
 
 
@@ -59,11 +59,12 @@ def _distances(points: np.ndarray) -> np.ndarray:
 
 
 def with_new_heights(crop: Cloud, voxel_size: float, version: int) -> Cloud:
+    """Return the crop with its height fields computed anew, after an augmentation has changed its terrain."""
     return Cloud(crop.points, crop.fields | refreshed_heights(crop.points, crop.fields, voxel_size, version))
 
 
 def within_budget(voxels: Voxels, labels: np.ndarray, budget: int) -> tuple[Voxels, np.ndarray]:
-    """Keep the first `budget` voxels that the points reach, with their points' labels."""
+    """Keep the first `budget` voxels that the points reach, and the `labels` `[points, ...]` of the points in them."""
     if len(voxels.cells) <= budget:
         return voxels, labels
     first_points = np.full(len(voxels.cells), len(labels))

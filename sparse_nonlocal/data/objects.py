@@ -62,7 +62,7 @@ class ObjectPreparation:
         if not (rows := self.valid_rows(cloud.points)).all():
             cloud = cloud.select(rows)
         if not len(cloud.points):
-            raise UserError("holds no points with finite coordinates")
+            raise UserError("The file holds no points with finite coordinates.")
         cloud = upright(stated.project(cloud), self.settings.up_axis)
         axes = np.array(cloud.points.T, np.float64, order="C")  # NumPy reduces long rows much faster than short ones
         axes -= (axes.min(1, keepdims=True) + axes.max(1, keepdims=True)) / 2

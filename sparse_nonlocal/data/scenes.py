@@ -51,7 +51,7 @@ class LabelledScenePreparation(ScenePreparation):
         stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
             if codes is None and self.needs_labels:
-                raise UserError(f"has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field")
+                raise UserError(f"The scene has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field.")
             codes = np.full(len(cloud.points), np.nan, np.float32) if codes is None else codes
             is_las = path.suffix.lower() in LAS_SUFFIXES
             return self.prepare_labelled(cloud, codes, stated, possible_codes, surroundings, is_las)
@@ -77,7 +77,7 @@ class LabelledScenePreparation(ScenePreparation):
         cloud, kept = self.clean(cloud, left, stated)
         given.points, given.fields = np.zeros((0, 3)), {}
         if not kept.any():
-            raise UserError("has only points that are withheld, noise, or in data.leave_out")
+            raise UserError("The scene has only points that are withheld, noise, or in data.leave_out.")
         row_codes, merged_into = np.full(len(kept), NO_CODE, np.int32), np.full(len(kept), -1, np.int32)
         row_codes[kept], other_codes = _class_codes(codes[kept], settings, unlabelled)
         inspection = self.inspect(cloud, stated)
@@ -114,11 +114,11 @@ def _class_codes(codes: np.ndarray, settings: SceneSettings, unlabelled: list[in
         code for code in distinct.tolist() if code not in [*settings.ignore, *unlabelled] and not np.isnan(code)
     ]
     if len(labelled) > MAX_CLASSES or any(not abs(code) < 2**31 or code % 1 for code in labelled):
-        raise UserError(f"its labels must be whole numbers of at most {MAX_CLASSES:,} kinds; check data.label_field")
+        raise UserError(f"Labels must be whole numbers of at most {MAX_CLASSES:,} kinds. Check data.label_field.")
     first_codes = {code: int(code) for code in labelled}
     if settings.classes:
         first_codes = {code: group[0] for group in settings.classes.values() for code in group}
     others = [int(code) for code in labelled if code not in first_codes]
     if others and settings.other_codes == "refuse":
-        raise UnknownCodesError(f"has the codes {others}, which are in neither data.classes nor data.ignore")
+        raise UnknownCodesError(f"The scene has the codes {others}, which are in neither data.classes nor data.ignore.")
     return np.array([first_codes.get(code, NO_CODE) for code in distinct.tolist()], np.int32)[inverse], others

@@ -19,6 +19,8 @@ Statistics = dict[str, list[float]]  # each field's mean and standard deviation
 
 
 class Voxels(NamedTuple):
+    """One cloud as the network's input."""
+
     cells: np.ndarray  # int32 [voxels, 3]
     features: np.ndarray  # float32 [voxels, channels]
     voxel_of_point: np.ndarray  # [points]

@@ -29,7 +29,7 @@ class DeviceTransform(NamedTuple):
 
 
 def deferred(transforms: Sequence[Transform], pending: list[DeviceTransform]) -> list[Transform]:
-    """Stand-ins that draw the same random numbers, and add to `pending`. All up to a user's last one stay as they are."""
+    """Stand-ins that draw the same random numbers and add to `pending`. Those up to the last custom one run at once."""
     known = (*AFFINE, *IN_PLACE, builtin.Jitter, builtin.Elastic)
     start = max((i for i, transform in enumerate(transforms, 1) if type(transform) not in known), default=0)
     return [*transforms[:start], *(partial(_draw, transform, pending) for transform in transforms[start:])]

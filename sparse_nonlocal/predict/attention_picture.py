@@ -25,5 +25,3 @@ def attention_picture(points: np.ndarray, weights: np.ndarray, point: int) -> np
             axes.set(title=title, aspect="equal", xticks=[], yticks=[])
         figure.colorbar(dots, label="attention weight", extend="max")
     return pixels(figure)
-
-

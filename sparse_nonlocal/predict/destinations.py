@@ -16,6 +16,8 @@ from sparse_nonlocal.predict.outputs import TABLE
 
 
 class Job(NamedTuple):
+    """One input of snl-predict, and the files that it gives."""
+
     source: Path
     name: Path  # below the folder of inputs
     stamp: Any  # changes when the source does, or a neighbour
@@ -47,6 +49,7 @@ def find_inputs(source: Path, output: Path, list_inputs: Callable[[Path], Listin
 
 
 def stamp_of(paths: Sequence[Path]) -> list[list[int]]:
+    """The size and modification time of each file, by which a changed input is noticed."""
     return [[status.st_size, status.st_mtime_ns] for status in (path.stat() for path in paths if path.exists())]
 
 

@@ -12,16 +12,16 @@ from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
 from sparse_nonlocal.data.formats.las_compression import laz_on_threads
 from sparse_nonlocal.data.sources.listing import INPUT_TABLE
-from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, describe_bad_files
+from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, describe_bad_files, for_file
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
+from sparse_nonlocal.predict.base import Input
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
 from sparse_nonlocal.predict.digest import settings_digest
 from sparse_nonlocal.predict.input_table import require_own_input_table, write_input_table
 from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.pipeline import overlapped
-from sparse_nonlocal.runtime.custom_models import importing_on
-from sparse_nonlocal.predict.base import Input
 from sparse_nonlocal.predict.runners import runner_for
+from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.utils.interrupts import interruptible
 from sparse_nonlocal.utils.progress import Progress
 from sparse_nonlocal.utils.storage import aside_of
@@ -40,7 +40,7 @@ def predict(config: PredictConfig) -> None:
     if errors and (len(errors) == len(folder.jobs) or not trained.config.data.skip_bad_files):
         raise UserError(describe_bad_files(errors, len(folder.jobs)))
     if errors:
-        log.warning(f"Skipped bad files: {len(errors)}." + "".join(f"\n  {error}" for error in errors))
+        log.warning(describe_bad_files(errors, len(folder.jobs), skipped=True))
 
 
 class Folder:
@@ -123,7 +123,7 @@ class Folder:
         for job, error in overlapped(claimed(), self._read, self._compute, self._write, _fit_together):
             if error:
                 self._errors.append(error)
-                reason = str(error).removeprefix(f"{job.source}: ")
+                reason = for_file(error, job.source).cause
                 self.manifest.record(job.name, job.stamp, notes=Notes([Finding("file", "refused", reason)]).as_data())
             self._labelled += not error
             self.manifest.release(job.name)
@@ -172,7 +172,7 @@ class Folder:
         try:
             return self.runner.prepare_file(job.source, self.surveys.get(job.source), self.output.field)
         except NoPointsError as error:
-            if not str(error).startswith(f"{job.source}: "):  # but a neighbour
+            if error.path != job.source:  # it is a neighbour that has none
                 raise
             return None
 

@@ -12,6 +12,7 @@ _HEADER = ["file", "status", "found_and_done"]
 
 
 def require_own_input_table(output: Path) -> None:
+    """Refuse an output folder in which a file of the user's has the table's name."""
     path = output / INPUT_TABLE
     if path.is_file() and _HEADER[-1].encode() not in path.read_bytes().partition(b"\n")[0]:
         raise UserError(f"{path} was not written by snl-predict, and would be lost. Choose another output=FOLDER.")

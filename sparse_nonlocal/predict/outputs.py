@@ -79,7 +79,7 @@ class Output(ABC):
 
     def write_empty(self, source: Path, destination: Path) -> None:
         """Write the result for a file without points, if there can be one."""
-        raise NoPointsError(f"{source}: holds no points")
+        raise NoPointsError(path=source)
 
     def is_whole(self, source: Path, destination: Path, recorded_size: int | None) -> bool:
         """Whether a file that was written for `source` is still complete. The user may have edited it since."""

@@ -1,5 +1,6 @@
 """Three stages that overlap: while one file is in the network, the next is read and the last is written."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -33,7 +34,7 @@ def overlapped(
                     ahead = reader.submit(read, following)
                 outcome = writer.submit(write, job, compute(job, prepared))
             except BadFileError as error:
-                outcome.set_exception(BadFileError(str(error)))  # without the traceback, which holds its arrays
+                outcome.set_exception(copy.copy(error))  # without the traceback, which holds its arrays
             reading = prepared = None
             if writing:
                 yield _finished(*writing)
@@ -46,5 +47,5 @@ def _finished(job: T, outcome: Future[None]) -> tuple[T, BadFileError | None]:
     try:
         outcome.result()
     except BadFileError as error:
-        return job, BadFileError(str(error))
+        return job, copy.copy(error)
     return job, None

@@ -18,10 +18,10 @@ from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.cleaning import checked_copy
 from sparse_nonlocal.data.findings import NoteLog
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.predict.base import Input
 from sparse_nonlocal.predict.outputs import entropy
 from sparse_nonlocal.predict.runners import runner_for
+from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
 from sparse_nonlocal.tasks.confusion import CODES
 from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation

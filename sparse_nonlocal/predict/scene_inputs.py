@@ -29,7 +29,7 @@ _NO_CODES = Finding(
 def scene_input(steps: ScenePreparation, cloud: Cloud) -> Input:
     """Prepare a scene that the user holds in memory, and which therefore has no CRS and no neighbours."""
     if not np.isfinite(cloud.points).all(1).any():
-        raise UserError("holds no points with finite coordinates")
+        raise UserError("The file holds no points with finite coordinates.")
     return _prepared(steps, _clean(steps, cloud, UNREFERENCED, field=None), UNREFERENCED)
 
 

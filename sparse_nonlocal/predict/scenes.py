@@ -41,7 +41,7 @@ class SceneRunner(Runner[SceneDataset]):
             yield self._decoded(cloud, metered(cloud, targets), example.possible_codes, needed, len(cloud.points))
 
     def predict(self, prepared: Input, select: Select = dict) -> Columns:
-        """Where the network does not decide a row, its class is the fixed code, other integers are -1 and floats NaN."""
+        """A row that the network does not decide gets its fixed class code, -1 for other integers, and NaN."""
         cloud, _, merged_into, fixed_rows, fixed_codes, possible_codes = prepared
         wanted = np.zeros(len(cloud.points) + 1, bool)  # the last entry is for the rows that are left out
         wanted[merged_into] = True
@@ -110,7 +110,7 @@ class SceneRunner(Runner[SceneDataset]):
     def input_around(self, path: Path, cloud: Cloud, row: int) -> tuple[Cloud, np.ndarray]:
         scene, _, merged_into, *_ = self.prepare_file(path)
         if merged_into[row] < 0:
-            raise BadFileError(f"{path}: its row attention_point={row} is left out")
+            raise BadFileError(f"Its row attention_point={row} is left out.", path)
         tiles = network_tiles(scene, self.dataset.settings, self.inference)
         tile = next(rows for rows, owned in tiles if merged_into[row] in rows[owned])
         place_in_tile = np.full(len(scene.points) + 1, -1)  # the last entry is for the rows that are left out

@@ -22,7 +22,7 @@ from sparse_nonlocal.utils.spreadsheet import write_csv
 
 
 class ClassEvaluation(Meter):
-    """Wraps the task's `ConfusionMeter`, which counts in the classes that the checkpoint and the data have in common."""
+    """Wraps the task's `ConfusionMeter`, and counts in the classes that the checkpoint and the data share."""
 
     def __init__(self, task: Classification, config: EvalConfig, folder: Path) -> None:
         super().__init__(task)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.data.classes import IGNORED, Classes
+from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
 

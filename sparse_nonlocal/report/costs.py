@@ -20,6 +20,8 @@ TIMED_PASSES = 15
 
 
 class Costs(NamedTuple):
+    """The size, arithmetic, time and memory of one model."""
+
     parameters: int
     gflops: float  # of matrix products in a forward pass, with any padding
     latency_ms: float  # of a forward pass, with its kernel maps
@@ -27,6 +29,7 @@ class Costs(NamedTuple):
 
 
 def measure_costs(network: Network, batch: Batch) -> Costs:
+    """Run `network` on `batch` several times, forward and backward, and measure it."""
     @torch.no_grad()
     def infer() -> None:
         network(batch.coordinates, batch.features).cpu()

@@ -42,7 +42,9 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
             require_true_labels(trained.dataset, items)
         if world.is_writer:
             digest = evaluation_digest(config, trained, items)
-            claim = claimed_folder(folder, config, files, digest, lambda at: is_released_evaluation(at, config, trained))
+            claim = claimed_folder(
+                folder, config, files, digest, lambda at: is_released_evaluation(at, config, trained)
+            )
             folder = stack.enter_context(claim)
         examples, skipped_files = labelled_examples(trained, config.split)
         found = log_notes({name: example.notes for name, example in examples.items()})

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.formats.labelled import labelled_name, write_labelled
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.transforms import upright
-from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.tasks.confusion import add_to_confusion, class_scores
 from sparse_nonlocal.tasks.pictures import error_colours, segmentation_picture
 from sparse_nonlocal.utils.drawing import write_picture

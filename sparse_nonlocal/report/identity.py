@@ -13,11 +13,11 @@ import numpy as np
 from sparse_nonlocal.checkpoint.trained import Trained
 from sparse_nonlocal.config.commands import EvalConfig, ReportConfig
 from sparse_nonlocal.config.section import Values
+from sparse_nonlocal.data.datasets.base import PointDataset
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.errors import BadFileError
 from sparse_nonlocal.report.files import FILES_TABLE
 from sparse_nonlocal.report.scores import METRICS_FILE
-from sparse_nonlocal.data.datasets.base import PointDataset
 
 # These say where and how the work is done, and change no score.
 _FREE_KEYS = {"output", "overwrite", "device", "engine", "trust_code", "batch_size", "errors", "corrected"}

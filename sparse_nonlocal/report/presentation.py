@@ -11,6 +11,7 @@ from sparse_nonlocal.utils.drawing import drawable, drawing, pixels
 
 
 def csv_rows(variants: list[Variant], costs: list[Costs]) -> list[list[object]]:
+    """The header and the rows of report.csv."""
     rows: list[list[object]] = [["variant", "seeds", "mean", "std", "difference", "margin", "verdict", *Costs._fields]]
     for variant, cost in zip(variants, costs, strict=True):
         scores, differences = variant.scores, variant.differences
@@ -20,6 +21,7 @@ def csv_rows(variants: list[Variant], costs: list[Costs]) -> list[list[object]]:
 
 
 def markdown_table(comparison: Comparison, costs: list[Costs], title: str) -> str:
+    """The table of report.md. `title` names the score, and ends in `(%)` if that is a percentage."""
     variants, headings = comparison.variants, [comparison.subject, "seeds", title, f"against {comparison.baseline}"]
     rows = [[*map(_as_text, headings), "parameters", "GFLOP", "latency (ms)", "peak (MB)"]]
     digits = 2 if title.endswith("(%)") else 4
@@ -35,6 +37,7 @@ def markdown_table(comparison: Comparison, costs: list[Costs], title: str) -> st
 
 
 def method_note(device: torch.device) -> str:
+    """The paragraph of report.md that says how its figures were measured."""
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
     return (
         "Scores are the mean ± standard deviation over seeds. Differences pair runs of the same seed, and are the "
@@ -54,6 +57,7 @@ def _as_text(name: str) -> str:
 
 
 def score_plot(variants: list[Variant], title: str) -> np.ndarray:
+    """A plot of each seed's score, as RGB `[height, width, 3]`."""
     with drawing(8, 1.2 + 0.45 * len(variants)) as figure:
         axes = figure.add_subplot(xlabel=f"{title}: each seed, and their mean ± standard deviation")
         for row, variant in enumerate(variants):

@@ -3,26 +3,25 @@
 import logging
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from sparse_nonlocal.checkpoint.format import BEST, LAST
 from sparse_nonlocal.checkpoint.trained import open_trained
 from sparse_nonlocal.config.commands import ReportConfig
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.report.comparison import Run, Variant, compare
 from sparse_nonlocal.report.costs import Costs, measure_costs
 from sparse_nonlocal.report.evaluation import labelled_examples
 from sparse_nonlocal.report.folder import claimed_folder
 from sparse_nonlocal.report.identity import is_released_report, report_digest
-from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.report.presentation import csv_rows, markdown_table, method_note, score_plot
 from sparse_nonlocal.report.scores import METRICS_FILE
 from sparse_nonlocal.runtime.custom_models import importing_on
-from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.world import World
+from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
 from sparse_nonlocal.tasks.classification import Classification
-from sparse_nonlocal.tasks.batches import Batch, TrainingBatches, sampling_of
+from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.utils.progress import tracked
 from sparse_nonlocal.utils.spreadsheet import write_csv
 from sparse_nonlocal.utils.storage import write_text

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from sparse_nonlocal.data.datasets.base import PointDataset
+from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.data.formats import SUFFIXES
 from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
@@ -18,8 +20,6 @@ from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
 from sparse_nonlocal.data.sources.manifest import read_entry
 from sparse_nonlocal.errors import BadFileError, UserError
-from sparse_nonlocal.data.datasets.base import PointDataset
-from sparse_nonlocal.data.datasets.scenes import SceneDataset
 
 _RESULT_SUFFIXES = (".labels", ".ply", *LAS_SUFFIXES)
 

@@ -26,11 +26,12 @@ def input_strides(network: Network, sample: Voxels) -> dict[nn.Module, int]:
 
 
 def voxels_at_stride(coordinates: Tensor, stride: int) -> Tensor:
-    """Each sample's count."""
+    """The number of voxels of each sample at `stride`, `[samples]`, for `coordinates` `[rows, 4]`."""
     return (coordinates // coordinates.new_tensor([1, stride, stride, stride])).unique(dim=0)[:, 0].bincount()
 
 
 def showable_blocks(network: Network) -> dict[str, Any]:
+    """The attention blocks that can give the weights of one query, by name."""
     return {name: block for name, block in network.attention_blocks().items() if hasattr(block, "attention_row")}
 
 

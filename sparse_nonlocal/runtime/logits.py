@@ -12,6 +12,8 @@ from sparse_nonlocal.errors import UserError
 
 
 class Expected(NamedTuple):
+    """The shape of output that a task needs from a custom model."""
+
     classes: int
     per_voxel: bool
 

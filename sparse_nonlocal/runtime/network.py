@@ -17,7 +17,7 @@ _BLOCK_MARK = "_is_attention_block"
 
 
 class Network(nn.Module):
-    """Takes plain coordinates and features, and gives float32 logits."""
+    """A model on its engine and device. It takes plain coordinates and features, and gives float32 outputs."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Network(nn.Module):
 
 
 def marked_as_block(module: nn.Module) -> nn.Module:
-    """A user's block can be any module, so its class does not tell."""
+    """Mark `module` as an attention block. A custom block can be any module, so its class does not tell."""
     setattr(module, _BLOCK_MARK, True)
     return module
 

@@ -17,6 +17,7 @@ SECONDS_TO_JOIN = 300  # the launchers have just met, so the ranks differ only i
 
 
 def store_of_this_attempt(rank: int, size: int) -> dist.Store:
+    """The key-value store in which the ranks meet, kept apart from that of any attempt before a restart."""
     store = dist.PrefixStore("sparse_nonlocal", next(dist.rendezvous("env://"))[0])
     attempt = _name_attempt(store, size) if rank == 0 else _ask_for_attempt(store, rank)
     return dist.PrefixStore(attempt, store)

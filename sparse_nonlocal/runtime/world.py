@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class World:
+    """This process's place among the ranks of a distributed run, with the collective operations between them."""
+
     rank: int = 0
     size: int = 1
     local_rank: int = 0  # the index of this process's GPU

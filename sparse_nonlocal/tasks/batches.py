@@ -96,7 +96,9 @@ class TrainingBatches(torch.utils.data.Dataset):
         rows = np.arange(len(samples))
         if self.task.per_point:
             starts = np.cumsum([0, *(len(sample.cells) for sample in samples[:-1])])
-            rows = np.concatenate([sample.voxel_of_point + start for sample, start in zip(samples, starts, strict=True)])
+            rows = np.concatenate(
+                [sample.voxel_of_point + start for sample, start in zip(samples, starts, strict=True)]
+            )
         return Batch(*collate(samples), torch.from_numpy(rows), torch.from_numpy(np.concatenate(targets)))
 
     def _filler(self, epoch: int, groups: list[Group]) -> Any:

@@ -59,7 +59,9 @@ class ConfusionMeter(Meter):
         return super().compute() | class_scores(self.confusion, self.classes.names)
 
     def scalars(self, metrics: Metrics) -> dict[str, float]:
-        ious = {name.encode(errors="backslashreplace").decode(): row["iou"] for name, row in metrics["per_class"].items()}
+        ious = {
+            name.encode(errors="backslashreplace").decode(): row["iou"] for name, row in metrics["per_class"].items()
+        }
         return super().scalars(metrics) | {f"val_iou/{name}": iou for name, iou in ious.items() if iou is not None}
 
     def summary(self, metrics: Metrics) -> str:

@@ -1,5 +1,7 @@
 """Pictures of predicted classes, as RGB arrays `[height, width, 3]`."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.patches import Patch
 
@@ -62,5 +64,3 @@ def segmentation_picture(
 
 def _class_labels(classes: Classes) -> list[str]:
     return drawable(classes.names, [f"code {code}" for code in classes.codes])
-
-

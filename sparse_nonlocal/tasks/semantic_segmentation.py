@@ -9,13 +9,12 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
+from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.confusion import ConfusionMeter
 from sparse_nonlocal.tasks.losses import Criterion
 from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.tasks.task import DataInfo
-from sparse_nonlocal.data.classes import Classes
-from sparse_nonlocal.runtime.world import World
 
 SEMANTICKITTI_CLASSES = 19
 

@@ -10,6 +10,8 @@ from sparse_nonlocal.training.guard import writable_buffers
 
 
 class ModelEma:
+    """An exponential moving average (EMA) of a network's weights and buffers, which validation and best.pt use."""
+
     def __init__(self, network: Network, decay: float) -> None:
         self.network, self.decay = copy.deepcopy(network), decay
         self.steps = torch.zeros((), dtype=torch.int64, device=network.device)

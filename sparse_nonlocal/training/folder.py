@@ -15,8 +15,8 @@ from sparse_nonlocal.config.commands import RunPaths
 from sparse_nonlocal.config.request import as_literal
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.scores import METRICS_FILE, write_metrics
-from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.runtime.world import World
+from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.training.text_log import TextLog
 from sparse_nonlocal.training.trainer import Counters
 from sparse_nonlocal.utils import locks
@@ -25,7 +25,6 @@ from sparse_nonlocal.utils.storage import is_intact, write_text
 log = logging.getLogger(__name__)
 RUNS, CONFIG_FILE, LOG_FILE = Path("runs"), "config.yaml", "train.log"
 SECONDS_TO_LET_GO = 8  # a killed run's data workers hold its lock until they notice
-
 
 
 class RunFolder:

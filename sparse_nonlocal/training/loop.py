@@ -16,9 +16,9 @@ from torch.utils.data import DataLoader
 from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.runners import runner_for
-from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.tasks.batches import Batch, TrainingBatches
+from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.training.folder import RunFolder
 from sparse_nonlocal.training.tensorboard import TensorBoardLogger
 from sparse_nonlocal.training.trainer import Trainer

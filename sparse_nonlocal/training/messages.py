@@ -10,11 +10,11 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.config.targets import foreign_targets
 from sparse_nonlocal.config.unused import PLACEMENT_KEYS, unused_settings
+from sparse_nonlocal.data.datasets.base import PreparedSplits, probes
 from sparse_nonlocal.data.voxelizer import collate
 from sparse_nonlocal.runtime.inspection import input_strides, voxels_at_stride
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from sparse_nonlocal.data.datasets.base import PreparedSplits, probes
 from sparse_nonlocal.training.loop import Loop
 
 log = logging.getLogger(__name__)

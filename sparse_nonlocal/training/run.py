@@ -17,6 +17,8 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.targets import resolve
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.datasets.base import PointDataset, PreparedSplits
 from sparse_nonlocal.data.drift.fields import fits
 from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.findings import log_notes
@@ -37,8 +39,6 @@ from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.kernels import log_kernels
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.data.datasets import dataset_for
-from sparse_nonlocal.data.datasets.base import PointDataset, PreparedSplits
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
 from sparse_nonlocal.tasks.registry import task_class
 from sparse_nonlocal.tasks.task import DataInfo, Task
@@ -71,7 +71,9 @@ def train(request: Request) -> tuple[Path, float | None]:
         dataset = dataset_for(config.data, preparation, needs_labels=task_type.uses_labels)
         prepared = _prepare_training_data(dataset)
         statistics = _field_statistics(config, prepared, start)
-        task = task_type.from_config(config, DataInfo(prepared.classes, statistics, prepared.class_counts("train"), dataset))
+        task = task_type.from_config(
+            config, DataInfo(prepared.classes, statistics, prepared.class_counts("train"), dataset)
+        )
         if not start.resumed:
             dataset.check_training_split(prepared, request.given)
         sampling, make_batches = sampling_of(config, statistics), experimental.training_batches(config.train)

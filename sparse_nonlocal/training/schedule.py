@@ -19,6 +19,8 @@ CYCLE_START, CYCLE_END = 0.1, 1e-4  # of the peak rate, as in Pointcept's config
 
 
 class Schedule:
+    """Sets the optimizer's learning rates as a function of the step, so that no scheduler state is stored."""
+
     def __init__(
         self, optimizer: torch.optim.Optimizer, settings: AnyOptim, total_steps: int, steps_per_epoch: int = 1
     ) -> None:
@@ -88,4 +90,5 @@ def _cycled_momentum(middle: float, height: float) -> float:
 
 
 def default_epochs(steps_per_epoch: int) -> int:
+    """The number of epochs of a run that sets none."""
     return max(MIN_EPOCHS, ceil_div(MIN_STEPS, steps_per_epoch))

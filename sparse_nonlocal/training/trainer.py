@@ -128,7 +128,9 @@ class Trainer:
         """
         unread, self.unread, results = self.unread, [], []
         figures = [step.figures.tolist() for step in unread]
-        parts = [dict(zip(step.result.metrics, row[2:], strict=True)) for step, row in zip(unread, figures, strict=True)]
+        parts = [
+            dict(zip(step.result.metrics, row[2:], strict=True)) for step, row in zip(unread, figures, strict=True)
+        ]
         for step, (loss, is_finite, *_), *ranks in zip(unread, figures, *self.world.gather(parts), strict=True):
             if is_finite:
                 self.counters.non_finite_in_a_row = 0

@@ -12,7 +12,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.image import imsave
-from matplotlib.patches import Patch
 
 from sparse_nonlocal.utils.storage import writing
 
@@ -49,7 +48,7 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
 
 
 def drawing_order(points: np.ndarray) -> np.ndarray:
-    """The indices of an even subset of `points` `[n, 3]`, lowest first, so that a view from above hides the right ones."""
+    """The indices of an even subset of `points` `[n, 3]`, lowest first, for a view from above."""
     rows = np.arange(0, len(points), 1 + len(points) // MAX_DRAWN_POINTS)
     return rows[points[rows, 2].argsort()]
 

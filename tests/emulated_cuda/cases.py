@@ -43,7 +43,8 @@ def emulated_gpu(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def blank_pictures(monkeypatch):
     """Drawing them would take a quarter of the time. What they show is still computed."""
-    drawn = {"training.tensorboard": ["confusion", "segmentation", "attention"], "report.evaluation": ["confusion"]}
+    drawn = {"training.tensorboard": ["attention"], "tasks.pictures": ["confusion", "segmentation"]}
+    drawn["report.class_evaluation"] = ["confusion"]
     for module, names in drawn.items():
         for name in names:
             monkeypatch.setattr(f"sparse_nonlocal.{module}.{name}_picture", lambda *_: np.zeros((1, 1, 3), np.uint8))

@@ -13,10 +13,10 @@ from sparse_nonlocal.data.input_stats import extremes, field_stats
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.tasks import task_for
-from sparse_nonlocal.tasks.task import Training
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.datasets.base import TrainingData
 from tests.commands import TINY, metrics, on_objects, predict, refusal, snl, stored, table
-from tests.toy_data import task, toy_scene, write_las
+from tests.toy_data import reader, task, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_cfcfb88/scenes"
 POINTS, CODES = toy_scene(np.random.default_rng(1))
@@ -38,13 +38,13 @@ def prepared(tmp_path_factory):
     root = tmp_path_factory.mktemp("town")
     write_las(root / "train/a.laz", town(), np.full(len(town()), 2), crs="EPSG:2154")
     (example,) = task("scenes", root, label_field="classification").prepare(["train"]).split("train")
-    traits = {name: [value, value] for name, value in example.traits.items()}
+    traits = {name: [value, value] for name, value in example.stats.items()}
 
     def prepare(points, crs=None, inherited=(), **given):
         settings = task("scenes", root, **dict(inherited), **given).settings
         known = {name: values for name, values in traits.items() if not (inherited and name == "unit")}
-        scenes = task_for(settings, {"unit": 1.0}, Training({"ground": [2]}, Reference(known, {}, tuple(given))))
-        found = scenes.prepare_file(write_las(root / "new.laz", points, np.ones(len(points), int), (0, 0, 0), crs))
+        scenes = dataset_for(settings, {"unit": 1.0}, TrainingData({"ground": [2]}, Reference(known, {}, tuple(given))))
+        found = reader(scenes).prepare_file(write_las(root / "new.laz", points, np.ones(len(points), int), (0, 0, 0), crs))
         return np.ptp(found.cloud.points, axis=0).round().tolist(), [f.cause for f in found.notes.findings]
 
     return prepare
@@ -113,8 +113,8 @@ def test_a_files_crs_wins_over_the_training_runs_settings(prepared):
 def test_no_real_tile_raises_a_false_alarm(shared_data):
     scenes = task("scenes", shared_data / "lidarhd", label_field="classification")
     examples = scenes.prepare(["train", "val"]).split("train", "val")
-    check = Reference(extremes(example.traits for example in examples), {})
-    steps = task_for(scenes.settings, {"unit": 1.0}, Training({}, check))._steps
+    check = Reference(extremes(example.stats for example in examples), {})
+    steps = dataset_for(scenes.settings, {"unit": 1.0}, TrainingData({}, check)).steps
     paths = sorted((shared_data / "airborne").glob("*/*/*"))
     causes = {
         f.cause for path in paths for f in steps.inspect(steps.read_clean(path), steps.georeference(path)).findings

@@ -12,9 +12,9 @@ from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.transforms import Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.tasks.task import Sampling
+from sparse_nonlocal.data.datasets.base import Sampling
 from tests.commands import TINY, metrics, predict, refusal, snl, stored
-from tests.toy_data import GROUND, load, task, toy_scene, write_las
+from tests.toy_data import reader, GROUND, load, task, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_f74782a/scenes"
 METRES, FEET, HEIGHTS_IN_FEET, FOOT = "EPSG:2154", "EPSG:2992", "EPSG:26910+8228", 0.3048
@@ -107,7 +107,7 @@ def test_units_come_from_the_crs_or_a_setting(labelled, clean_labels, tmp_path, 
     assert (found == clean_labels).mean() > 0.999
     assert warnings == ""
     prepared = task("scenes", tmp_path, **dict(word[5:].split("=") for word in words), voxel_unit="m")
-    extent = prepared.prepare_file(tmp_path / "a.laz").cloud.points.max(0)
+    extent = reader(prepared).prepare_file(tmp_path / "a.laz").cloud.points.max(0)
     assert extent == pytest.approx(np.ptp(POINTS, axis=0), abs=0.05)
 
 
@@ -178,7 +178,7 @@ def test_version_1_estimates_the_ground_anew_on_a_tilted_crop(scenes):
 
     def heights(*augment):
         sample = scenes_task.sample(example, Sampling(voxelizer, augment, 1), np.random.default_rng(0))
-        return np.median(sample.voxels.features[:, 3])  # above the widest opening, which lags behind a slope
+        return np.median(voxelizer(sample.cloud).features[:, 3])  # above the widest opening, which lags behind a slope
 
     assert heights() == pytest.approx(heights(Tilt(slope=0)), abs=0.01)
     assert heights(Tilt(slope=1)) > heights() + 0.5

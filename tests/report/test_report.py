@@ -9,7 +9,7 @@ from scipy import stats
 from sparse_nonlocal import engine
 from sparse_nonlocal.attention import NonLocal
 from sparse_nonlocal.models import ResNet
-from sparse_nonlocal.report.comparison import margin, verdict
+from sparse_nonlocal.report.comparison import Run, Variant, margin
 from sparse_nonlocal.report.costs import measure_costs
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.batches import Batch
@@ -59,6 +59,13 @@ def test_the_margin_is_a_paired_t_interval():
     differences = [0.4, -0.1, 0.9]
     low, high = stats.ttest_1samp(differences, 0).confidence_interval()
     assert margin(differences) == pytest.approx((high - low) / 2)
+
+    def verdict(values, higher_is_better=True):
+        baseline = Variant("none", {seed: Run(None, None, 0) for seed in range(len(values))})
+        runs = {seed: Run(None, None, value, higher_is_better) for seed, value in enumerate(values)}
+        return Variant("other", runs, baseline).verdict
+
+    assert verdict([1, 1.1, 1.2], higher_is_better=False) == "worse"
     verdicts = [verdict(values) for values in (differences, [1, 1.1, 1.2], [-1, -1.1, -1.2], [5])]
     assert verdicts == ["within the noise", "better", "worse", "one seed cannot tell"]
 

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from sparse_nonlocal.data.classes import Classes
 
 from sparse_nonlocal.checkpoint.format import load_checkpoint
-from sparse_nonlocal.tasks.tally import Tally
 from tests.commands import TINY, curve, metrics, predict, snl, stored, table
-from tests.toy_data import ROOF, toy_scene
+from tests.toy_data import ROOF, task, task_on, toy_scene
 
 CAR, ROAD = 10, 40
 
@@ -29,9 +29,10 @@ def run(tmp_path_factory):
 
 
 def test_absent_classes_count_as_zero_and_only_true_ones_are_present():
-    tally = Tally(19, counts_absent=True)
-    tally.count(np.array([0, 0, 1, 1, -1]), np.array([0, 2, 1, 1, 3]))
-    assert tally.part_scores == pytest.approx({"miou": 1.5 / 19, "miou_present": 1.5 / 2})
+    classes = Classes(list("abcdefghijklmnopqrs"), list(range(19)))
+    meter = task_on(task("scenes", "unused", layout="semantickitti", voxel_unit="m"), classes).meter()
+    meter.count(np.array([0, 0, 1, 1, -1]), np.array([0, 2, 1, 1, 3]))
+    assert [meter.compute()[key] for key in ("miou", "miou_present")] == pytest.approx([1.5 / 19, 1.5 / 2])
 
 
 def test_every_command_gives_the_official_figure(run, tmp_path, capsys):

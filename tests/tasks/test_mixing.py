@@ -8,8 +8,8 @@ from sparse_nonlocal.data.transforms import Rotate, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from sparse_nonlocal.tasks.task import Sampling
-from tests.toy_data import task
+from sparse_nonlocal.data.datasets.base import Sampling
+from tests.toy_data import task, task_on
 
 SCENES, CROP_VOXELS = 12, 200
 
@@ -30,21 +30,22 @@ def batches_of(root, mix, transform=None, **options):
     reading = {"label_field": "code", "val_fraction": 0, "test_fraction": 0, "jobs": 1}
     scenes = task("scenes", root, features=features, mix=mix, **sizes, **reading)
     sampling = Sampling(Voxelizer(0.25, features, {}), [transform or Rotate()], SCENES)
-    return TrainingBatches(scenes, scenes.prepare(["train"]).split("train"), sampling, **options)
+    return TrainingBatches(task_on(scenes), scenes.prepare(["train"]).split("train"), sampling, **options)
 
 
 def scenes_in_each_sample(batch):
-    samples, labelled = batch.coordinates[batch.rows, 0], batch.labels >= 0
-    return [batch.labels[samples == sample].unique().tolist() for sample in samples[labelled].unique()]
+    batch = batch.staged(None)
+    samples = batch.coordinates[batch.rows, 0]
+    return [batch.targets[samples == sample].unique().tolist() for sample in samples.unique()]
 
 
 @pytest.mark.parametrize("transform", [Rotate(), Tilt()], ids=["turned", "tilted, for which a crop starts larger"])
 def test_merging_keeps_every_point_of_the_unmixed_batch_with_its_label(root, transform):
     (plain,), (merged,) = (batches_of(root, mix, transform)[0] for mix in (0, 1))
-    assert torch.equal(merged.labels, plain.labels)
+    assert torch.equal(merged.targets, plain.targets)
     assert [len(scenes) for scenes in scenes_in_each_sample(merged)] == [2] * 6
     assert len(merged.coordinates.unique(dim=0)) == len(merged.coordinates)
-    sums = torch.zeros(len(merged.features)).index_add(0, merged.rows, merged.labels.float())
+    sums = torch.zeros(len(merged.features)).index_add(0, merged.rows, merged.targets.float())
     torch.testing.assert_close(merged.features[:, -1], sums / merged.rows.bincount())
     assert len(merged.coordinates) < len(plain.coordinates)  # they lie in one place, so some voxels coincide
 

@@ -11,7 +11,7 @@ from sparse_nonlocal.checkpoint.trained import open_trained
 from sparse_nonlocal.config.commands import Runtime
 from sparse_nonlocal.data import Cloud
 from tests.commands import on_objects, snl
-from tests.toy_data import load
+from tests.toy_data import load, reader
 
 SHAPES = [trimesh.creation.icosphere(3), trimesh.creation.box()]
 
@@ -25,23 +25,23 @@ def test_a_mesh_is_prepared_as_the_hdf5_points_were(tmp_path, points):
     words = [*on_objects(tmp_path), "data.voxel_size=0.1", f"data.points={points}", "train.epochs=1"]
     snl("train", *words, f"output={tmp_path / 'run'}")
     trained = open_trained(tmp_path / "run/best.pt", Runtime(device="cpu", engine="builtin", precision="fp32"), {})
-    task, voxelizer = trained.task, trained.inference.voxelizer
-    spheres = {item.name: e.cloud for item, e in task.prepare(["train"]).examples.items() if e.label == 0}
+    runner, voxelizer = reader(trained.dataset), trained.inference.voxelizer
+    spheres = {item.name: e.cloud for item, e in trained.dataset.prepare(["train"]).examples.items() if e.label == 0}
     in_training = [len(voxelizer(cloud).cells) for cloud in spheres.values()]
 
     SHAPES[0].export(tmp_path / "sphere.off")
     dense = Cloud(np.array(trimesh.sample.sample_surface(SHAPES[0], 20_000, seed=0)[0]))
-    for cloud in (task.read(tmp_path / "sphere.off"), dense.select(dense.points[:, 2].argsort())):
-        prepared = task.prepare_input(cloud).cloud
+    for cloud in (runner.read(tmp_path / "sphere.off"), dense.select(dense.points[:, 2].argsort())):
+        prepared = runner.prepare_cloud(cloud).cloud
         assert len(prepared.points) == min(points, 1024)
         assert len(voxelizer(prepared).cells) == pytest.approx(np.mean(in_training), abs=3 * np.std(in_training))
 
     name, seen = next(iter(spheres.items()))
-    np.testing.assert_array_equal(task.prepare_input(Cloud(samples[int(name.split(":")[1])])).cloud.points, seen.points)
+    np.testing.assert_array_equal(runner.prepare_cloud(Cloud(samples[int(name.split(":")[1])])).cloud.points, seen.points)
 
 
 def test_only_so_many_objects_stay_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("sparse_nonlocal.tasks.objects.KEPT_POINTS", 5 * 2048)
+    monkeypatch.setattr("sparse_nonlocal.data.datasets.objects.KEPT_POINTS", 5 * 2048)
     (tmp_path / "a").mkdir()
     for number, points in enumerate(np.random.default_rng(0).random((30, 2048, 3))):
         np.save(tmp_path / f"a/{number}", points)

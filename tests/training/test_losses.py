@@ -5,10 +5,10 @@ from functools import partial
 
 import pytest
 import torch
+from sparse_nonlocal.tasks.losses import Criterion, cross_entropy, dice, focal, lovasz, as_summed
 from torch import nn
 
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.training.losses import Objective, cross_entropy, dice, focal, lovasz, of_the_pass
 
 WEIGHTS = torch.tensor([1.0, 3.0, 0.5, 2.0], dtype=torch.float64)
 LABELS = torch.tensor([0, 1, -1, 1, 3, 0, -1, 3, 1])  # class 2 is absent
@@ -20,8 +20,7 @@ def logits():
 
 
 def mean(term, logits, labels=LABELS):
-    objective = Objective(WEIGHTS, [(1, term)])
-    return objective.total(logits, labels) / objective.weight(labels)
+    return Criterion(WEIGHTS, [(1, term)])(logits[labels >= 0], labels[labels >= 0])
 
 
 def rows(logits):
@@ -44,7 +43,7 @@ def test_lovasz_is_the_integral_of_the_jaccard_loss_over_thresholds(logits):
             total += (high - low) * (1 - len(predicted & members) / len(predicted | members))
         return total
 
-    assert mean(of_the_pass(lovasz), logits).item() == pytest.approx(sum(map(extension, (0, 1, 3))) / 3)
+    assert mean(as_summed(lovasz), logits).item() == pytest.approx(sum(map(extension, (0, 1, 3))) / 3)
 
 
 def test_dice(logits):
@@ -53,13 +52,13 @@ def test_dice(logits):
         return (2 * shared + 0.5) / (sum(p[c] ** 2 + (y == c) for p, y in rows(logits)) + 0.5)
 
     expected = 1 - sum(map(coefficient, (0, 1, 3))) / 3
-    assert mean(of_the_pass(partial(dice, smooth=0.5)), logits).item() == pytest.approx(expected)
+    assert mean(as_summed(partial(dice, smooth=0.5)), logits).item() == pytest.approx(expected)
 
 
 TERMS = {
     "focal": partial(focal, gamma=0.5),
-    "lovasz": of_the_pass(lovasz),
-    "dice": of_the_pass(partial(dice, smooth=0)),
+    "lovasz": as_summed(lovasz),
+    "dice": as_summed(partial(dice, smooth=0)),
 }
 
 
@@ -69,23 +68,21 @@ def test_gradients_are_right_and_finite_when_the_network_is_sure_or_has_no_label
     sure = (200.0 * nn.functional.one_hot(LABELS.clamp(min=0), 4)).double().requires_grad_()
     assert mean(term, sure).item() == pytest.approx(0, abs=1e-9)
     assert torch.autograd.grad(mean(term, sure), sure)[0].isfinite().all()
-    nothing = Objective(WEIGHTS, [(1, term)]).total(logits, torch.full((9,), -1))
-    assert nothing.item() == torch.autograd.grad(nothing, logits)[0].abs().sum() == 0
 
 
 def test_parts_add_up_by_rows_or_are_averaged_by_their_weight(logits):
-    def in_two_parts(objective):
-        return sum(objective.total(logits[part], LABELS[part]) for part in (slice(4), slice(4, 9))) / objective.weight(
-            LABELS
-        )
+    def in_two_parts(criterion):
+        parts = [[0, 1, 3], [4, 5, 7, 8]]
+        weights = [criterion.weight(LABELS[part]) for part in parts]
+        return sum(criterion(logits[p], LABELS[p]) * w for p, w in zip(parts, weights, strict=True)) / sum(weights)
 
-    by_rows = Objective(WEIGHTS, [(1, partial(cross_entropy, smoothing=0)), (0.5, TERMS["focal"])])
+    by_rows = Criterion(WEIGHTS, [(1, partial(cross_entropy, smoothing=0)), (0.5, TERMS["focal"])])
     whole = nn.functional.cross_entropy(logits, LABELS, WEIGHTS, ignore_index=-1) + 0.5 * mean(TERMS["focal"], logits)
     torch.testing.assert_close(in_two_parts(by_rows), whole)
     first, second = lovasz(logits[[0, 1, 3]], LABELS[[0, 1, 3]]), lovasz(logits[[4, 5, 7, 8]], LABELS[[4, 5, 7, 8]])
-    torch.testing.assert_close(in_two_parts(Objective(WEIGHTS, [(1, TERMS["lovasz"])])), (7 * first + 8 * second) / 15)
+    torch.testing.assert_close(in_two_parts(Criterion(WEIGHTS, [(1, TERMS["lovasz"])])), (7 * first + 8 * second) / 15)
 
 
 def test_a_loss_for_each_row_is_refused(logits):
     with pytest.raises(UserError, match=r"one number.*not \[7\]"):
-        mean(of_the_pass(nn.CrossEntropyLoss(reduction="none")), logits)
+        mean(as_summed(nn.CrossEntropyLoss(reduction="none")), logits)

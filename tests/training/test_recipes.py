@@ -12,11 +12,12 @@ from torch.optim.lr_scheduler import LambdaLR, OneCycleLR
 from sparse_nonlocal.api import _request
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.runtime.building import build_model
-from sparse_nonlocal.tasks import task_for
+from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
 from sparse_nonlocal.training.guard import step_if
 from sparse_nonlocal.training.optim import build_optimizer
 from sparse_nonlocal.training.schedule import Schedule
+from tests.toy_data import task_on
 
 STEPS = 300
 
@@ -105,20 +106,20 @@ def batches_of(recipe, root, scans, rows, *words):
     data = [f"data.root={root}", "data.layout=folders", "data.label_field=code", "data.classes=null", "data.ignore=[]"]
     plain = ["data.features=[]", "data.augment=[]", "data.splits=null", "data.val_fraction=0", "data.jobs=1"]
     config = config_of(recipe, *data, *plain, *words)
-    task = task_for(config.data)
-    return TrainingBatches(task, task.prepare(["train"]).split("train"), sampling_of(config, {}))
+    dataset = dataset_for(config.data)
+    return TrainingBatches(task_on(dataset), dataset.prepare(["train"]).split("train"), sampling_of(config, {}))
 
 
 @each_recipe
 def test_an_epoch_takes_one_sample_of_each_scene_however_large(recipe, tmp_path):
     batches = batches_of(recipe, tmp_path, 4, 1000, "train.batch_size=2", "data.max_voxels=600")
     assert batches.steps_per_epoch == 2
-    assert sorted(label for step in range(2) for label in batches[step][0].labels.unique().tolist()) == [0, 1, 2, 3]
+    assert sorted(label for step in range(2) for label in batches[step][0].targets.unique().tolist()) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("recipe", ["minkunet_semantickitti", "ptv3_semantickitti"])
 def test_street_scans_of_the_real_size_are_taken_whole_even_when_mixed(recipe, tmp_path):
     batches = batches_of(recipe, tmp_path, 2, 100_000, *(["data.mix=1"] if "ptv3" in recipe else []))
     (batch,) = batches[0]
-    assert (batches.steps_per_epoch, batch.labels.bincount().tolist()) == (1, [100_000, 100_000])
+    assert (batches.steps_per_epoch, batch.targets.bincount().tolist()) == (1, [100_000, 100_000])
     assert len(batch.coordinates[:, 0].unique()) == (1 if "ptv3" in recipe else 2)

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 import torch
 import yaml
+from sparse_nonlocal.tasks.losses import Criterion, cross_entropy
 from torch import nn
 
 from sparse_nonlocal import engine
@@ -15,11 +16,13 @@ from sparse_nonlocal.models import ResNet
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import Batch
-from sparse_nonlocal.training.losses import Objective, cross_entropy
+from sparse_nonlocal.tasks import DataInfo
+from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.training.trainer import Trainer
 
 WEIGHTS = torch.tensor([1.0, 3.0])
-LOSS = Objective(WEIGHTS, [(1, partial(cross_entropy, smoothing=0.1))])
+LOSS = Criterion(WEIGHTS, [(1, partial(cross_entropy, smoothing=0.1))])
 SHAPE = {"stem_width": 8, "widths": [16], "depths": [1], "attention_stages": [1], "dropout": 0}
 
 
@@ -29,7 +32,8 @@ def make_trainer(head_width=0, network=None, loss=LOSS, optim=None, **changes):
     network = network or Network(
         ResNet(engine, 2, 2, attention=NonLocal, head_width=head_width, **SHAPE), engine.SparseTensor
     )
-    return Trainer(network, loss, settings, optim, total_steps=100, seed=0, world=World())
+    task = Classification(DataInfo(Classes(["a", "b"], [0, 1]), {}, None, None), loss)
+    return Trainer(network, task, settings, optim, total_steps=100, seed=0, world=World())
 
 
 def make_batch(*labels, rows=20):
@@ -53,7 +57,9 @@ def test_accumulated_parts_give_one_step_on_the_weighted_mean_loss():
     loss = nn.functional.cross_entropy(logits, torch.tensor([0, 0, 1, 1]), WEIGHTS, label_smoothing=0.1)
     loss.backward()
     torch.optim.SGD(expected.parameters(), 0.1).step()
-    assert step(trainer, parts).loss == pytest.approx(loss.item())
+    result = step(trainer, parts)
+    assert result.loss == pytest.approx(loss.item())
+    assert result.metrics == pytest.approx({"accuracy": (logits.argmax(1) == torch.tensor([0, 0, 1, 1])).float().mean()})
     torch.testing.assert_close(weights(trainer), expected.state_dict())
 
 
@@ -70,7 +76,7 @@ def test_only_the_norm_that_sees_one_row_uses_its_stored_statistics():
     expected.load_state_dict(trainer.network.model.state_dict())
     expected.hidden.eval()
     logits = expected(engine.SparseTensor(batch.features, batch.coordinates))
-    loss = nn.functional.cross_entropy(logits, batch.labels, WEIGHTS, label_smoothing=0.1)
+    loss = nn.functional.cross_entropy(logits, batch.targets, WEIGHTS, label_smoothing=0.1)
     assert step(trainer, [batch]).loss == pytest.approx(loss.item())
     torch.testing.assert_close(dict(trainer.network.model.named_buffers()), dict(expected.named_buffers()))
 
@@ -84,6 +90,13 @@ def test_a_batch_without_labels_is_counted_and_changes_nothing():
     assert step(trainer, [make_batch(-1, -1)]) is None
     assert trainer.counters.unlabelled_steps == 1
     torch.testing.assert_close(weights(trainer), before)
+
+
+def test_a_micro_batch_without_labels_adds_nothing():
+    trainer, batch = make_trainer(freeze_norm=True), make_batch(0, 1)
+    alone = make_trainer(network=deepcopy(trainer.network), freeze_norm=True)
+    assert step(trainer, [make_batch(-1), batch])[:3] == step(alone, [batch])[:3]
+    torch.testing.assert_close(weights(trainer), weights(alone))
 
 
 @pytest.mark.parametrize("fault", ["loss", "gradient"])

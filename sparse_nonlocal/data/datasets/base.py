@@ -1,12 +1,13 @@
 """What every data set does: it lists its files, prepares and caches them, and draws training samples from them."""
 
+import copy
 import logging
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from sparse_nonlocal.data.sources.custom import CustomDataset
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.transforms import Transform
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.errors import BadFileError, UserError, describe_bad_files
+from sparse_nonlocal.errors import BadFileError, UserError, describe_bad_files, for_file
 from sparse_nonlocal.utils.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -113,6 +114,8 @@ class PointDataset(ABC, Generic[S, E]):
         needs_labels: Whether a file without labels is an error.
     """
 
+    _HARMLESS: ClassVar[tuple[type[BadFileError], ...]] = ()  # files with these errors are always skipped
+
     settings: S
     stored_preparation: Preparation | None = None
     trained_on: TrainingData | None = None
@@ -135,7 +138,7 @@ class PointDataset(ABC, Generic[S, E]):
 
     @abstractmethod
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[E]:
-        """Prepare the files of `splits`, or find them in the cache. Without a model's `classes`, they are the data's."""
+        """Prepare the files of `splits`, or find them in the cache. `classes` are a trained model's."""
 
     @abstractmethod
     def check_training_split(self, prepared: PreparedSplits[E], given: Collection[str] = ()) -> None:
@@ -171,7 +174,9 @@ class PointDataset(ABC, Generic[S, E]):
         key |= {"drift": asdict(self.steps.drift)} if self.steps.drift else {}
         key |= {} if self.needs_labels else {"needs_labels": False}
         if custom := self.catalog.custom:
-            results = [self._custom_entry(custom, i.name, key) for i in tracked(items, "Preparing", len(items), "cloud")]
+            results = [
+                self._custom_entry(custom, i.name, key) for i in tracked(items, "Preparing", len(items), "cloud")
+            ]
         else:
             results = self._prepare_files(items, key)
         self._report_bad_files([result for result in results if isinstance(result, BadFileError)], len(items))
@@ -188,22 +193,23 @@ class PointDataset(ABC, Generic[S, E]):
             try:
                 return self.steps.prepare_labelled(cloud, codes)
             except UserError as error:
-                raise (type(error) if isinstance(error, BadFileError) else BadFileError)(f"{name}: {error}") from error
+                raise for_file(error, name) from error
 
         try:
             return prepare_made(*custom.read(name), prepare, key)
         except BadFileError as error:
-            return type(error)(str(error))  # without the traceback, which holds the cloud
+            return copy.copy(error)  # without the traceback, which holds the cloud
 
     def _log_skipped(self) -> None:
         if self.catalog.listing:
             self.catalog.listing.log_skipped()
 
     def _report_bad_files(self, errors: list[BadFileError], total: int) -> None:
-        if errors and (len(errors) == total or not self.settings.skip_bad_files):
-            raise UserError(describe_bad_files(errors, total))
+        faults = [error for error in errors if not isinstance(error, self._HARMLESS)]
+        if errors and (len(errors) == total or (faults and not self.settings.skip_bad_files)):
+            raise UserError(describe_bad_files(faults or errors, total))
         if errors:
-            log.warning(f"Skipped bad files: {len(errors)}." + "".join(f"\n  {error}" for error in errors))
+            log.warning(describe_bad_files(errors, total, skipped=True))
 
 
 def probes(count: int) -> Sequence[int]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,35 +10,27 @@ from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.data import METRES, SceneSettings
-from sparse_nonlocal.data.asprs import ground_code
 from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
+from sparse_nonlocal.data.classes import NO_CLASSES, Classes
 from sparse_nonlocal.data.cleaning import units_of
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_crop, with_new_heights, within_budget
+from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
 from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
-from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
 from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS, Layout
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
-from sparse_nonlocal.data.sources.listing import Listing
-from sparse_nonlocal.data.survey import Survey, find_surveys
 from sparse_nonlocal.data.transforms import augmented, changes_terrain
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError
 from sparse_nonlocal.utils.integers import ceil_div
-from sparse_nonlocal.utils.progress import tracked
-
-from sparse_nonlocal.data.classes import NO_CLASSES, Classes
-from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
 
 log = logging.getLogger(__name__)
 FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
@@ -93,6 +85,8 @@ class SceneExample:
 class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     """Scenes from a user's folders, from a benchmark's download, or from a custom class."""
 
+    _HARMLESS = (NoPointsError,)  # a survey has empty tiles
+
     @cached_property
     def layout(self) -> Layout:
         return LAYOUTS[self.settings.layout](self.settings)
@@ -145,7 +139,9 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[SceneExample]:
         settings = self.settings
-        if classes and self.needs_labels and not settings.classes:  # as training found them, so that any other code is refused
+        if (
+            classes and self.needs_labels and not settings.classes
+        ):  # as training found them, so that any other code is refused
             named = settings.model_copy(update={"classes": classes.by_name})
             return SceneDataset(named, self.preparation, self.trained_on).prepare(splits)
         items = [item for item in self.catalog.items if item.split in splits]
@@ -234,5 +230,3 @@ def _within_its_budget(sample: Sample, voxelizer: Voxelizer) -> Sample:
         return sample
     _, rows = within_budget(replace(voxelizer, features=[])(cloud), np.arange(len(labels)), budget)
     return Sample(cloud.select(rows), labels[rows])
-
-

@@ -65,7 +65,7 @@ class CustomDataset:
                     f"A scene needs a number for each of its {len(cloud.points):,} points, not {_described(codes)}."
                 )
         except (TypeError, ValueError) as error:
-            raise BadFileError(f"{name}: {error}") from error
+            raise BadFileError(str(error), name) from error
         return cloud, np.where(codes == TORCH_IGNORED, np.nan, codes)
 
     def _pair(self, name: str) -> tuple[Any, Any]:

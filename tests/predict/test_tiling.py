@@ -2,7 +2,7 @@ import numpy as np
 
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.tasks import tiling
+from sparse_nonlocal.predict import tiling
 from tests.toy_data import toy_scene
 
 
