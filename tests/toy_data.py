@@ -7,8 +7,8 @@ import yaml
 
 from sparse_nonlocal.config.data import ObjectSettings, SceneSettings
 from sparse_nonlocal.config.presets import DEFAULTS
-from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.data.classes import NO_CLASSES
+from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.predict.objects import ObjectRunner
 from sparse_nonlocal.predict.scenes import SceneRunner
 from sparse_nonlocal.tasks import DataInfo
@@ -73,7 +73,9 @@ def write_scenes(root):
 def task(name, root, **changes):
     values = yaml.safe_load((DEFAULTS / "data" / f"{name}.yaml").read_text())
     values.pop("defaults", None)
-    return dataset_for((SceneSettings if name == "scenes" else ObjectSettings)(**values | {"root": str(root)} | changes))
+    return dataset_for(
+        (SceneSettings if name == "scenes" else ObjectSettings)(**values | {"root": str(root)} | changes)
+    )
 
 
 def load(name, root, **changes):

@@ -8,11 +8,10 @@ time:  time the trained networks, which wants quiet cores, and write study.md an
 import argparse
 from pathlib import Path
 
-from sparse_nonlocal.utils.drawing import write_picture
-
 from scripts.attention_study import latency, summary
 from scripts.attention_study.design import SEEDS, TASKS, pilot_runs, study_runs
 from scripts.attention_study.training import report_all, train_all, unfinished
+from sparse_nonlocal.utils.drawing import write_picture
 
 
 def pilot(data: Path, output: Path, jobs: int) -> None:

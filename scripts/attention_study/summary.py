@@ -7,10 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from sparse_nonlocal.utils.drawing import drawing, pixels
 
 from scripts.attention_study.design import ATTENTION_STAGES, BLOCKS, LINEAR_BLOCKS, PILOT_SEED, TASKS, Arm, Run
 from sparse_nonlocal.report.comparison import margin
+from sparse_nonlocal.utils.drawing import drawing, pixels
 
 Scores = dict[Arm, dict[int, float]]  # by seed, in percent
 TITLES = {"shapes": "Shapes: accuracy", "streets": "Streets: mIoU", "points": "Points: mIoU"}

@@ -9,11 +9,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from sparse_nonlocal.tasks.dataset import Classes
-from sparse_nonlocal.tasks.tally import Tally
 
 from sparse_nonlocal.data import Cloud, read_cloud
-from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.tasks.confusion import add_to_confusion, class_scores
 
 Change = Callable[[Cloud, np.random.Generator], Cloud]
@@ -73,7 +72,9 @@ def scores(predictor: Predictor, cloud: Cloud) -> str:
     confusion = np.zeros((len(classes.names),) * 2, int)
     raw = Cloud(cloud.points, {name: values for name, values in cloud.fields.items() if name != "classification"})
     truth, found = classes.labels(cloud.fields["classification"]), classes.labels(predictor.segment(raw))
-    add_to_confusion(confusion, truth, np.where(found < 0, (truth + 1) % len(classes.names), found))  # taken for noise is wrong
+    add_to_confusion(
+        confusion, truth, np.where(found < 0, (truth + 1) % len(classes.names), found)
+    )  # taken for noise is wrong
     metrics = class_scores(confusion, classes.names)
     return f"{100 * metrics['accuracy']:.1f} / {100 * metrics['miou']:.1f}"
 

@@ -51,7 +51,9 @@ class LabelledScenePreparation(ScenePreparation):
         stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
             if codes is None and self.needs_labels:
-                raise UserError(f"The scene has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field.")
+                raise UserError(
+                    f"The scene has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field."
+                )
             codes = np.full(len(cloud.points), np.nan, np.float32) if codes is None else codes
             is_las = path.suffix.lower() in LAS_SUFFIXES
             return self.prepare_labelled(cloud, codes, stated, possible_codes, surroundings, is_las)

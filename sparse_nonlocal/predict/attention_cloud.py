@@ -34,7 +34,9 @@ def write_attention_clouds(trained: Trained, path: Path, row: int, destinations:
     cloud = runner.read(path)
     with naming_file(path):
         if row >= len(cloud.points) or not np.isfinite(cloud.points[row]).all():
-            raise UserError(f"attention_point={row} is not a finite row of the file, which has {len(cloud.points):,} rows.")
+            raise UserError(
+                f"attention_point={row} is not a finite row of the file, which has {len(cloud.points):,} rows."
+            )
     seen, point_of_row = runner.input_around(path, cloud, row)
     shown = np.flatnonzero(point_of_row >= 0)
     for stage, weights in attention_weights(trained.inference, seen, point_of_row[row]).items():

@@ -30,6 +30,7 @@ class Costs(NamedTuple):
 
 def measure_costs(network: Network, batch: Batch) -> Costs:
     """Run `network` on `batch` several times, forward and backward, and measure it."""
+
     @torch.no_grad()
     def infer() -> None:
         network(batch.coordinates, batch.features).cpu()

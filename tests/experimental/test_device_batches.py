@@ -3,22 +3,24 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from sparse_nonlocal.data.datasets.objects import ObjectExample
 
 from sparse_nonlocal.data import Cloud, transforms
+from sparse_nonlocal.data.datasets.base import Sampling
+from sparse_nonlocal.data.datasets.objects import ObjectExample
 from sparse_nonlocal.data.objects import Object
 from sparse_nonlocal.data.transforms import Rotate, Shift, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.experimental.device_batches import DeviceBatches
-from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from sparse_nonlocal.data.datasets.base import Sampling
 from tests.toy_data import task, task_on
 
 
 def assert_same_on_the_device(batches, deferred):
     for step in range(3):
-        (expected,), (on_device,) = batches[step], pickle.loads(pickle.dumps(DeviceBatches(batches.task, batches.examples, batches.sampling)[step]))
+        (expected,), (on_device,) = (
+            batches[step],
+            pickle.loads(pickle.dumps(DeviceBatches(batches.task, batches.examples, batches.sampling)[step])),
+        )
         assert len(on_device.transforms) == deferred
         torch.testing.assert_close(on_device.staged(torch.device("cpu")), expected.staged(None), rtol=1e-4, atol=1e-4)
 

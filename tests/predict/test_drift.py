@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from sparse_nonlocal.data import Cloud
+from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.data.datasets.base import TrainingData
 from sparse_nonlocal.data.drift.fields import field_corrections
 from sparse_nonlocal.data.drift.reference import Reference
 from sparse_nonlocal.data.input_stats import extremes, field_stats
 from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.data.datasets import dataset_for
-from sparse_nonlocal.data.datasets.base import TrainingData
 from tests.commands import TINY, metrics, on_objects, predict, refusal, snl, stored, table
 from tests.toy_data import reader, task, toy_scene, write_las
 
@@ -44,7 +44,9 @@ def prepared(tmp_path_factory):
         settings = task("scenes", root, **dict(inherited), **given).settings
         known = {name: values for name, values in traits.items() if not (inherited and name == "unit")}
         scenes = dataset_for(settings, {"unit": 1.0}, TrainingData({"ground": [2]}, Reference(known, {}, tuple(given))))
-        found = reader(scenes).prepare_file(write_las(root / "new.laz", points, np.ones(len(points), int), (0, 0, 0), crs))
+        found = reader(scenes).prepare_file(
+            write_las(root / "new.laz", points, np.ones(len(points), int), (0, 0, 0), crs)
+        )
         return np.ptp(found.cloud.points, axis=0).round().tolist(), [f.cause for f in found.notes.findings]
 
     return prepare

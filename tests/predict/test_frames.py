@@ -195,7 +195,9 @@ def test_coarse_coordinates_are_refused_unless_the_user_insists(tmp_path, messag
     (path,) = tmp_path.iterdir()
     with pytest.raises(UserError, match=message):
         reader(task("scenes", tmp_path, voxel_unit="m")).prepare_file(path)
-    assert len(reader(task("scenes", tmp_path, voxel_unit="m", allow_coarse=True)).prepare_file(path).cloud.points) > 100
+    assert (
+        len(reader(task("scenes", tmp_path, voxel_unit="m", allow_coarse=True)).prepare_file(path).cloud.points) > 100
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from sparse_nonlocal.data import Cloud
+from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.transforms import Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.data.datasets.base import Sampling
 from tests.commands import TINY, metrics, predict, refusal, snl, stored
-from tests.toy_data import reader, GROUND, load, task, toy_scene, write_las
+from tests.toy_data import GROUND, load, reader, task, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_f74782a/scenes"
 METRES, FEET, HEIGHTS_IN_FEET, FOOT = "EPSG:2154", "EPSG:2992", "EPSG:26910+8228", 0.3048

@@ -1,8 +1,7 @@
 import numpy as np
 
 from sparse_nonlocal.data import Cloud
-from sparse_nonlocal.predict import Predictor
-from sparse_nonlocal.predict import tiling
+from sparse_nonlocal.predict import Predictor, tiling
 from tests.toy_data import toy_scene
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from sparse_nonlocal.predict.attention_picture import attention_picture
 
 POINTS = np.random.default_rng(0).random((500, 3))

@@ -4,11 +4,11 @@ import shutil
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from sparse_nonlocal.tasks.pictures import confusion_picture
-from sparse_nonlocal.data.classes import Classes
 
 from sparse_nonlocal.data import read_cloud
+from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.predict import Predictor
+from sparse_nonlocal.tasks.pictures import confusion_picture
 from tests.commands import metrics, on_objects, predict, refusal, snl, table
 from tests.toy_data import ROOF, toy_scene, write_las, write_objects
 

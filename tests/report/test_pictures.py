@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from sparse_nonlocal.tasks.pictures import confusion_picture, segmentation_picture
-from sparse_nonlocal.data.classes import Classes
 
+from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.report.presentation import score_plot
+from sparse_nonlocal.tasks.pictures import confusion_picture, segmentation_picture
 
 LABELS, COLOURS = np.array([0, 1]), np.array([(255, 0, 0), (0, 0, 255), (0, 0, 0)])
 PICTURES = {

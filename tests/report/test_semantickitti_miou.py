@@ -5,9 +5,9 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from sparse_nonlocal.data.classes import Classes
 
 from sparse_nonlocal.checkpoint.format import load_checkpoint
+from sparse_nonlocal.data.classes import Classes
 from tests.commands import TINY, curve, metrics, predict, snl, stored, table
 from tests.toy_data import ROOF, task, task_on, toy_scene
 

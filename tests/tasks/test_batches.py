@@ -1,18 +1,15 @@
-import pickle
-
 import numpy as np
 import pytest
 import torch
-from sparse_nonlocal.data.datasets.objects import ObjectExample
 
-from sparse_nonlocal.data import Cloud, transforms
+from sparse_nonlocal.data import Cloud
+from sparse_nonlocal.data.datasets.base import Sampling
+from sparse_nonlocal.data.datasets.objects import ObjectExample
 from sparse_nonlocal.data.objects import Object
-from sparse_nonlocal.data.transforms import Rotate, Shift, Tilt
+from sparse_nonlocal.data.transforms import Rotate
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.experimental.device_batches import DeviceBatches
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from sparse_nonlocal.data.datasets.base import Sampling
 from tests.toy_data import task, task_on
 
 
@@ -50,5 +47,3 @@ def test_crops_keep_to_the_budget_and_to_their_labels(scenes):
         assert 150 < batch.coordinates[:, 0].bincount().min() <= batch.coordinates[:, 0].bincount().max() <= 200
         raised, labelled = batch.features[batch.rows, -1] > 1, batch.targets >= 0
         assert torch.equal(raised[labelled], batch.targets[labelled] == 1)
-
-

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.transforms import Rotate, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from sparse_nonlocal.data.datasets.base import Sampling
 from tests.toy_data import task, task_on
 
 SCENES, CROP_VOXELS = 12, 200

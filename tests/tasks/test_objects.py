@@ -37,7 +37,9 @@ def test_a_mesh_is_prepared_as_the_hdf5_points_were(tmp_path, points):
         assert len(voxelizer(prepared).cells) == pytest.approx(np.mean(in_training), abs=3 * np.std(in_training))
 
     name, seen = next(iter(spheres.items()))
-    np.testing.assert_array_equal(runner.prepare_cloud(Cloud(samples[int(name.split(":")[1])])).cloud.points, seen.points)
+    np.testing.assert_array_equal(
+        runner.prepare_cloud(Cloud(samples[int(name.split(":")[1])])).cloud.points, seen.points
+    )
 
 
 def test_only_so_many_objects_stay_in_memory(tmp_path, monkeypatch):

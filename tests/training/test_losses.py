@@ -5,10 +5,10 @@ from functools import partial
 
 import pytest
 import torch
-from sparse_nonlocal.tasks.losses import Criterion, cross_entropy, dice, focal, lovasz, as_summed
 from torch import nn
 
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.tasks.losses import Criterion, as_summed, cross_entropy, dice, focal, lovasz
 
 WEIGHTS = torch.tensor([1.0, 3.0, 0.5, 2.0], dtype=torch.float64)
 LABELS = torch.tensor([0, 1, -1, 1, 3, 0, -1, 3, 1])  # class 2 is absent

@@ -11,8 +11,8 @@ from torch.optim.lr_scheduler import LambdaLR, OneCycleLR
 
 from sparse_nonlocal.api import _request
 from sparse_nonlocal.config.commands import TrainConfig
-from sparse_nonlocal.runtime.building import build_model
 from sparse_nonlocal.data.datasets import dataset_for
+from sparse_nonlocal.runtime.building import build_model
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
 from sparse_nonlocal.training.guard import step_if
 from sparse_nonlocal.training.optim import build_optimizer

@@ -4,21 +4,21 @@ from functools import partial
 import pytest
 import torch
 import yaml
-from sparse_nonlocal.tasks.losses import Criterion, cross_entropy
 from torch import nn
 
 from sparse_nonlocal import engine
 from sparse_nonlocal.attention import NonLocal
 from sparse_nonlocal.config.presets import DEFAULTS
 from sparse_nonlocal.config.training import OptimSettings, TrainSettings
+from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models import ResNet
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.tasks.batches import Batch
 from sparse_nonlocal.tasks import DataInfo
+from sparse_nonlocal.tasks.batches import Batch
 from sparse_nonlocal.tasks.classification import Classification
-from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.tasks.losses import Criterion, cross_entropy
 from sparse_nonlocal.training.trainer import Trainer
 
 WEIGHTS = torch.tensor([1.0, 3.0])
@@ -59,7 +59,9 @@ def test_accumulated_parts_give_one_step_on_the_weighted_mean_loss():
     torch.optim.SGD(expected.parameters(), 0.1).step()
     result = step(trainer, parts)
     assert result.loss == pytest.approx(loss.item())
-    assert result.metrics == pytest.approx({"accuracy": (logits.argmax(1) == torch.tensor([0, 0, 1, 1])).float().mean()})
+    assert result.metrics == pytest.approx(
+        {"accuracy": (logits.argmax(1) == torch.tensor([0, 0, 1, 1])).float().mean()}
+    )
     torch.testing.assert_close(weights(trainer), expected.state_dict())
 
 
