@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
-from sparse_nonlocal.tasks.dataset import Classes
 
 from sparse_nonlocal.data import Cloud, read_cloud
 from sparse_nonlocal.data.classes import Classes

@@ -42,7 +42,7 @@ def file_layer(values: Values, groups: Groups) -> Layer:
 
 def command_line_layer(settings: list[Setting], groups: Groups) -> Layer:
     """Read a command line, which chooses an option by its name, by a class, or by a whole section."""
-    named, implied, others = {}, {}, []
+    named, implied, others = dict[str, str](), dict[str, str](), list[Setting]()
     for setting in settings:
         group, _, name = setting.key.partition(".")
         if setting.key in groups and isinstance(setting.value, str):

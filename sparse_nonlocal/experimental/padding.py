@@ -68,16 +68,16 @@ def pad_rows(x: Any, plan: Plan, capacities: Capacities) -> Any:
         sets[name] = CoordinateMap(_padded(voxels.coordinates, rows[name]), voxels.box, voxels.order)
 
     padded_maps: dict[KernelMap, KernelMap] = {}  # several lookups may share a map
-    for name, result in manager.prefetched.items():
-        (method, arguments), capacity_of = plan[name], partial(capacities.capacity, name)
+    for lookup, result in manager.prefetched.items():
+        (method, arguments), capacity_of = plan[lookup], partial(capacities.capacity, lookup)
         if method is FIND_KERNEL_MAP:
             (_, _, in_key, _, transposed), (out_key, kernel_map) = arguments, result
             source, target = (out_key, in_key) if transposed else (in_key, out_key)
             if kernel_map not in padded_maps:
                 padded_maps[kernel_map] = _padded_map(kernel_map, rows[source.name], rows[target.name], capacity_of)
-            manager.prefetched[name] = out_key, padded_maps[kernel_map]
+            manager.prefetched[lookup] = out_key, padded_maps[kernel_map]
         else:
-            manager.prefetched[name] = _padded_geometry(result, manager.valid_masks[arguments[0].name], capacity_of)
+            manager.prefetched[lookup] = _padded_geometry(result, manager.valid_masks[arguments[0].name], capacity_of)
     return x._with(_padded(x.F, rows[x.coordinate_map_key.name]))
 
 

@@ -111,8 +111,8 @@ class Table(Output):
 
     def finish(self, rows: dict[Path, list[object]]) -> None:
         if rows:
-            table = [["file", *self.no_rows], *([name.as_posix(), *row] for name, row in rows.items())]
-            write_csv(Path(self.config.output, TABLE), table)
+            table = [[name.as_posix(), *row] for name, row in rows.items()]
+            write_csv(Path(self.config.output, TABLE), [["file", *self.no_rows], *table])
 
 
 class LabelledCopies(Output):

@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 from plyfile import PlyData, PlyElement
+from sparse_nonlocal.tasks.tally import Tally
 
 from sparse_nonlocal.checkpoint.format import load_checkpoint
 from sparse_nonlocal.data import read_cloud
 from sparse_nonlocal.data.sources.benchmarks.nuscenes import VALIDATION_SCENES
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks import task_for
-from sparse_nonlocal.tasks.tally import Tally
 from tests.commands import TINY, metrics, predict, refusal, snl
 from tests.toy_data import task, touched, toy_scene
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 import torch
+from sparse_nonlocal.training.losses import Objective, dice, focal, lovasz, of_the_pass
 from torch import Tensor, nn
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.overrides import TorchFunctionMode
@@ -24,7 +25,6 @@ from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.batches import Batch
-from sparse_nonlocal.training.losses import Objective, dice, focal, lovasz, of_the_pass
 from tests.commands import on_objects, refusal
 from tests.training.test_trainer import LOSS, WEIGHTS, make_trainer
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-
 from sparse_nonlocal.cli.arguments import Arguments
 from sparse_nonlocal.cli.composer import Composer
+
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.comparison import Run, compare

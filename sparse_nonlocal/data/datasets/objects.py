@@ -1,7 +1,7 @@
 """Data sets in which each cloud is one sample, and has one label."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,7 +90,7 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
         if unknown := [name for name in found if name not in classes.names]:
             raise UserError(f"The data has classes that the checkpoint lacks: {unknown}. It knows {classes.names}.")
         items = [item for item in catalog.items if item.split in splits]
-        sources: Mapping[Item, Object | Entry]
+        sources: dict[Item, Object | Entry]
         if catalog.points or catalog.bad_files:
             if fields := self.settings.fields:
                 raise UserError(f"HDF5 and synthetic objects have no field {fields[0]!r}; check data.features.")
@@ -98,7 +98,7 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
             self._report_bad_files(catalog.bad_files, len(catalog.bad_files) + len(items))
             sources = {item: self._prepare_in_memory(item) for item in items}
         else:
-            sources = self._cached(items)
+            sources = {**self._cached(items)}
         labels, kept = {name: label for label, name in enumerate(classes.names)}, KEPT_POINTS / self.settings.points
         examples = {
             item: ObjectExample(labels.get(item.class_name, IGNORED), source, number < kept)
