@@ -7,6 +7,7 @@ import yaml
 
 from sparse_nonlocal.config.data import ObjectSettings, SceneSettings
 from sparse_nonlocal.config.presets import DEFAULTS
+from sparse_nonlocal.config.training import OptimSettings
 from sparse_nonlocal.data.classes import NO_CLASSES
 from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.predict.objects import ObjectRunner
@@ -70,7 +71,11 @@ def write_scenes(root):
     return root
 
 
-def task(name, root, **changes):
+def optim_settings(name, **changes):
+    return OptimSettings(**yaml.safe_load((DEFAULTS / "optim" / f"{name}.yaml").read_text()) | changes)
+
+
+def dataset_of(name, root, **changes):
     values = yaml.safe_load((DEFAULTS / "data" / f"{name}.yaml").read_text())
     values.pop("defaults", None)
     return dataset_for(
@@ -79,7 +84,7 @@ def task(name, root, **changes):
 
 
 def load(name, root, **changes):
-    return task(name, root, **changes).prepare(["train", "val", "test"])
+    return dataset_of(name, root, **changes).prepare(["train", "val", "test"])
 
 
 def reader(dataset):

@@ -113,7 +113,7 @@ class Task(ABC):
     # The members below are internal. Shipped tasks use them for class weights, confusion matrices and pictures.
 
     @classmethod
-    def check(cls, config: TrainConfig) -> None:  # noqa: B027 (optional)
+    def check(cls, config: TrainConfig) -> None:
         """Refuse wrong settings of a training run before its data is prepared."""
 
     @classmethod

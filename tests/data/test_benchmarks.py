@@ -5,15 +5,15 @@ import json
 import numpy as np
 import pytest
 from plyfile import PlyData, PlyElement
-from sparse_nonlocal.tasks.tally import Tally
 
 from sparse_nonlocal.checkpoint.format import load_checkpoint
 from sparse_nonlocal.data import read_cloud
+from sparse_nonlocal.data.classes import Classes
+from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.data.sources.benchmarks.nuscenes import VALIDATION_SCENES
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.tasks import task_for
 from tests.commands import TINY, metrics, predict, refusal, snl
-from tests.toy_data import task, touched, toy_scene
+from tests.toy_data import dataset_of, reader, task_on, touched, toy_scene
 
 POINTS, _ = toy_scene(np.random.default_rng(0), rows=400)
 POINTS = (POINTS / 10).round(3)
@@ -30,7 +30,7 @@ def trained(name, root, *words):
     """The run's folder, and each split's files and count of points by class."""
     run = root.parent / "run"
     snl("train", *TINY, f"data={name}", f"data.root={root}", "train.epochs=1", f"output={run}", *words)
-    scenes = task_for(load_checkpoint(run / "best.pt").config.data)
+    scenes = dataset_for(load_checkpoint(run / "best.pt").config.data)
     dataset = scenes.prepare(["train", "val", "test"])
     counts = dict(zip(dataset.classes.names, dataset.class_counts("train").tolist(), strict=True))
     return run, {item.name: item.split for item in scenes.catalog.items}, {name: n for name, n in counts.items() if n}
@@ -59,7 +59,7 @@ def test_semantickitti_tells_where_a_point_lies_from_the_scanner(tmp_path):
     path = made(tmp_path / "sequences/00/velodyne/000000.bin")
     np.array([[2, -6, 3, 0.5]], "<f4").tofile(path)
     features = ["sensor_range", "sensor_y", "sensor_z", "intensity"]
-    fields = task("scenes", tmp_path, layout="semantickitti", features=features).read(path).fields
+    fields = dataset_of("scenes", tmp_path, layout="semantickitti", features=features).steps.read(path).fields
     assert [fields[name].item() for name in features] == pytest.approx([np.log(8), -1.81845, 1.81845, 0.5], abs=1e-5)
 
 
@@ -196,7 +196,7 @@ def test_shapenetpart(tmp_path):
 
 
 def benchmark(layout, root, **changes):
-    return task("scenes", root, layout=layout, val_fraction=0, test_fraction=0, **changes)
+    return dataset_of("scenes", root, layout=layout, val_fraction=0, test_fraction=0, **changes)
 
 
 def listed(layout, root, **changes):
@@ -256,7 +256,7 @@ def test_labelled_copies_and_error_maps_are_of_the_scene_as_its_layout_reads_it(
 )
 def test_a_benchmark_names_the_files_that_are_not_its_own(tmp_path, warnings, layout, scene, belongings):
     touched(touched(tmp_path, scene, "mine/a.laz", "mine/.snl-predict/entry").joinpath(scene).parent, *belongings)
-    listing = benchmark(layout, tmp_path).inputs(tmp_path)
+    listing = reader(benchmark(layout, tmp_path)).list_inputs(tmp_path)
     listing.log_skipped()
     assert listing.files == [tmp_path / scene]
     assert warnings[0].splitlines()[1:] == [f"  1 not among the scenes of data={layout}: mine/a.laz"]
@@ -306,8 +306,10 @@ def test_pointcept_takes_the_first_of_several_labels_a_point(tmp_path):
         listed("folders", tmp_path)
 
 
-def test_part_scores_average_over_shapes_and_over_categories():
-    tally = Tally(5, parts=[np.array([0, 1, 2]), np.array([3, 4])])
+def test_part_scores_average_over_shapes_and_over_categories(tmp_path):
+    dataset = benchmark("shapenetpart", tmp_path, voxel_unit="m")
+    dataset.layout.parts = {"mug": [0, 1, 2], "cap": [3, 4]}
+    meter = task_on(dataset, Classes(list("abcde"), list(range(5)))).meter()
     for truth, predicted in [([0, 0, 1], [0, 1, 1]), ([3, 4], [3, 4]), ([3, 3], [4, 4])]:  # 2/3, 1 and 0
-        tally.count(np.array(truth), np.array(predicted))
-    assert tally.part_scores == pytest.approx({"instance_miou": 5 / 9, "category_miou": 7 / 12})
+        meter.count(np.array(truth), np.array(predicted))
+    assert [meter.compute()[f"{kind}_miou"] for kind in ("instance", "category")] == pytest.approx([5 / 9, 7 / 12])

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from tests.toy_data import load, task, toy_scene, write_las, write_objects
+from tests.toy_data import dataset_of, load, toy_scene, write_las, write_objects
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="reads Linux's /proc")
 STUCK_WORKERS = """
@@ -120,7 +120,7 @@ def test_a_warm_cache_knows_the_digests_without_opening_the_files(tmp_path, monk
     root = write_objects(tmp_path / "data", [("train", 2)], ["cube"])
 
     def digests():
-        objects = task("folder", root)
+        objects = dataset_of("folder", root)
         objects.prepare(["train", "val", "test"])
         return objects.digests
 

@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 
 from sparse_nonlocal.data import Cloud
-from sparse_nonlocal.data.crops import random_crop, rows_around
+from sparse_nonlocal.data.crops import random_crop, rows_around, within_budget
+from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.transforms import Colour, Elastic, Rotate
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.tasks.task import Sampling
-from tests.toy_data import task
+from sparse_nonlocal.tasks.batches import TrainingBatches
+from tests.toy_data import dataset_of, task_on
 
 
 def scenes_of(root, clouds, **changes):
     for code, points in enumerate(clouds):
         (root / "train").mkdir(exist_ok=True)
         np.savez(root / f"train/{code}", points=points, code=np.full(len(points), code))
-    scenes = task("scenes", root, label_field="code", features=[], val_fraction=0, test_fraction=0, **changes)
+    scenes = dataset_of("scenes", root, label_field="code", features=[], val_fraction=0, test_fraction=0, **changes)
     return scenes, scenes.prepare(["train"]).split("train")
 
 
@@ -32,15 +33,16 @@ def test_a_crop_is_the_nearest_points_and_reads_few_others(tmp_path, extent):
 def test_a_scene_that_just_fits_is_taken_whole(tmp_path):
     points = np.mgrid[:8:0.125, :8:0.125, :1].reshape(3, -1).T  # fills 1,024 voxels, and more once it is turned
     scenes, (example,) = scenes_of(tmp_path, [points], max_voxels=1024)
-    sample = scenes.sample(example, Sampling(Voxelizer(0.25, [], {}), [Rotate()], 1), np.random.default_rng(0))
-    assert (len(sample.labels), sample.outputs > 1024) == (len(points), True)
+    (batch,) = TrainingBatches(task_on(scenes), [example], Sampling(Voxelizer(0.25, [], {}), [Rotate()], 1))[0]
+    assert (len(batch.targets), len(batch.features) > 1024) == (len(points), True)
 
 
 def test_overlaid_crops_hold_both_scenes_within_the_budget(tmp_path):
     clouds = np.random.default_rng(0).random((2, 5000, 3)) * (20, 20, 0)
     scenes, (first, second) = scenes_of(tmp_path, clouds, max_voxels=500, mix=1, mix_mode="overlay")
     sample = scenes.sample(first, Sampling(Voxelizer(0.25, [], {}), [], 1, [second]), np.random.default_rng(0))
-    assert (sample.outputs, sample.labels.mean()) == (500, pytest.approx(0.5, abs=0.2))
+    voxels, labels = within_budget(Voxelizer(0.25, [], {})(sample.cloud), sample.labels, sample.max_voxels)
+    assert (len(voxels.cells), labels.mean()) == (500, pytest.approx(0.5, abs=0.2))
 
 
 def test_elastic_moves_neighbours_alike_and_far_points_apart():

@@ -6,7 +6,7 @@ import pytest
 from sparse_nonlocal.errors import UserError
 from tests.commands import TINY, refusal, snl, table
 from tests.data.test_sources import splits
-from tests.toy_data import task, touched, toy_object
+from tests.toy_data import dataset_of, touched, toy_object
 
 FRAMES = [f"{n:06}.xyz" for n in range(10)]
 
@@ -60,7 +60,7 @@ def test_files_in_none_of_the_lists_are_named_and_not_trained_on(tmp_path, warni
     for split, name in zip(("train", "val", "test"), FRAMES, strict=False):
         (tmp_path / f"{split}.txt").write_text(name)
     assert splits("scenes", tmp_path) == {"train": FRAMES[:1], "val": FRAMES[1:2], "test": FRAMES[2:3]}
-    task("scenes", tmp_path).catalog.listing.log_skipped()
+    dataset_of("scenes", tmp_path).catalog.listing.log_skipped()
     assert "1 in none of the lists of splits: 000003.xyz" in warnings[0]
 
 

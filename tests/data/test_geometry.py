@@ -16,7 +16,7 @@ from sparse_nonlocal.data.geometry.height import heights_v1
 from sparse_nonlocal.data.geometry.tiles import tiles
 from sparse_nonlocal.data.open3d_import import import_open3d
 from sparse_nonlocal.data.voxelizer import Voxelizer, field_moments, pooled_statistics
-from tests.toy_data import task, toy_scene, write_las
+from tests.toy_data import dataset_of, reader, toy_scene, write_las
 
 
 def random_cloud(seed, rows=300):
@@ -72,8 +72,8 @@ def test_data_sets_go_through_open3d_where_it_loads_and_predictions_never(loads,
     monkeypatch.setattr(cells, "_open3d_loads", cells._open3d_loads.__wrapped__)
     if not loads:
         monkeypatch.setitem(sys.modules, "open3d", None)
-    scenes = task("scenes", tmp_path, label_field="classification", ignore=[7])
-    predicted = scenes.prepare_file(path).cloud
+    scenes = dataset_of("scenes", tmp_path, label_field="classification", ignore=[7])
+    predicted = reader(scenes).prepare_file(path).cloud
     assert calls == []
     cached = scenes.prepare(["train"]).split("train")[0].open().cloud
     assert calls == [3000] * loads

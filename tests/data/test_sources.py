@@ -9,12 +9,12 @@ import pytest
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.destinations import find_inputs
 from tests.commands import metrics, on_scenes, predict, snl
-from tests.toy_data import load, task, touched, toy_scene, write_las
+from tests.toy_data import dataset_of, load, reader, touched, toy_scene, write_las
 
 
 def splits(name, root, **changes):
     found = defaultdict(list)
-    for item in task(name, root, **changes).catalog.items:
+    for item in dataset_of(name, root, **changes).catalog.items:
         found[item.split].append(item.name)
     return found
 
@@ -22,9 +22,9 @@ def splits(name, root, **changes):
 def test_inputs_that_are_passed_over_are_counted_and_named(tmp_path, warnings):
     touched(tmp_path, "a.xyz", "a.txt", "note-01.txt", "licence plate.txt", "b.abc", "lost.labels", ".hidden.xyz")
     touched(tmp_path, "out/a.xyz", "out/.snl-predict/entry")
-    assert list(find_inputs(tmp_path, tmp_path / "out", task("folder", tmp_path).inputs).values()) == [
-        tmp_path.joinpath("a.xyz").relative_to(tmp_path)
-    ]
+    assert list(
+        find_inputs(tmp_path, tmp_path / "out", reader(dataset_of("folder", tmp_path)).list_inputs).values()
+    ) == [tmp_path.joinpath("a.xyz").relative_to(tmp_path)]
     assert warnings[0].splitlines() == [
         f"Passed over files in {tmp_path}: 5.",
         "  2 named like a README, a licence or notes: licence plate.txt, note-01.txt",
@@ -77,7 +77,7 @@ def test_splits_by_names_patterns_and_lists(tmp_path, warnings):
     touched(tmp_path, *names).joinpath("test.txt").write_bytes(b"\xef\xbb\xbf# held out\r\n.\\a\\0.xyz\r\n\r\n1\r\n")
     given = {"val": ["c", "night_*"], "test": "@test.txt"}
     assert splits("scenes", tmp_path, splits=given) == {"test": names[:2], "val": names[2:4], "train": names[4:]}
-    task("scenes", tmp_path, splits={"train": ["a"]}).catalog.listing.log_skipped()
+    dataset_of("scenes", tmp_path, splits={"train": ["a"]}).catalog.listing.log_skipped()
     assert "3 in none of data.splits: b/c/2.xyz" in warnings[0]
     for wrong, message in [({"val": "d"}, "matches no cloud"), ({"val": "a", "test": "a/0"}, "in both val and test")]:
         with pytest.raises(UserError, match=message):

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from sparse_nonlocal.data import Cloud
+from sparse_nonlocal.data.crops import within_budget
+from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.geometry import terrain
 from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
 from sparse_nonlocal.data.geometry.high_outliers import high_outliers
 from sparse_nonlocal.data.transforms import Thin, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.tasks.task import Sampling
-from tests.toy_data import task, write_las
+from tests.toy_data import dataset_of, reader, write_las
 
 VOXEL = 0.25
 
@@ -24,7 +25,9 @@ def in_metres(cloud):
 
 
 def heights(points, **changes):
-    prepared = task("scenes", ".", voxel_unit="m", **changes).prepare_input(Cloud(np.column_stack(points)))
+    prepared = reader(dataset_of("scenes", ".", voxel_unit="m", **changes)).prepare_cloud(
+        Cloud(np.column_stack(points))
+    )
     return in_metres(prepared.cloud)[prepared.merged_into]
 
 
@@ -91,13 +94,15 @@ def tiled_roof(tmp_path_factory):
     points, codes = np.column_stack([x, y, 8.0 * is_roof]), np.where(is_roof, 6, 2)
     for number in range(9):
         write_las(root / f"train/{number}.laz", points[tile == number], codes[tile == number])
-    return task("scenes", root, label_field="classification", features=["height"], val_fraction=0, test_fraction=0)
+    return dataset_of(
+        "scenes", root, label_field="classification", features=["height"], val_fraction=0, test_fraction=0
+    )
 
 
 def test_prediction_takes_the_terrain_from_other_files(tiled_roof):
-    paths = [tiled_roof._path(item) for item in tiled_roof.catalog.items]
-    survey = tiled_roof.surveys(paths, False)[paths[4]]
-    together, alone = tiled_roof.prepare_file(paths[4], survey), tiled_roof.prepare_file(paths[4])
+    paths, runner = [tiled_roof.path_of(item.name) for item in tiled_roof.catalog.items], reader(tiled_roof)
+    survey = runner.surveys(paths, False)[paths[4]]
+    together, alone = runner.prepare_file(paths[4], survey), runner.prepare_file(paths[4])
     np.testing.assert_allclose(in_metres(together.cloud)[together.merged_into], 8, atol=0.1)
     np.testing.assert_allclose(in_metres(alone.cloud), 0, atol=0.1)
 
@@ -105,10 +110,10 @@ def test_prediction_takes_the_terrain_from_other_files(tiled_roof):
 @pytest.mark.parametrize("augment", [[], [Tilt(slope=1)], [Thin(keep=0.2)]], ids=["plain", "tilted", "thinned"])
 def test_training_crops_keep_the_terrain_of_the_whole_survey(tiled_roof, augment):
     middle = tiled_roof.prepare(["train"]).split("train")[4]
-    sample = tiled_roof.sample(
-        middle, Sampling(Voxelizer(VOXEL, ["height"], {}), augment, 100), np.random.default_rng(0)
-    )
-    np.testing.assert_allclose(VOXEL * np.sinh(sample.voxels.features[:, 1:]) - [0, 0, 0, 8], 0, atol=0.1)
+    voxelizer = Voxelizer(VOXEL, ["height"], {})
+    crop, labels, budget = tiled_roof.sample(middle, Sampling(voxelizer, augment, 100), np.random.default_rng(0))
+    voxels, _ = within_budget(voxelizer(crop), labels, budget)
+    np.testing.assert_allclose(VOXEL * np.sinh(voxels.features[:, 1:]) - [0, 0, 0, 8], 0, atol=0.1)
 
 
 def test_a_tile_is_prepared_again_when_its_neighbour_changes(tmp_path):
@@ -116,7 +121,7 @@ def test_a_tile_is_prepared_again_when_its_neighbour_changes(tmp_path):
 
     def height_of_the_first(z_of_the_second):
         write_las(tmp_path / "train/b.laz", np.column_stack([x + 20, y, 0 * x + z_of_the_second]), np.full(len(x), 2))
-        scenes = task("scenes", tmp_path, label_field="classification", val_fraction=0, test_fraction=0)
+        scenes = dataset_of("scenes", tmp_path, label_field="classification", val_fraction=0, test_fraction=0)
         first = scenes.prepare(["train"]).split("train")[0]
         return first.entry.path, scenes.digests["train/a.laz"]
 

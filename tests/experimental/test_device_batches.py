@@ -12,7 +12,7 @@ from sparse_nonlocal.data.transforms import Rotate, Shift, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.experimental.device_batches import DeviceBatches
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from tests.toy_data import task, task_on
+from tests.toy_data import dataset_of, task_on
 
 
 def assert_same_on_the_device(batches, deferred):
@@ -43,7 +43,7 @@ def test_objects_voxelized_on_the_device_are_those_of_the_host(augment, deferred
     clouds[1].fields["intensity"][::2] = np.nan
     voxelizer = Voxelizer(0.5, ["xyz", "offset", "moments", *names], {"intensity": [0.5, 2]})
     examples = [ObjectExample(label, Object(cloud, {})) for label, cloud in enumerate(clouds)]
-    batches = TrainingBatches(task_on(task("folder", "unused")), examples, Sampling(voxelizer, augment, 3))
+    batches = TrainingBatches(task_on(dataset_of("folder", "unused")), examples, Sampling(voxelizer, augment, 3))
     assert_same_on_the_device(batches, deferred)
 
 
@@ -52,7 +52,9 @@ def test_objects_voxelized_on_the_device_are_those_of_the_host(augment, deferred
     [(Rotate(), {}, 1), (Rotate(), {"mix": 1}, 0), (Rotate(), {"mix": 1, "mix_mode": "overlay"}, 0), (Tilt(), {}, 0)],
 )
 def test_crops_voxelized_on_the_device_are_those_of_the_host(scenes, transform, mix, deferred):
-    chosen = task("scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5, max_voxels=600, **mix)
+    chosen = dataset_of(
+        "scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5, max_voxels=600, **mix
+    )
     sampling = Sampling(Voxelizer(0.5, ["offset", "height"], {}), [transform], batch_size=3)
     assert_same_on_the_device(
         TrainingBatches(task_on(chosen), chosen.prepare(["train"]).split("train"), sampling), deferred

@@ -6,7 +6,6 @@ from functools import partial
 
 import pytest
 import torch
-from sparse_nonlocal.training.losses import Objective, dice, focal, lovasz, of_the_pass
 from torch import Tensor, nn
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.overrides import TorchFunctionMode
@@ -25,6 +24,7 @@ from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.batches import Batch
+from sparse_nonlocal.tasks.losses import Criterion, as_summed, dice, focal, lovasz
 from tests.commands import on_objects, refusal
 from tests.training.test_trainer import LOSS, WEIGHTS, make_trainer
 
@@ -140,8 +140,8 @@ def reads_after_the_geometry(trainer, batch):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_after_the_geometry_a_step_reads_nothing_back(name):
-    terms = [*LOSS.terms, (1, partial(focal, gamma=2)), (1, of_the_pass(lovasz))]
-    loss = Objective(WEIGHTS, [*terms, (1, of_the_pass(partial(dice, smooth=1)))])
+    terms = [*LOSS.terms, (1, partial(focal, gamma=2)), (1, as_summed(lovasz))]
+    loss = Criterion(WEIGHTS, [*terms, (1, as_summed(partial(dice, smooth=1)))])
     trainer = make_trainer(network=network_of(name), loss=loss, average_decay=0.9, clip_norm=1, overlap=True)
     first, second = (Batch(*batch, torch.arange(3), torch.tensor([0, -1, 1])) for batch in batches()[:2])
     assert reads_after_the_geometry(trainer, first), "the first step has no plan, so the watch must notice it"

@@ -16,7 +16,7 @@ from sparse_nonlocal.data.transforms import UPRIGHT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
 from tests.commands import TINY, metrics, on_objects, predict, refusal, snl, stored, table
-from tests.toy_data import reader, task, toy_scene, write_las
+from tests.toy_data import dataset_of, reader, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_cfcfb88/scenes"
 POINTS, CODES = toy_scene(np.random.default_rng(1))
@@ -37,11 +37,11 @@ def prepared(tmp_path_factory):
     """What a model that has learned from `town()` is given of a file, and the findings."""
     root = tmp_path_factory.mktemp("town")
     write_las(root / "train/a.laz", town(), np.full(len(town()), 2), crs="EPSG:2154")
-    (example,) = task("scenes", root, label_field="classification").prepare(["train"]).split("train")
+    (example,) = dataset_of("scenes", root, label_field="classification").prepare(["train"]).split("train")
     traits = {name: [value, value] for name, value in example.stats.items()}
 
     def prepare(points, crs=None, inherited=(), **given):
-        settings = task("scenes", root, **dict(inherited), **given).settings
+        settings = dataset_of("scenes", root, **dict(inherited), **given).settings
         known = {name: values for name, values in traits.items() if not (inherited and name == "unit")}
         scenes = dataset_for(settings, {"unit": 1.0}, TrainingData({"ground": [2]}, Reference(known, {}, tuple(given))))
         found = reader(scenes).prepare_file(
@@ -113,7 +113,7 @@ def test_a_files_crs_wins_over_the_training_runs_settings(prepared):
 
 @pytest.mark.slow
 def test_no_real_tile_raises_a_false_alarm(shared_data):
-    scenes = task("scenes", shared_data / "lidarhd", label_field="classification")
+    scenes = dataset_of("scenes", shared_data / "lidarhd", label_field="classification")
     examples = scenes.prepare(["train", "val"]).split("train", "val")
     check = Reference(extremes(example.stats for example in examples), {})
     steps = dataset_for(scenes.settings, {"unit": 1.0}, TrainingData({}, check)).steps
@@ -156,7 +156,7 @@ def test_only_what_depends_on_the_sensor_is_rescaled(field, factor, correction):
     values = 100.0 + INTENSITY
     check = Reference({name: [v, v] for name, v in traits(values).items()}, {field: [values.mean(), values.std()]})
     rescalings, (finding,) = field_corrections(
-        check, traits(factor * values), task("scenes", ".", features=[field]).settings
+        check, traits(factor * values), dataset_of("scenes", ".", features=[field]).settings
     )
     assert rescalings == ({field: pytest.approx((correction, 0), rel=1e-4)} if correction else {})
     assert finding.outcome == ("corrected" if correction else "unlike")
@@ -231,7 +231,7 @@ def test_training_on_scenes_that_lie_on_their_side_is_refused(tmp_path):
 def test_the_models_unit_is_that_of_most_training_files(tmp_path):
     for name, crs in {"a": "EPSG:2263", "b": "EPSG:2154", "c": "EPSG:2154"}.items():
         write_las(tmp_path / f"train/{name}.laz", POINTS, CODES, crs=crs)
-    assert task("scenes", tmp_path, val_fraction=0, test_fraction=0).preparation == {"unit": 1}
+    assert dataset_of("scenes", tmp_path, val_fraction=0, test_fraction=0).preparation == {"unit": 1}
 
 
 def test_the_predictor_tells_every_correction(scene_run):

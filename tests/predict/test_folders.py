@@ -15,7 +15,7 @@ from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.utils.storage import aside_of
 from tests.commands import finish, predict, refusal, start, table
-from tests.toy_data import reader, task, toy_scene, write_las
+from tests.toy_data import dataset_of, reader, toy_scene, write_las
 
 POINTS, CODES = toy_scene(np.random.default_rng(1))
 INTENSITY = np.arange(len(CODES)) % 100
@@ -64,7 +64,7 @@ def test_a_file_gets_only_the_points_near_it_on_the_common_grid(tmp_path, monkey
     monkeypatch.setattr(survey, "RIM_ROWS", rim_rows)
     points = (POINTS * [150, 0.05, 0]).round(3)  # a strip of 3 km
     cut(tmp_path, points, piece := (points[:, 0] // 300).astype(int))
-    scenes = reader(task("scenes", tmp_path, features=["offset"], voxel_unit="m"))
+    scenes = reader(dataset_of("scenes", tmp_path, features=["offset"], voxel_unit="m"))
     whole = scenes.surveys(sorted(tmp_path.iterdir()), all_tiles=False)[tmp_path / "7.laz"]
     assert [path.name for path in whole.neighbours(tmp_path / "7.laz")] == ["6.laz", "8.laz"]
     prepared, own = scenes.prepare_file(tmp_path / "7.laz", whole), points[piece == 7]
@@ -122,7 +122,9 @@ def test_a_row_at_the_origin_does_not_part_a_tile_from_its_neighbours(tmp_path):
         points = POINTS + np.array([20 * number + 600_000, 900_000, 0])
         points[0] *= number != 1
         write_las(tmp_path / f"{number}.laz", points, CODES, offset=(0, 0, 0))
-    tiles = reader(task("scenes", tmp_path)).surveys(sorted(tmp_path.iterdir()), all_tiles=False)[tmp_path / "1.laz"]
+    tiles = reader(dataset_of("scenes", tmp_path)).surveys(sorted(tmp_path.iterdir()), all_tiles=False)[
+        tmp_path / "1.laz"
+    ]
     assert [path.name for path in tiles.neighbours(tmp_path / "1.laz")] == ["0.laz", "2.laz"]
 
 
@@ -255,7 +257,7 @@ def test_a_prediction_never_shadows_the_truth(scene_run, tmp_path, truth):
 
     np.savetxt(tmp_path / "test/s.seg", CODES, "%d")
     with pytest.raises(ValueError, match="two label files"):
-        task("scenes", tmp_path).prepare(["test"])
+        dataset_of("scenes", tmp_path).prepare(["test"])
 
 
 def test_reading_and_writing_overlap_with_the_network():

@@ -13,7 +13,7 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
 from tests.commands import predict, table
 from tests.data.formats.test_crs import geotiff
-from tests.toy_data import reader, task, toy_object, toy_scene, write_las
+from tests.toy_data import dataset_of, reader, toy_object, toy_scene, write_las
 
 POINTS, CODES = toy_scene(np.random.default_rng(1))
 RAW = np.ones_like(CODES)
@@ -43,7 +43,7 @@ def write(path, points, crs, codes=RAW, scales=None, records=None, **place):
 
 
 def seen(path, **settings):
-    return task("scenes", path.parent, voxel_unit="m", **settings).steps.read_clean(path).points
+    return dataset_of("scenes", path.parent, voxel_unit="m", **settings).steps.read_clean(path).points
 
 
 def assert_same_shape(points, expected=POINTS, tolerance=0.003):
@@ -122,7 +122,7 @@ def test_the_copy_has_the_labels_of_its_twin_in_its_own_coordinates(scene_run, t
 )
 def test_adjacent_files_share_a_frame_and_far_ones_do_not(tmp_path, crs, longitude):
     """Alone, the files on each side of this meridian would take another origin."""
-    centred, scenes = POINTS - [10, 0, 0], reader(task("scenes", tmp_path, voxel_unit="m"))
+    centred, scenes = POINTS - [10, 0, 0], reader(dataset_of("scenes", tmp_path, voxel_unit="m"))
     sides = {"west": centred[:, 0] < -0.1, "east": centred[:, 0] > 0.1}
     tiles = [write(tmp_path / f"{name}.laz", centred[rows], crs, longitude=longitude) for name, rows in sides.items()]
     far = write(tmp_path / "far.laz", centred, crs, longitude=longitude - 30)
@@ -142,7 +142,7 @@ def test_training_tiles_share_their_terrain(tmp_path):
         for x, y in itertools.product((-1, 0, 1), repeat=2):
             tile = POINTS * [1, 1, 0] + [22 * x - 10, 22 * y, 8 * (x == y == 0)]
             write(tmp_path / f"{crs[5:]}/train/{x}{y}.laz", tile, crs, CODES, longitude=9.5)
-        scenes = task("scenes", tmp_path / crs[5:], label_field="classification", val_fraction=0, test_fraction=0)
+        scenes = dataset_of("scenes", tmp_path / crs[5:], label_field="classification", val_fraction=0, test_fraction=0)
         roof = next(scene for item, scene in scenes.prepare(["train"]).examples.items() if item.name.endswith("00.laz"))
         heights[crs] = np.median(roof.open().cloud.fields["_height_terrain"])
     assert heights[GEOCENTRIC] == pytest.approx(heights["EPSG:32632"], abs=0.01)
@@ -155,13 +155,13 @@ def test_geocentric_normals_are_turned_too(tmp_path):
     cloud = Cloud(
         points, {name: np.full(len(points), value) for name, value in zip(("nx", "ny", "nz"), normal, strict=True)}
     )
-    found = read_georeference(path, task("scenes", tmp_path).settings).project(cloud)
+    found = read_georeference(path, dataset_of("scenes", tmp_path).settings).project(cloud)
     np.testing.assert_allclose(found.fields["nz"], 1, atol=1e-6)
 
 
 @pytest.mark.parametrize("crs", [GEOCENTRIC, GEOGRAPHIC])
 def test_an_object_is_upright_too(objects, tmp_path, crs):
-    pole, objects = toy_object("pole", np.random.default_rng(0)) - 1000, reader(task("folder", objects))
+    pole, objects = toy_object("pole", np.random.default_rng(0)) - 1000, reader(dataset_of("folder", objects))
     found = objects.prepare_file(write(tmp_path / "a.laz", pole, crs, longitude=9, latitude=45))
     np.testing.assert_allclose(found.cloud.points, objects.prepare_cloud(Cloud(pole)).cloud.points, atol=1e-3)
     assert [finding.cause for finding in found.notes.findings] == ["reproject"]
@@ -194,9 +194,10 @@ def test_coarse_coordinates_are_refused_unless_the_user_insists(tmp_path, messag
     COARSE[message](tmp_path)
     (path,) = tmp_path.iterdir()
     with pytest.raises(UserError, match=message):
-        reader(task("scenes", tmp_path, voxel_unit="m")).prepare_file(path)
+        reader(dataset_of("scenes", tmp_path, voxel_unit="m")).prepare_file(path)
     assert (
-        len(reader(task("scenes", tmp_path, voxel_unit="m", allow_coarse=True)).prepare_file(path).cloud.points) > 100
+        len(reader(dataset_of("scenes", tmp_path, voxel_unit="m", allow_coarse=True)).prepare_file(path).cloud.points)
+        > 100
     )
 
 
@@ -212,4 +213,6 @@ def test_coarse_coordinates_are_refused_unless_the_user_insists(tmp_path, messag
 )
 def test_grids_and_fine_rounding_pass(tmp_path, points):
     np.save(tmp_path / "a.npy", points)
-    assert len(reader(task("scenes", tmp_path, voxel_unit="m")).prepare_file(tmp_path / "a.npy").cloud.points) > 100
+    assert (
+        len(reader(dataset_of("scenes", tmp_path, voxel_unit="m")).prepare_file(tmp_path / "a.npy").cloud.points) > 100
+    )

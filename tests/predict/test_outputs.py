@@ -7,7 +7,7 @@ from sparse_nonlocal.data import read_cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.predict import Predictor
 from tests.commands import predict, refusal, table
-from tests.toy_data import GROUND, ROOF, task, toy_scene
+from tests.toy_data import GROUND, ROOF, dataset_of, toy_scene
 
 ALL = ["confidence=true", "entropy=true", "probabilities=true"]
 
@@ -69,7 +69,7 @@ def test_classes_have_conventional_and_distinct_colours(tmp_path):
         "vegetation",
         *map(str, range(100, 130)),
     ]
-    colours = class_colours(names, task("scenes", tmp_path, label_field="classification").settings)
+    colours = class_colours(names, dataset_of("scenes", tmp_path, label_field="classification").settings)
     assert colours[:4].argmax(1).tolist() == [1, 1, 0, 2]  # green, green, red, blue
     assert len(np.unique(colours, axis=0)) == len(names) + 1
 

@@ -14,7 +14,7 @@ from sparse_nonlocal.data.transforms import Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.predict import Predictor
 from tests.commands import TINY, metrics, predict, refusal, snl, stored
-from tests.toy_data import GROUND, load, reader, task, toy_scene, write_las
+from tests.toy_data import GROUND, dataset_of, load, reader, toy_scene, write_las
 
 RELEASED = Path(__file__).parents[1] / "release/runs_f74782a/scenes"
 METRES, FEET, HEIGHTS_IN_FEET, FOOT = "EPSG:2154", "EPSG:2992", "EPSG:26910+8228", 0.3048
@@ -106,7 +106,7 @@ def test_units_come_from_the_crs_or_a_setting(labelled, clean_labels, tmp_path, 
     found, warnings = labelled(write_las(tmp_path / "a.laz", POINTS * factors, RAW, crs=crs), *words)
     assert (found == clean_labels).mean() > 0.999
     assert warnings == ""
-    prepared = task("scenes", tmp_path, **dict(word[5:].split("=") for word in words), voxel_unit="m")
+    prepared = dataset_of("scenes", tmp_path, **dict(word[5:].split("=") for word in words), voxel_unit="m")
     extent = reader(prepared).prepare_file(tmp_path / "a.laz").cloud.points.max(0)
     assert extent == pytest.approx(np.ptp(POINTS, axis=0), abs=0.05)
 
@@ -173,7 +173,7 @@ def test_the_recipes_train_on_all_of_igns_codes(recipe, tmp_path, capsys):
 
 
 def test_version_1_estimates_the_ground_anew_on_a_tilted_crop(scenes):
-    scenes_task = task("scenes", scenes, label_field="classification", features=["height"], height_version=1)
+    scenes_task = dataset_of("scenes", scenes, label_field="classification", features=["height"], height_version=1)
     (example, _), voxelizer = scenes_task.prepare(["train"]).split("train"), Voxelizer(0.25, ["height"], {})
 
     def heights(*augment):

@@ -3,17 +3,17 @@
 from pathlib import Path
 
 import pytest
-from sparse_nonlocal.cli.arguments import Arguments
-from sparse_nonlocal.cli.composer import Composer
 
+from sparse_nonlocal.checkpoint.migration import migrate_config
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.composer import Composer
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.comparison import Run, compare
 
 
 def runs(scores):
-    composers = [Composer("train", Arguments("train", words.split())) for words in scores]
-    configs = [c.request(c.compose(), c.overrides).resolve(TrainConfig) for c in composers]
+    composers = [Composer("train", words.split(), migrate_config) for words in scores]
+    configs = [composer.compose()[1].resolve(TrainConfig) for composer in composers]
     return [Run(Path(), config, score) for config, score in zip(configs, scores.values(), strict=True)]
 
 

@@ -61,7 +61,7 @@ def test_other_weights_or_other_live_data_are_another_evaluation(run, objects):
     assert evaluate(run / "best.pt").folder.name == "eval_test_4"
 
 
-@pytest.mark.parametrize("name", evaluation.RESULTS)
+@pytest.mark.parametrize("name", ["metrics.json", "files.csv", "confusion.csv", "confusion.png"])
 def test_a_users_file_is_refused_before_any_work(run, tmp_path, monkeypatch, name):
     (output := tmp_path / "out").mkdir()
     (output / name).write_text("mine")

@@ -9,7 +9,7 @@ import torch
 from sparse_nonlocal.checkpoint.format import load_checkpoint
 from sparse_nonlocal.data.classes import Classes
 from tests.commands import TINY, curve, metrics, predict, snl, stored, table
-from tests.toy_data import ROOF, task, task_on, toy_scene
+from tests.toy_data import ROOF, dataset_of, task_on, toy_scene
 
 CAR, ROAD = 10, 40
 
@@ -30,7 +30,7 @@ def run(tmp_path_factory):
 
 def test_absent_classes_count_as_zero_and_only_true_ones_are_present():
     classes = Classes(list("abcdefghijklmnopqrs"), list(range(19)))
-    meter = task_on(task("scenes", "unused", layout="semantickitti", voxel_unit="m"), classes).meter()
+    meter = task_on(dataset_of("scenes", "unused", layout="semantickitti", voxel_unit="m"), classes).meter()
     meter.count(np.array([0, 0, 1, 1, -1]), np.array([0, 2, 1, 1, 3]))
     assert [meter.compute()[key] for key in ("miou", "miou_present")] == pytest.approx([1.5 / 19, 1.5 / 2])
 

@@ -10,14 +10,16 @@ from sparse_nonlocal.data.transforms import Rotate
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from tests.toy_data import task, task_on
+from tests.toy_data import dataset_of, task_on
 
 
 def numbered_objects(batch_size=4, rank=0, ranks=1, **options):
     shape = Object(Cloud(np.random.default_rng(0).normal(size=(30, 3))), {})
     examples = [ObjectExample(label, shape) for label in range(11)]
     sampling = Sampling(Voxelizer(0.3, ["xyz"], {}), [Rotate()], batch_size)
-    return TrainingBatches(task_on(task("folder", "unused")), examples, sampling, world=World(rank, ranks), **options)
+    return TrainingBatches(
+        task_on(dataset_of("folder", "unused")), examples, sampling, world=World(rank, ranks), **options
+    )
 
 
 @pytest.mark.parametrize(("ranks", "accumulate"), [(1, 1), (2, 1), (3, 2), (8, 1)])
@@ -39,7 +41,7 @@ def test_draws_depend_on_seed_epoch_and_index_alone():
 
 
 def test_crops_keep_to_the_budget_and_to_their_labels(scenes):
-    chosen = task("scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5, max_voxels=600)
+    chosen = dataset_of("scenes", scenes, label_field="classification", ignore=[7], voxel_size=0.5, max_voxels=600)
     sampling = Sampling(Voxelizer(0.5, ["height"], {}), [Rotate()], batch_size=3)
     batches = TrainingBatches(task_on(chosen), chosen.prepare(["train"]).split("train"), sampling)
     for step in range(5):

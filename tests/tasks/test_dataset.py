@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sparse_nonlocal.errors import UserError
-from tests.toy_data import GROUND, NOISE, ROOF, load, task, toy_scene, write_objects
+from tests.toy_data import GROUND, NOISE, ROOF, dataset_of, load, toy_scene, write_objects
 
 
 @pytest.mark.parametrize("layout", ["{name}/{split}/a.xyz", "{split}/{name}/a.xyz", "{name}/{split}/deep/a.XYZ"])
@@ -14,14 +14,14 @@ def test_each_layout_gives_classes_and_splits(tmp_path, layout):
     for name in [*files, "README.txt", "__MACOSX/a/train/a.xyz", "a/.hidden.xyz"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    found = {(item.class_name, item.split) for item in task("folder", tmp_path).catalog.items}
+    found = {(item.class_name, item.split) for item in dataset_of("folder", tmp_path).catalog.items}
     assert found == {(name, split) for name in "ab" for split in ("train", "val", "test")}
 
 
 def test_missing_splits_are_stratified_and_seeded(tmp_path):
     write_objects(tmp_path, [("", 30)], ["cube"])
     write_objects(tmp_path, [("", 10)], ["pole"])
-    first, again, other = (task("folder", tmp_path, seed=seed).catalog.items for seed in (0, 0, 1))
+    first, again, other = (dataset_of("folder", tmp_path, seed=seed).catalog.items for seed in (0, 0, 1))
     counts = Counter((item.class_name, item.split) for item in first)
     assert [counts[name, split] for name in ("cube", "pole") for split in ("val", "test")] == [3, 3, 1, 1]
     assert first == again != other
@@ -58,7 +58,7 @@ def test_hdf5_as_scanobjectnn_lays_it_out(tmp_path):
 
 
 def test_all_of_modelnet40_is_found(shared_data):
-    catalog = task("folder", shared_data / "modelnet40_1024").catalog
+    catalog = dataset_of("folder", shared_data / "modelnet40_1024").catalog
     counts = Counter(item.split for item in catalog.items)
     assert (counts["train"] + counts["val"], counts["test"], len(catalog.classes)) == (9843, 2468, 40)
 

@@ -9,7 +9,7 @@ from sparse_nonlocal.data.transforms import Rotate, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from tests.toy_data import task, task_on
+from tests.toy_data import dataset_of, task_on
 
 SCENES, CROP_VOXELS = 12, 200
 
@@ -28,7 +28,7 @@ def root(tmp_path_factory):
 def batches_of(root, mix, transform=None, **options):
     features, sizes = ["height", "number"], {"max_voxels": SCENES * CROP_VOXELS, "crops_per_scene": 1}
     reading = {"label_field": "code", "val_fraction": 0, "test_fraction": 0, "jobs": 1}
-    scenes = task("scenes", root, features=features, mix=mix, **sizes, **reading)
+    scenes = dataset_of("scenes", root, features=features, mix=mix, **sizes, **reading)
     sampling = Sampling(Voxelizer(0.25, features, {}), [transform or Rotate()], SCENES)
     return TrainingBatches(task_on(scenes), scenes.prepare(["train"]).split("train"), sampling, **options)
 

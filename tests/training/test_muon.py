@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch import nn
 
-from sparse_nonlocal.config.training import OptimSettings
 from sparse_nonlocal.training.muon import orthogonalized
 from sparse_nonlocal.training.optim import build_optimizer
+from tests.toy_data import optim_settings
 
-SETTINGS = OptimSettings(name="muon", lr=0.01, momentum=0.95, weight_decay=0.5, warmup=0)
+SETTINGS = optim_settings("muon", lr=0.01, momentum=0.95, weight_decay=0.5, warmup=0)
 
 
 def model_on(engine):

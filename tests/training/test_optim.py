@@ -10,8 +10,9 @@ from sparse_nonlocal.config.training import OptimSettings
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.training.optim import build_optimizer
 from sparse_nonlocal.training.schedule import Schedule
+from tests.toy_data import optim_settings
 
-SETTINGS = OptimSettings(name="adamw", lr=0.1, momentum=0.9, weight_decay=0.5, warmup=0)
+SETTINGS = optim_settings("adamw", lr=0.1, momentum=0.9, weight_decay=0.5, warmup=0)
 
 
 def model_on(engine):

@@ -9,7 +9,7 @@ from torch import nn
 from sparse_nonlocal import engine
 from sparse_nonlocal.attention import NonLocal
 from sparse_nonlocal.config.presets import DEFAULTS
-from sparse_nonlocal.config.training import OptimSettings, TrainSettings
+from sparse_nonlocal.config.training import TrainSettings
 from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models import ResNet
@@ -20,6 +20,7 @@ from sparse_nonlocal.tasks.batches import Batch
 from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.losses import Criterion, cross_entropy
 from sparse_nonlocal.training.trainer import Trainer
+from tests.toy_data import optim_settings
 
 WEIGHTS = torch.tensor([1.0, 3.0])
 LOSS = Criterion(WEIGHTS, [(1, partial(cross_entropy, smoothing=0.1))])
@@ -28,7 +29,7 @@ SHAPE = {"stem_width": 8, "widths": [16], "depths": [1], "attention_stages": [1]
 
 def make_trainer(head_width=0, network=None, loss=LOSS, optim=None, **changes):
     settings = TrainSettings(**yaml.safe_load((DEFAULTS / "train.yaml").read_text())["train"] | changes)
-    optim = optim or OptimSettings(name="sgd", lr=0.1, momentum=0, weight_decay=0, warmup=0)
+    optim = optim or optim_settings("sgd", lr=0.1, momentum=0, weight_decay=0, warmup=0)
     network = network or Network(
         ResNet(engine, 2, 2, attention=NonLocal, head_width=head_width, **SHAPE), engine.SparseTensor
     )
@@ -138,7 +139,7 @@ def test_synced_norms_reach_the_attention_blocks():
 @pytest.mark.parametrize("name", ["sgd", "adamw", "muon"])
 @pytest.mark.parametrize("spoiled", [0, 1])
 def test_a_skipped_step_leaves_no_trace_in_the_optimizer_or_the_average(name, spoiled):
-    optim = OptimSettings(name=name, lr=0.1, momentum=0.9, weight_decay=0.1, warmup=0)
+    optim = optim_settings(name, lr=0.1, momentum=0.9, weight_decay=0.1, warmup=0)
     trainer, batches = make_trainer(optim=optim, average_decay=0.5), [make_batch(0, 1) for _ in range(2)]
     clean = make_trainer(network=deepcopy(trainer.network), optim=optim, average_decay=0.5)
     for number, batch in enumerate(batches):
