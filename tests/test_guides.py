@@ -76,7 +76,7 @@ def test_pretraining_on_masked_features_and_fine_tuning(tmp_path, monkeypatch, c
     predict(Path("runs/pretrained"), "tiles/test", "out", "trust_code=true")
     assert "predicted_intensity" in read_cloud("out/d.laz").fields
 
-    snl("train", *tuning, "train.epochs=8", "train.validate_every=8", "optim.lr=0.005", "optim.frozen=[encoder.stem]")
+    snl("train", *tuning, "train.epochs=30", "train.validate_every=30", "optim.lr=0.02", "optim.frozen=[encoder.stem]")
     before, after = (stored(f"runs/{name}/best.pt")["model"] for name in ("pretrained", "tuned"))
     assert all(torch.equal(before[key], after[key]) for key in before if key.startswith("encoder.stem"))
     assert "newly initialized: head" in capsys.readouterr().out

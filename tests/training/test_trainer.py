@@ -55,14 +55,13 @@ def test_accumulated_parts_give_one_step_on_the_weighted_mean_loss():
     trainer, parts = make_trainer(freeze_norm=True), [make_batch(0, 0, 1), make_batch(1)]
     expected = deepcopy(trainer.network).eval()
     logits = torch.cat([expected(part.coordinates, part.features) for part in parts])
-    loss = nn.functional.cross_entropy(logits, torch.tensor([0, 0, 1, 1]), WEIGHTS, label_smoothing=0.1)
+    labels = torch.tensor([0, 0, 1, 1])
+    loss = nn.functional.cross_entropy(logits, labels, WEIGHTS, label_smoothing=0.1)
     loss.backward()
     torch.optim.SGD(expected.parameters(), 0.1).step()
     result = step(trainer, parts)
     assert result.loss == pytest.approx(loss.item())
-    assert result.metrics == pytest.approx(
-        {"accuracy": (logits.argmax(1) == torch.tensor([0, 0, 1, 1])).float().mean()}
-    )
+    assert result.metrics == {"accuracy": pytest.approx((logits.argmax(1) == labels).float().mean().item())}
     torch.testing.assert_close(weights(trainer), expected.state_dict())
 
 
