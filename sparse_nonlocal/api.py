@@ -64,7 +64,7 @@ def train(*words: str, **settings: Any) -> Run:
     with _request("train", words, settings) as request, ExitStack() as undo:
         for parameter in model.parameters() if isinstance(model, torch.nn.Module) else ():
             undo.callback(parameter.requires_grad_, parameter.requires_grad)  # `optim.frozen` is for this run alone
-        folder, score = run.train(request)
+        folder, score, _ = run.train(request)
     if isinstance(model, torch.nn.Module):
         model.load_state_dict(load_checkpoint(folder / BEST).model)
     return _run(folder, folder / BEST, score)
@@ -86,7 +86,7 @@ def evaluate(checkpoint: str | os.PathLike[str], *words: str, **settings: Any) -
     """
     with _request("eval", words, settings | {"checkpoint": checkpoint}) as request:
         config = request.resolve(EvalConfig)
-        folder, score = evaluation.evaluate(config)
+        folder, score, _ = evaluation.evaluate(config)
     return _run(folder, Path(config.checkpoint), score)
 
 

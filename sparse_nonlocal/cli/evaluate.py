@@ -12,10 +12,10 @@ def main(words: Sequence[str] | None = None) -> None:
     run_command("eval", _evaluate, words)
 
 
-def _evaluate(request: Request) -> float:
+def _evaluate(request: Request) -> float | None:
     from sparse_nonlocal.report.evaluation import evaluate  # late, since --help need not wait for torch
 
-    return evaluate(request.resolve(EvalConfig))[1]
+    return evaluate(request.resolve(EvalConfig)).objective
 
 
 if __name__ == "__main__":

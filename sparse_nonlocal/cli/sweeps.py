@@ -1,6 +1,7 @@
 """`--multirun`, with any of Hydra's sweepers and launchers: each job gets a folder, and returns its score."""
 
 import logging
+import math
 import os
 import re
 import tempfile
@@ -83,8 +84,8 @@ class _Job:
             except DivergedError as error:
                 if not self.searching:
                     raise
-                log.warning(f"This trial scores 0. {error}")
-                return 0.0
+                log.warning(f"This trial gets the worst score. {error}")
+                return -math.inf
 
     def _name(self) -> str:
         job = HydraConfig.get()

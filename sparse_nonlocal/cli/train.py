@@ -14,7 +14,7 @@ def main(words: Sequence[str] | None = None) -> None:
 def _train(request: Request) -> float | None:
     from sparse_nonlocal.training.run import train  # late, since --help need not wait for torch
 
-    return train(request)[1]
+    return train(request).objective
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from sparse_nonlocal.config.model import AnyModel, AttentionSettings, CustomMode
 from sparse_nonlocal.config.presets import with_defaults
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Location, Section, Seed, Values, as_list
-from sparse_nonlocal.config.tasks import AnyTask, CustomTask, with_chosen_task
+from sparse_nonlocal.config.tasks import AnyTask, with_chosen_task
 from sparse_nonlocal.config.training import AnyOptim, TrainSettings
 
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -74,15 +74,9 @@ class TrainConfig(RunPaths, Runtime):
         return values | {"task": with_chosen_task(values["task"], values.get("data"))}
 
     @model_validator(mode="after")
-    def _check_model_fits_data(self) -> "TrainConfig":
-        model, is_scenes = self.model, self.data.kind == "scenes"
-        if isinstance(model, CustomModel):
-            return self
-        if is_scenes and not model.per_point:
-            raise ValueError("Scenes need a network that gives an output for each point. Add model=unet")
-        if not is_scenes and model.per_point and not isinstance(self.task, CustomTask):
-            raise ValueError(f"{model.network} labels each point, so it needs data=scenes. Objects need a ResNet")
-        if model.options.get("skip_first_channel") and not self.data.features:
+    def _check_input_channels(self) -> "TrainConfig":
+        is_shipped = not isinstance(self.model, CustomModel)
+        if is_shipped and getattr(self.model, "skip_first_channel", False) and not self.data.features:
             raise ValueError("model.skip_first_channel leaves no input channel, since data.features is empty")
         return self
 

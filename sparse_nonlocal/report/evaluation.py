@@ -15,8 +15,8 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.report.class_evaluation import ClassEvaluation
 from sparse_nonlocal.report.folder import claimed_folder
-from sparse_nonlocal.report.identity import evaluation_digest, evaluation_source, is_released_evaluation
-from sparse_nonlocal.report.scores import METRICS_FILE, write_metrics
+from sparse_nonlocal.report.identity import evaluation_digest
+from sparse_nonlocal.report.scores import METRICS_FILE, Result, write_metrics
 from sparse_nonlocal.report.truth import require_true_labels
 from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.runtime.world import World
@@ -27,11 +27,11 @@ from sparse_nonlocal.tasks.task import Task
 log = logging.getLogger(__name__)
 
 
-def evaluate(config: EvalConfig) -> tuple[Path, float]:
-    """Score the checkpoint and write the results. Returns their folder, and the task's primary metric."""
+def evaluate(config: EvalConfig) -> Result:
+    """Score the checkpoint and write the results."""
     world = World.from_environment()
     trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
-    task, folder = trained.task, _output_folder(config)
+    task, data, folder = trained.task, trained.config.data, _output_folder(config)
     meter = _meter(task, config, folder)
     files = [METRICS_FILE, *meter.files]
     with ExitStack() as stack:
@@ -42,10 +42,7 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
             require_true_labels(trained.dataset, items)
         if world.is_writer:
             digest = evaluation_digest(config, trained, items)
-            claim = claimed_folder(
-                folder, config, files, digest, lambda at: is_released_evaluation(at, config, trained)
-            )
-            folder = stack.enter_context(claim)
+            folder = stack.enter_context(claimed_folder(folder, config, files, digest))
         examples, skipped_files = labelled_examples(trained, config.split)
         found = log_notes({name: example.notes for name, example in examples.items()})
         wait_for_ranks()
@@ -54,13 +51,14 @@ def evaluate(config: EvalConfig) -> tuple[Path, float]:
         score = meter.primary(metrics := meter.compute())
         if world.is_writer:
             votes = f", with {config.votes} votes" if config.votes > 1 else ""
-            title, wording = f"{trained.config.data.label}, {config.split}{votes}", task.meter()
+            title, wording = f"{data.label}, {config.split}{votes}", task.meter()
             log.info(f"{wording.details(metrics)}\n\n{title}: {wording.summary(metrics)}".lstrip("\n"))
-            source = evaluation_source(config, trained) | {"corrected": config.corrected}
-            write_metrics(folder, source | {"skipped_files": skipped_files, "inputs": found} | metrics)
+            source = config.model_dump(include={"checkpoint", "split", "votes", "corrected"})
+            source |= {"data": data.root or data.label, "skipped_files": skipped_files, "inputs": found}
+            write_metrics(folder, source | metrics)
             meter.write()
             log.info(f"Wrote {', '.join(files)} to {folder}")
-    return folder, score
+    return Result(folder, score, task.higher_is_better)
 
 
 def _meter(task: Task, config: EvalConfig, folder: Path) -> Meter:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -23,9 +23,7 @@ class TakenError(UserError):
 
 
 @contextmanager
-def claimed_folder(
-    wish: Path, config: EvalConfig | ReportConfig, names: Sequence[str], work: str, is_released: Callable[[Path], bool]
-) -> Iterator[Path]:
+def claimed_folder(wish: Path, config: EvalConfig | ReportConfig, names: Sequence[str], work: str) -> Iterator[Path]:
     """Lock a folder for the results, and record on leaving which of them were written.
 
     Args:
@@ -33,7 +31,6 @@ def claimed_folder(
         config: Gives `output` and `overwrite`.
         names: The files and folders that will be written.
         work: A digest of all that shapes the results.
-        is_released: Whether a folder without a record, as release 0.1.0 left them, holds this work's results.
     """
     for number in itertools.count(1):
         folder = wish.with_name(f"{wish.name}_{number}") if number > 1 else wish
@@ -41,7 +38,7 @@ def claimed_folder(
             try:
                 held.enter_context(_locked(folder))
                 if not config.overwrite:
-                    _require_own(folder, names, work, is_released)
+                    _require_own(folder, names, work)
             except TakenError:
                 if config.output:
                     raise
@@ -74,11 +71,11 @@ def _locked(folder: Path) -> Iterator[None]:
                     folder.rmdir()
 
 
-def _require_own(folder: Path, names: Sequence[str], work: str, is_released: Callable[[Path], bool]) -> None:
+def _require_own(folder: Path, names: Sequence[str], work: str) -> None:
     record = _read_record(folder)
     for name in names:
         path = folder / name
-        if not path.exists() or (name not in record and not record.keys() & names and is_released(folder)):
+        if not path.exists():
             continue
         writer, content = record.get(name, [None, None])
         if writer is None:

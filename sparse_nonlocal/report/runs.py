@@ -1,7 +1,6 @@
 """Comparing finished runs, for snl-report."""
 
 import logging
-from functools import partial
 from pathlib import Path
 
 from sparse_nonlocal.checkpoint.format import BEST, LAST
@@ -13,7 +12,7 @@ from sparse_nonlocal.report.comparison import Run, Variant, compare
 from sparse_nonlocal.report.costs import Costs, measure_costs
 from sparse_nonlocal.report.evaluation import labelled_examples
 from sparse_nonlocal.report.folder import claimed_folder
-from sparse_nonlocal.report.identity import is_released_report, report_digest
+from sparse_nonlocal.report.identity import report_digest
 from sparse_nonlocal.report.presentation import csv_rows, markdown_table, method_note, score_plot
 from sparse_nonlocal.report.scores import METRICS_FILE
 from sparse_nonlocal.runtime.custom_models import importing_on
@@ -36,10 +35,7 @@ def report(config: ReportConfig) -> None:
     """Score every finished run below `config.runs`, measure each variant's costs, and write the report."""
     finished = _finished_folders(Path(config.runs))
     wish = Path(config.output) if config.output else Path(config.runs, f"report_{config.split}")
-    claim = claimed_folder(
-        wish, config, RESULTS, report_digest(config, wish), partial(is_released_report, config=config)
-    )
-    with importing_on(config.engine), claim as folder:
+    with importing_on(config.engine), claimed_folder(wish, config, RESULTS, report_digest(config, wish)) as folder:
         runs, title = _scored_runs(finished, config)
         comparison = compare(runs, config.baseline)
         variants = comparison.variants

@@ -7,18 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from sparse_nonlocal.engine.coordinates.crosses import (
-    ASSUMED,
-    DEFAULT_CROSS,
-    RECORDED,
-    cross_of_weights,
-    has_cross,
-    is_being_loaded,
-)
+from sparse_nonlocal.engine.coordinates.crosses import RECORDED, cross_of_weights, has_cross, is_being_loaded
 from sparse_nonlocal.errors import UserError
 
-# A module's metadata in checkpoints of the built-in engine from before the record, whose default this was.
-UNRECORDED_BUILTIN = {ASSUMED: DEFAULT_CROSS}
 _GUARDED = "_records_its_cross"
 
 

@@ -1,14 +1,19 @@
-"""The device that this process works on."""
+"""The device that this process works on, and the kernels that run there."""
 
+import logging
 import re
 
 import torch
 
 from sparse_nonlocal import minkowski
 from sparse_nonlocal.config.commands import Runtime
+from sparse_nonlocal.engine.kernels import is_tiled, why_not_tuned
 from sparse_nonlocal.engine.kernels.toolchain import why_triton_cannot_start
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.runtime.network import HALF_TYPES
 from sparse_nonlocal.runtime.world import World
+
+log = logging.getLogger(__name__)
 
 
 def choose_device(runtime: Runtime) -> torch.device:
@@ -23,6 +28,18 @@ def choose_device(runtime: Runtime) -> torch.device:
     if device.type == "cuda":
         _start_gpu(device)
     return device
+
+
+def log_kernels(runtime: Runtime, device: torch.device) -> None:
+    """Log the kernels in use, with a warning and the reason if they are the slow plain ones."""
+    if runtime.engine == "minkowski":
+        log.info("Kernels: MinkowskiEngine's")
+    elif reason := why_not_tuned(device, HALF_TYPES.get(runtime.precision, torch.float32)):
+        log.warning(f"Kernels: plain PyTorch, which is slow, since {reason}.")
+    elif device.type == "cuda":
+        log.info(f"Kernels: Triton{', tiled' * is_tiled(device)}, on {torch.cuda.get_device_name(device)}")
+    else:
+        log.info(f"Kernels: tuned for the CPU; threads: {torch.get_num_threads()}")
 
 
 def _start_gpu(device: torch.device) -> None:

@@ -66,13 +66,13 @@ class World:
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.size
-        if self.size > 1:
+        if self.is_group:
             dist.all_gather_object(values, value)
         return values
 
     def share_buffers(self, module: nn.Module) -> None:
         """Give every rank the writer's norm statistics, which are the ones that get saved."""
-        for buffer in module.buffers() if self.size > 1 else ():
+        for buffer in module.buffers() if self.is_group else ():
             dist.broadcast(buffer, src=0)
 
 

@@ -31,6 +31,6 @@ def task_class(config: TrainConfig) -> type[Task]:
     if config.data.kind != "scenes" and found.per_point and not found.makes_targets():
         raise UserError(f"The task {label} needs a label at each point, and an object has only one. Use data=scenes.")
     if getattr(config.model, "per_point", None) not in (None, found.per_point):
-        fitting = "model=unet" if found.per_point else "model=resnet14"
+        fitting = "model=unet" if found.per_point else "model=resnet14, or data=scenes"
         raise UserError(f"The task {label} predicts for {each}, which {config.model.label} does not. Use {fitting}.")
     return found

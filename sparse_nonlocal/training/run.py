@@ -3,7 +3,6 @@
 import logging
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,6 +25,7 @@ from sparse_nonlocal.data.input_stats import BANDS, INTENSITIES, extremes
 from sparse_nonlocal.data.sources.splits import fingerprint
 from sparse_nonlocal.data.voxelizer import Statistics, collate, pooled_statistics
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.report.scores import Result
 from sparse_nonlocal.runtime.building import (
     Placements,
     build_model,
@@ -35,8 +35,7 @@ from sparse_nonlocal.runtime.building import (
     place_attention,
 )
 from sparse_nonlocal.runtime.custom_models import importing_on
-from sparse_nonlocal.runtime.devices import choose_device
-from sparse_nonlocal.runtime.kernels import log_kernels
+from sparse_nonlocal.runtime.devices import choose_device, log_kernels
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
@@ -52,8 +51,8 @@ from sparse_nonlocal.utils.interrupts import Interrupted
 log = logging.getLogger(__name__)
 
 
-def train(request: Request) -> tuple[Path, float | None]:
-    """Train, resume or fine-tune. Returns the run's folder, and best.pt's primary metric on validation data."""
+def train(request: Request) -> Result:
+    """Train, resume or fine-tune. The result's score is that of best.pt on the validation data."""
     world, paths = World.from_environment(), paths_of(request)
     with RunFolder(paths, world) as folder, ExitStack() as cleanup:
         # Settings: the user's over those of any checkpoint, checked as far as they can be without the data.
@@ -104,7 +103,7 @@ def train(request: Request) -> tuple[Path, float | None]:
         folder.finish(loop.best or {"split": None} | task.meter().compute(), trainer.counters, prepared.skipped_files)
         messages.log_end(loop, prepared.skipped_files)
         wait_for_ranks()
-        return folder.path, loop.best[task.primary_metric] if loop.best else None
+        return Result(folder.path, loop.best[task.primary_metric] if loop.best else None, task.higher_is_better)
 
 
 def _check_before_the_data(config: TrainConfig, start: Start, device: torch.device) -> type[Task]:

@@ -17,6 +17,7 @@ from sparse_nonlocal.config.model import NETWORKS, Registration
 from sparse_nonlocal.config.targets import resolve
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_model
+from sparse_nonlocal.tasks.registry import task_class
 from tests.commands import refusal, snl, stored
 
 CHECKPOINT = Path(__file__).parents[1] / "release/runs_cfcfb88/objects/last.pt"
@@ -61,12 +62,12 @@ def test_a_task_is_inherited_on_resume_with_trust_and_not_by_fine_tuning():
     assert config_of("init_from=custom.pt").task.label == "classification"
 
 
-def test_a_custom_task_frees_the_network_for_objects_but_not_for_scenes():
-    assert config_of("task._target_=my.Task", "model=unet").model.per_point is True
-    assert config_of("task._target_=my.Task").model.per_point is False
-    assert config_of("model._target_=my.Net").model.per_point is None
-    with pytest.raises(UserError, match="model=unet"):
-        config_of("task._target_=my.Task", "data=scenes", "model=resnet14")
+@pytest.mark.parametrize(
+    ("words", "advice"), [("data=scenes data.root=. model=resnet14", "model=unet"), ("model=unet", "model=resnet14")]
+)
+def test_a_network_that_does_not_fit_the_task_is_refused(words, advice):
+    with pytest.raises(UserError, match=f"Use {advice}"):
+        task_class(config_of(*words.split()))
 
 
 class Linear(nn.Linear):

@@ -16,7 +16,8 @@ from tests.toy_data import dataset_of, load, toy_scene, write_las, write_objects
 needs_proc = pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="reads Linux's /proc")
 STUCK_WORKERS = """
 import os, pathlib, sys, time
-from sparse_nonlocal.cli.messages import explaining, show_log
+from sparse_nonlocal.cli.errors import handle_errors
+from sparse_nonlocal.utils.console import show_log
 from sparse_nonlocal.data.cache import prepare_all
 
 def stuck(path):
@@ -24,7 +25,7 @@ def stuck(path):
     time.sleep(600)
 
 show_log()
-with explaining("train"):
+with handle_errors("train"):
     prepare_all([(pathlib.Path(sys.argv[1], name),) for name in "abcd"], stuck, "key", jobs=2)
 """
 

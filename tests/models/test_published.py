@@ -127,7 +127,7 @@ def test_a_bad_setting_is_named(scenes, tmp_path, words, cause):
 
 
 def test_objects_are_refused(name):
-    assert "needs data=scenes" in refusal("train", f"model={name}")
+    assert "or data=scenes" in refusal("train", f"model={name}")
 
 
 @pytest.mark.slow

@@ -23,21 +23,13 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def as_released(folder):
-    for path in folder.glob(".*"):
-        path.unlink()
-
-
 def folders(run, pattern):
     return sorted(path.name for path in run.glob(pattern))
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_another_evaluation_gets_a_folder_of_its_own(run, tmp_path, capsys, released):
+def test_another_evaluation_gets_a_folder_of_its_own(run, tmp_path, capsys):
     checkpoint, root = f"checkpoint={run / 'best.pt'}", write_objects(tmp_path / "data", names=["plate", "pole"])
     snl("eval", checkpoint)
-    if released:
-        as_released(run / "eval_test")
     before = contents(run / "eval_test")
     for _ in range(2):
         snl("eval", checkpoint, f"data.root={root}")
@@ -50,6 +42,15 @@ def test_another_evaluation_gets_a_folder_of_its_own(run, tmp_path, capsys, rele
     snl("eval", checkpoint, "batch_size=2")
     assert [metrics(run / name)["count"] for name in folders(run, "eval_*")] == [9, 6, 9, 5]
     assert (run / "eval_test" / RECORD).exists()
+
+
+def test_results_whose_settings_are_not_recorded_are_kept(run):
+    """Release 0.1.0 left its evaluations so."""
+    snl("eval", f"checkpoint={run / 'best.pt'}", "data.up_axis=y")
+    (run / "eval_test" / RECORD).unlink()
+    before = metrics(run / "eval_test")
+    snl("eval", f"checkpoint={run / 'best.pt'}")
+    assert (folders(run, "eval_*"), metrics(run / "eval_test")) == (["eval_test", "eval_test_2"], before)
 
 
 def test_other_weights_or_other_live_data_are_another_evaluation(run, objects):
@@ -94,11 +95,8 @@ def test_a_failed_evaluation_claims_nothing(run, tmp_path):
     assert contents(run / "eval_test") == before
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_a_report_replaces_only_itself(run, tmp_path, released):
+def test_a_report_replaces_only_itself(run, tmp_path):
     snl("report", f"runs={run}")
-    if released:
-        as_released(run / "report_val")
     before = contents(run / "report_val")
     snl("report", f"runs={run}", "baseline=attention=nonlocal")
     assert contents(run / "report_val") == before
