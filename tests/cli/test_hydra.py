@@ -131,23 +131,12 @@ def test_optuna_seeks_the_best_validation_score(objects):
 @pytest.mark.slow
 def test_optuna_seeks_the_lowest_loss_of_a_task_that_minimizes(objects):
     words = [word for word in on_objects(objects) if not word.startswith("optim.lr")]
-    words += [
-        "model=unet",
-        "task._target_=tests.tasks.custom.Denoising",
-        "optim.lr=choice(1e-9,0.02)",
-        "train.epochs=3",
-    ]
-    search = [
-        "hydra/sweeper=optuna",
-        "hydra.sweeper.n_trials=4",
-        "hydra.sweeper.n_jobs=1",
-        "hydra.sweeper.sampler.seed=1",
-    ]
-    snl("train", "-m", *words, *search, "output=search")
+    words += ["model=unet", "task._target_=tests.tasks.custom.Denoising", "optim.lr=choice(1e-9,0.02)"]
+    search = [f"hydra.sweeper.{setting}" for setting in ("n_trials=4", "n_jobs=1", "sampler.seed=1")]
+    snl("train", "-m", *words, "train.epochs=3", "hydra/sweeper=optuna", *search, "output=search")
     losses = [metrics(run)["loss"] for run in Path("search").glob("*_optim.lr=*")]
-    assert (
-        max(losses) > min(losses) == -yaml.safe_load(Path("search/optimization_results.yaml").read_text())["best_value"]
-    )
+    result = yaml.safe_load(Path("search/optimization_results.yaml").read_text())
+    assert max(losses) > min(losses) == -result["best_value"]
 
 
 @pytest.mark.slow
