@@ -62,6 +62,11 @@ def _normalized_name(name: str) -> str:
     return name.strip().lower().removeprefix("scalar_")
 
 
+def has_axes(names: Iterable[str]) -> bool:
+    """Return whether x, y and z are among the column names, in any of their spellings."""
+    return set(AXES) <= set(standard_names(names))
+
+
 def record_columns(records: np.ndarray) -> dict[str, np.ndarray]:
     """Split a structured array into its named columns."""
     return {name: records[name] for name in records.dtype.names or ()}

@@ -12,7 +12,7 @@ from sparse_nonlocal.errors import UserError
 
 NumberedLine = tuple[int, str]
 
-_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # A spreadsheet's #N/A or #DIV/0! is a cell, not a comment.
+_COMMENT = re.compile(r"\s*(//|#(?!N/A))", re.IGNORECASE)  # A spreadsheet's #N/A is a missing value.
 
 
 def open_text(path: Path) -> TextIO:

@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
-from sparse_nonlocal.data.formats.columns import AXES, COLOURS, cloud_from_columns, record_columns, standard_names
+from sparse_nonlocal.data.formats.columns import COLOURS, cloud_from_columns, has_axes, record_columns
 from sparse_nonlocal.data.formats.lines import load_rows, nonblank_lines, open_text
 from sparse_nonlocal.data.formats.surface import Mesh
 from sparse_nonlocal.errors import UserError
@@ -65,7 +65,7 @@ def _vertex_element(ply: plyfile.PlyData) -> plyfile.PlyElement:
     """Find the element named vertex, or else the one with coordinates, which DALES names after the split."""
     if "vertex" in ply:
         return ply["vertex"]
-    found = [element for element in ply if set(AXES) <= set(standard_names(element.data.dtype.names or ()))]
+    found = [element for element in ply if has_axes(element.data.dtype.names or ())]
     if len(found) != 1:
         names = ", ".join(element.name for element in ply) or "none"
         raise UserError(f"The file needs an element named vertex, or just one with x, y and z, but has: {names}.")

@@ -11,7 +11,14 @@ import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
-from sparse_nonlocal.data.formats.columns import AXES, cloud_from_columns, is_numeric, record_columns, standard_names
+from sparse_nonlocal.data.formats.columns import (
+    AXES,
+    cloud_from_columns,
+    has_axes,
+    is_numeric,
+    record_columns,
+    standard_names,
+)
 from sparse_nonlocal.data.formats.lines import (
     NumberedLine,
     is_comment,
@@ -20,9 +27,9 @@ from sparse_nonlocal.data.formats.lines import (
     nonblank_lines,
     open_text,
 )
-from sparse_nonlocal.data.formats.text_cells import MISSING, NUMBER, normalize_rows
+from sparse_nonlocal.data.formats.text_cells import MISSING, NUMBER, normalize_rows, refuse_error_values
 from sparse_nonlocal.data.formats.text_columns import cloud_with_default_names, cloud_with_given_names
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import NoPointsError, UserError
 
 _MAX_TITLE_LINES = 1000
 _SEPARATORS = (";", "|", "\t", ",", None)  # None stands for any white space.
@@ -48,14 +55,19 @@ def read_text(path: Path, names: Sequence[str] | None = None, label_field: str |
         if separator is None and any(map(_SPACED_THOUSANDS.fullmatch, first[1].split("\t")[:-1][:3])):
             raise line_error(first, "It has both tabs and spaces between numbers. Save it without thousands marks.")
         cells = _cells(first[1], separator)
+        for line in above:
+            _check_skipped_line(line, separator, len(cells))
         header = _find_header(above, cells, separator)
         counts = [int(count[1]) for _, line in above if (count := _COUNT.fullmatch(line))]
         check_limit(sum(counts))
 
-        rows = normalize_rows(_without_counts(itertools.chain([first], lines), counts), separator)
-        table = load_rows(
-            rows, np.dtype([("", float if NUMBER.fullmatch(cell) else object) for cell in cells]), separator
+        named_cells = zip(
+            standard_names(header or names or AXES), cells if header else filter(None, cells), strict=False
         )
+        axes = [cell for name, cell in named_cells if name in AXES]
+        rows = _rows(itertools.chain([first], lines), separator, len(cells), counts)
+        record = np.dtype([("", float if NUMBER.fullmatch(cell) else object) for cell in cells])
+        table = load_rows(normalize_rows(rows, separator, axes), record, separator)
     if counts:
         check_complete(sum(counts), len(table))
 
@@ -91,6 +103,11 @@ def _find_first_row(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], 
         if max(numbers.values()) >= 3 and not is_comment(line[1]) and not _COUNT.fullmatch(line[1]):
             return above, line, max(numbers, key=numbers.__getitem__)
         above.append(line)
+    for line, mark in itertools.product(above, _SEPARATORS):
+        refuse_error_values(line, _cells(line[1], mark))
+    texts = [line.strip().lstrip("#/ ") for _, line in above if line.strip() != "0"]  # 0 is a count of rows.
+    if above and (not texts or any(has_axes(_cells(texts[-1], mark)) for mark in _SEPARATORS)):
+        raise NoPointsError  # Nothing follows the header.
     raise UserError(
         "The file holds no points, since no line has three numbers. Save it as UTF-8, with no units or thousands "
         "marks in the numbers."
@@ -120,7 +137,7 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
     for line in reversed(above):
         text = line[1].lstrip("#/ ")
         for cells in (_cells(text, mark) for mark in (separator, *_SEPARATORS)):
-            if set(AXES) <= set(standard_names(cells)):
+            if has_axes(cells):
                 if _width(first_row) <= _width(cells) <= len(first_row):
                     return cells
                 if not is_comment(line[1]):
@@ -139,12 +156,21 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
     return None
 
 
-def _without_counts(lines: Iterable[NumberedLine], counts: list[int]) -> Iterator[NumberedLine]:
+def _check_skipped_line(line: NumberedLine, separator: str | None, width: int) -> None:
+    if len(cells := _cells(line[1], separator)) == width:
+        refuse_error_values(line, cells)
+
+
+def _rows(
+    lines: Iterable[NumberedLine], separator: str | None, width: int, counts: list[int]
+) -> Iterator[NumberedLine]:
     """Leave out comments, and move the count above each further PTS scan to `counts`."""
     for line in lines:
         if counts and (count := _COUNT.fullmatch(line[1])):
             counts.append(int(count[1]))
-        elif not is_comment(line[1]):
+        elif is_comment(line[1]):
+            _check_skipped_line(line, separator, width)
+        else:
             yield line
 
 

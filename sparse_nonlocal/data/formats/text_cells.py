@@ -8,18 +8,33 @@ from sparse_nonlocal.data.formats.lines import NumberedLine, line_error
 NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\deE])")  # As in 1,234 or 1.234, which are ambiguous.
+_ERROR_VALUE = re.compile(r"#(DIV/0!|[^\s\da-z]+)")  # In any language: #VALUE!, #NV, or ##### in a narrow column.
 
 
-def normalize_rows(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
-    """Replace decimal commas by points, and missing values by `nan`."""
-    for number, line in _with_decimal_points(lines, separator):
+def refuse_error_values(line: NumberedLine, cells: list[str]) -> None:
+    """Refuse a line that would be skipped as a comment or a title, but is a row with a spreadsheet's error values."""
+    others = [cell for cell in cells if not NUMBER.fullmatch(cell) and cell.lower() not in MISSING]
+    errors = list(filter(_ERROR_VALUE.fullmatch, others))
+    if errors and len(cells) - len(others) + len(errors) >= 3:
+        raise line_error(
+            line,
+            f"It has the spreadsheet error value {errors[0]}. Repair the cell, or widen its column, and save the file "
+            "again. If the line is a comment, start it with # and a space.",
+        )
+
+
+def normalize_rows(lines: Iterable[NumberedLine], separator: str | None, axes: list[str]) -> Iterator[NumberedLine]:
+    """Replace decimal commas by points, and missing values by `nan`. `axes` are the first row's x, y and z."""
+    for number, line in _with_decimal_points(lines, separator, axes):
         if separator or "n" in line.lower():  # Without a separator no cell is empty, and each word has an n.
             cells = ["nan" if cell.strip(' \t"').lower() in MISSING else cell for cell in line.split(separator)]
             line = (separator or " ").join(cells)
         yield number, line
 
 
-def _with_decimal_points(lines: Iterable[NumberedLine], separator: str | None) -> Iterator[NumberedLine]:
+def _with_decimal_points(
+    lines: Iterable[NumberedLine], separator: str | None, axes: list[str]
+) -> Iterator[NumberedLine]:
     """Replace decimal commas. Refuse marks that may group thousands if no number shows otherwise."""
     decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
     decimal_point = re.compile(r"\.\d")
@@ -38,8 +53,8 @@ def _with_decimal_points(lines: Iterable[NumberedLine], separator: str | None) -
             marks_in_a_row.add(marks)
         yield number, plain
 
-    # Three fixed decimals give every row as many marks. Numbers below 1,000 have no thousands mark.
-    is_fixed = len(marks_in_a_row) == 1
+    # Three fixed decimals give every coordinate of every row a mark. Numbers below 1,000 have no thousands mark.
+    is_fixed = len(marks_in_a_row) == 1 and all(map(_GROUPED.search, axes))
     # Where a comma is the decimal mark, spreadsheets separate with semicolons or tabs, and group with points.
     is_usual = (is_fixed and separator == ";") if has_commas else (is_fixed or separator not in (";", "\t"))
     if doubtful and not is_decimal and not is_usual:

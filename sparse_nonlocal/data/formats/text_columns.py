@@ -23,6 +23,7 @@ _CONVENTIONS = {
     (".xyzn", 6): [*AXES, *NORMALS],
     (".xyzrgb", 6): [*AXES, *COLOURS],
 }
+_COUNTING_SHARE = 0.47  # Among random points that are sorted by x, at most 41% of the steps are one in the last digit.
 
 
 def cloud_with_given_names(columns: Sequence[np.ndarray], names: Sequence[str], label_field: str | None) -> FileCloud:
@@ -46,7 +47,7 @@ def cloud_with_default_names(columns: Sequence[np.ndarray], suffix: str, is_coun
     names, other_names = _CONVENTIONS.get((suffix, len(columns)), numbered), numbered
     if suffix == ".pts" and not is_counted:  # Leica's PTS starts with a count. Any other .pts may hold anything.
         names, other_names = numbered, names
-    if names is numbered and not is_counted and _starts_with_point_numbers(columns):
+    if _starts_with_point_numbers(columns):
         raise UserError(
             "The file has no header, and its first column looks like point numbers, not x. Name the columns in a "
             "header or in data.text_fields, such as [point,y,x,z,code] for point, northing, easting, elevation and "
@@ -60,14 +61,18 @@ def cloud_with_default_names(columns: Sequence[np.ndarray], suffix: str, is_coun
 def _starts_with_point_numbers(columns: Sequence[np.ndarray]) -> bool:
     """Return whether the first column looks like a surveyor's point numbers instead of x.
 
-    Point numbers are whole and seldom repeat. x may be whole too, but then so is y, and x does not count the rows.
+    Point numbers count up in their last digit, or are whole where the next column is not. A grid's x may do either,
+    but its values repeat, and from one row to the next one of its axes stays the same.
     """
     if len(columns) < 4 or not all(map(is_numeric, columns[1:4])):
         return False
-    first, second = columns[:2]
-    if not is_numeric(first):
-        return not NUMBER.fullmatch(first[-1])  # Names such as P1 count, but numbers below a damaged cell do not.
-    if len(first) < 2 or (first != first.round()).any():
+    if not is_numeric(columns[0]):
+        return not NUMBER.fullmatch(columns[0][-1])  # Names such as P1 count, but numbers below a damaged cell do not.
+    table = np.stack(columns[:3], axis=1)
+    first, second, _ = (table := table[np.isfinite(table).all(axis=1)]).T
+    distinct, steps = np.unique(first), np.diff(table, axis=0)
+    if len(distinct) < 2 or (2 * len(distinct) <= len(first) and steps.all(axis=1).mean() <= 0.25):
         return False
-    counts_rows = len(first) > 2 and (np.diff(first) == 1).all()
-    return bool(counts_rows or ((np.abs(np.modf(second)[0]) > 0).any() and 2 * len(np.unique(first)) > len(first)))
+    last_digit = 10 ** np.round(np.log10(np.diff(distinct).min()))
+    counts_up = np.isclose(steps[:, 0], last_digit, atol=0).sum() > max(1, _COUNTING_SHARE * len(steps))
+    return bool(counts_up or ((first == first.round()).all() and (second != second.round()).any()))

@@ -1,3 +1,6 @@
+import itertools
+import re
+
 import numpy as np
 import pytest
 
@@ -99,7 +102,7 @@ def test_a_text_column_is_kept_but_cannot_be_asked_for_as_numbers(write, refusal
         ("1,234;2,345;12\n987;2,346;13\n", "commas may mark thousands"),
         ("1.234;2.345;12\n987;2.346;13\n", "points may mark thousands"),
         ("497 002.3\t5 419 003.6\t267.1\n", "without thousands marks"),
-        ("#DIV/0!,2,3,4\n1,2,3,4\n", "x must hold numbers"),
+        ("#DIV/0!,2,3,4\n1,2,3,4\n", "error value #DIV/0!"),
         ("OFF\n2 0 0\n1 2 3\n4 5 6\n", "another format"),
         ("P2\n3\n1\n255\n0 9 9\n", "another format"),
         ("# vtk DataFile Version 3.0\nPOINTS 2 float\n1 2 3 4 5 6\n", "another format"),
@@ -110,6 +113,10 @@ def test_a_text_column_is_kept_but_cannot_be_asked_for_as_numbers(write, refusal
         ("1 2 3 4\n5 6 7\n", "line 2 ('5 6 7'): It needs 4 columns"),
         ("3\n1 2 3\n4 5 6\n", "promises 3 rows, but it holds 2"),
         ("x,y,z\n", "holds no points"),
+        ("x;y;z\n########;########;3\n", "error value ########"),
+        ("x,y,z\n1,#VALUE!,#VALUE!\n1,2,3\n", "error value #VALUE!"),
+        ("x,y,z\n1m,2m,3m\n", "no line has three numbers"),
+        ("n,x,y,z\n#1,1,2,3\n", "no line has three numbers"),
         ("nan nan nan\n", "no points with finite coordinates"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],
@@ -202,3 +209,79 @@ def test_a_custom_suffix_is_read_once_it_is_listed(write, refusal):
     assert "data.suffixes=[.dat]" in refusal(path)
     assert read_cloud(path, suffixes=["dat"]).points.tolist() == POINTS
     assert "unknown format" in refusal(write("a.labels", CLEAN), suffixes=[".labels"])
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("header", [[], ["x,y,z"]])
+@pytest.mark.parametrize("cell", ["########", "#NV", "#VALUE!", "#DIV/0!", "#¡VALOR!", "#ЗНАЧ!", "#NAME?", "#N/A"])
+def test_a_row_that_starts_with_a_spreadsheet_error_is_never_dropped(write, refusal, cell, header, separator):
+    for place, row in itertools.product(range(3), [f"{cell},8,9", f"{cell},{cell},{cell}"]):
+        rows = ["1.5,2,3", "4,5,6"]
+        rows.insert(place, row)
+        path = write("a.txt", "\n".join(header + rows).replace(",", separator))
+        if cell == "#N/A":
+            assert np.isnan(read_cloud(path).points[:, 0]).tolist() == [i == place for i in range(3)]
+        else:
+            assert re.search(f"line {len(header) + place + 1} .*error value {re.escape(cell)}", refusal(path))
+
+
+@pytest.mark.parametrize("comment", ["########", "### Scan ###", "## 1 2 3", "#7 8 9", "#X Y Z", "#SCAN 2", "#at 1 2"])
+def test_comments_that_resemble_spreadsheet_errors_are_skipped(write, comment):
+    path = write("a.txt", f"{comment}\n1 2 3\n{comment}\n4 5 6\n")
+    assert read_cloud(path).points.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize(("mark", "separator"), [(",", ";"), (".", ";"), (".", "\t")])
+@pytest.mark.parametrize("header", ["", "x;y;z;intensity\n", "x;y;intensity;z\n"])
+def test_thousands_marks_in_every_row_are_not_taken_for_millimetres(write, refusal, header, mark, separator):
+    whole = np.random.default_rng(0).integers([1000, 5000, 100, 2000], [1100, 5100, 120, 3000], (50, 4))
+    order = [0, 1, 3, 2] if header.endswith("z\n") else [0, 1, 2, 3]
+
+    def saved(table, style):
+        rows = "".join(";".join(format(value, style) for value in row) + "\n" for row in table[:, order])
+        return write("a.csv", header.replace(";", separator) + re.sub("[.,]", mark, rows).replace(";", separator))
+
+    assert "may mark thousands" in refusal(saved(whole, ","))
+    millimetres = (whole + 1000) / 1000
+    np.testing.assert_array_equal(read_cloud(saved(millimetres, ".3f")).points, millimetres[:, :3])
+
+
+ROWS = np.arange(200)
+POINT_NUMBERS = {
+    "in order": ROWS + 1,
+    "with gaps": ROWS + ROWS // 7 * 3,
+    "dotted": (100 + ROWS // 50 + (ROWS % 50 + 1) / 1000).round(3),
+    "some twice": ROWS - ROWS // 10,
+    "all twice": ROWS // 2,
+    "anew at each station": ROWS % 20,
+}
+
+
+def as_text(*columns, count=""):
+    return count + "".join(" ".join(map(str, row)) + "\n" for row in np.column_stack(columns).tolist())
+
+
+@pytest.mark.parametrize(("name", "count"), [("a.txt", ""), ("a.txt", "200\n"), ("a.pts", "200\n")])
+@pytest.mark.parametrize("decimals", [0, 3])
+@pytest.mark.parametrize("kind", POINT_NUMBERS)
+def test_point_numbers_never_become_x(write, refusal, kind, decimals, name, count):
+    points = np.random.default_rng(0).uniform(2000, 9000, (200, 3)).round(decimals)
+    path = write(name, as_text(POINT_NUMBERS[kind], points, count=count))
+    assert "point numbers" in refusal(path)
+    np.testing.assert_array_equal(read_cloud(path, text_fields=["point", "x", "y", "z"]).points, points)
+
+
+def test_regular_coordinates_are_not_taken_for_point_numbers(write):
+    random = np.random.default_rng(0)
+    (rows, columns), heights = np.divmod(np.arange(900), 30), random.uniform(0, 5, 900).round(3)
+    clouds = {
+        "raster": np.c_[columns, rows + 0.5, heights],
+        "raster by columns": np.c_[rows, columns + 0.5, heights],
+        "raster with y up": np.c_[columns, heights, rows],
+        "turned raster": np.c_[0.8 * columns - 0.61 * rows, 0.61 * columns + 0.8 * rows, heights].round(2),
+        "voxels": np.unique(random.integers(0, 20, (900, 3)), axis=0),
+        **{f"sorted, {n} mm wide": np.unique(random.integers(0, n, (900, 3)), axis=0) for n in (300, 700, 5000)},
+    }
+    for name, points in clouds.items():
+        cloud = read_cloud(write("a.txt", as_text(points, np.ones(len(points)))))
+        np.testing.assert_array_equal(cloud.points, points, err_msg=name)
