@@ -20,6 +20,7 @@ from sparse_nonlocal.errors import UserError
 
 _MAX_COLUMNS = 256
 _FEW_COLUMNS = 12  # An axis up to this long more likely counts columns than points.
+_MAX_IMAGE_ASPECT = 4  # A wide table needs this many rows for each column, or it may be a depth image.
 
 
 def load_array(file: IO[bytes]) -> np.ndarray:
@@ -85,20 +86,32 @@ def _table(array: np.ndarray) -> tuple[tuple[int, ...], dict[str, np.ndarray]]:
     """Return the shape of the grid of points, such as an image's, and their columns in row-major order."""
     if array.dtype.names:
         return _squeezed(array.shape), record_columns(array.reshape(-1))
-    shape = _squeezed(array.shape) if array.ndim > 2 else array.shape
-    table = np.moveaxis(array.reshape(shape), 0, -1) if _has_columns_first(array) else array.reshape(shape)
-    is_grid = table.ndim > 2
-    if array.ndim < 2 or not shape or not 3 <= table.shape[-1] <= (_FEW_COLUMNS if is_grid else _MAX_COLUMNS):
+    table = array.squeeze() if array.ndim > 2 else array
+    table = np.moveaxis(table, 0, -1) if _has_columns_first(array) else table
+    if array.ndim < 2 or not _has_columns_last(table.shape):
         raise UserError(
-            f"The file has shape {list(array.shape)}. It needs one row for each point, of 3 to {_MAX_COLUMNS} columns, "
-            f"or a first or last axis of 3 to {_FEW_COLUMNS} columns."
+            f"The file has shape {list(array.shape)}, which does not show where x, y and z are: it may be a range "
+            "image, a batch of clouds or a transposed table. Save one cloud with one row for each point, of 3 to "
+            f"{_MAX_COLUMNS} columns, or as arrays x, y and z in an .npz file."
         )
-    if is_grid and array.itemsize == 1:
+    if table.ndim > 2 and array.itemsize == 1:
         raise UserError(
             f"The file holds {array.dtype} of shape {list(array.shape)}: a picture or a voxel grid, not coordinates."
         )
     width = table.shape[-1]
     return _squeezed(table.shape[:-1]), dict(zip(default_column_names(width), table.reshape(-1, width).T, strict=True))
+
+
+def _has_columns_last(shape: tuple[int, ...]) -> bool:
+    """Return whether the last axis can count the columns, and no other axis could count columns or clouds."""
+    match shape:
+        case (height, width, columns):
+            return 3 <= columns <= _FEW_COLUMNS < min(height, width)
+        case (rows, columns) if columns > _FEW_COLUMNS:
+            return columns <= _MAX_COLUMNS and rows > _MAX_IMAGE_ASPECT * columns
+        case (rows, columns):
+            return columns >= 3 and not 3 <= rows < columns
+    return shape == (3,)  # A batch of one point.
 
 
 def _has_columns_first(array: np.ndarray) -> bool:

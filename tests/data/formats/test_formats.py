@@ -122,6 +122,9 @@ def test_missing_empty_and_foreign_files_are_refused(tmp_path, write, refusal, s
         ("a.ply", ply(b"", 0)),
         ("a.ply", ply(b"", 0, "binary_little_endian")),
         ("a.off", "OFF\n0 0 0\n"),
+        ("a.csv", "Site 12\nx;y;z;intensity\n"),
+        ("a.txt", "//X Y Z\n0\n"),
+        ("a.pts", "0\n"),
         ("a.obj", "# nothing\n"),
         ("a.stl", bytes(84)),
         ("a.stl", "solid a\nendsolid a\n"),
@@ -261,8 +264,8 @@ def test_a_rust_panic_names_the_file_and_an_interrupt_passes(write):
 
 
 LAYOUTS = {
-    "image": lambda table: table.reshape(4, 25, -1),
-    "planes": lambda table: table.T.reshape(-1, 4, 25),
+    "image": lambda table: table.reshape(13, 14, -1),
+    "planes": lambda table: table.T.reshape(-1, 13, 14),
     "transposed": lambda table: table.T,
     "batch of one": lambda table: table[None],
     "transposed batch of one": lambda table: table.T[None],
@@ -272,15 +275,16 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_arrays_of_other_layouts_give_their_points_in_order(tmp_path, layout):
-    arranged, codes, colours = LAYOUTS[layout], np.arange(100), np.arange(300).reshape(100, 3)
-    np.save(tmp_path / "a.npy", arranged(np.column_stack([UTM, codes])))
+    points = np.random.default_rng(0).uniform(0, 100, (182, 3))
+    arranged, codes, colours = LAYOUTS[layout], np.arange(182), np.arange(546).reshape(182, 3)
+    np.save(tmp_path / "a.npy", arranged(np.column_stack([points, codes])))
     cloud = read_cloud(tmp_path / "a.npy")
-    assert (cloud.points.tolist(), cloud.fields["column4"].tolist()) == (UTM.tolist(), codes.tolist())
+    assert (cloud.points.tolist(), cloud.fields["column4"].tolist()) == (points.tolist(), codes.tolist())
 
     fields = {"label": arranged(codes[:, None]).squeeze(), "rgb": arranged(colours)}
-    np.savez(tmp_path / "a.npz", points=arranged(UTM), pose=np.eye(4), **fields)
+    np.savez(tmp_path / "a.npz", points=arranged(points), pose=np.eye(4), **fields)
     cloud = read_cloud(tmp_path / "a.npz")
-    assert (cloud.points.tolist(), list(cloud.fields)) == (UTM.tolist(), ["label", "red", "green", "blue"])
+    assert (cloud.points.tolist(), list(cloud.fields)) == (points.tolist(), ["label", "red", "green", "blue"])
     assert (cloud.fields["label"].tolist(), cloud.fields["green"].tolist()) == (codes.tolist(), colours[:, 1].tolist())
 
 
@@ -298,6 +302,21 @@ def test_the_ply_element_with_coordinates_holds_the_points(write, refusal, data,
     second = b"element other 0\nproperty float x\nproperty float y\nproperty float z\nend_header"
     assert "but has: testing, other" in refusal(write("a.ply", content.replace(b"end_header", second)))
     assert "but has: testing" in refusal(write("a.ply", content.replace(b"float z", b"float w")))
+
+
+@pytest.mark.parametrize(
+    "shape", [(16, 210), (48, 64), (256, 192), (2, 100), (3, 10), (4, 3, 30), (3, 5, 6), (8, 100, 3), (16, 20, 20, 3)]
+)
+def test_an_array_whose_columns_could_lie_along_another_axis_is_refused(write, refusal, shape):
+    content = npy(np.random.default_rng(0).random(shape))
+    assert f"shape {list(shape)}" in refusal(write("a.npy", content))
+    assert f"shape {list(shape)}" in refusal(write("a.npz", npz(points=content)))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (2, 6), (3, 3), (10, 3), (13, 12), (100, 16), (2000, 256)])
+def test_a_table_with_a_row_for_each_point_is_read(write, shape):
+    table = np.random.default_rng(0).random(shape)
+    np.testing.assert_array_equal(read_cloud(write("a.npy", npy(table))).points, table[:, :3])
 
 
 def test_arrays_of_unclear_layout_are_refused(write, refusal):
