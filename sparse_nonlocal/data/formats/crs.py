@@ -1,21 +1,18 @@
 """The coordinate reference system (CRS) in a file's header, and the units of its coordinates."""
 
-from __future__ import annotations
-
 import math
 import re
 import struct
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import pyproj
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
 from sparse_nonlocal.data.formats.las_records import raw_records
 from sparse_nonlocal.errors import UserError
-
-if TYPE_CHECKING:
-    import pyproj
 
 _WKT, _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT = 2112, 34735, 34736, 34737  # LAS record ids.
 _MODEL_TYPE, _GEODETIC_CRS, _PROJECTED_CRS = 1024, 2048, 3072  # GeoTIFF keys.
@@ -68,16 +65,18 @@ def stated_crs(path: Path, strict: bool = True) -> StatedCrs:
 
 @lru_cache(maxsize=64)
 def _from_wkt(wkt: str) -> StatedCrs:
-    if not (crs := _parse_crs(wkt) if "[" in wkt else None):
+    crs = _parse_crs(wkt) if "[" in wkt else None
+    if not crs or re.search(r'UNIT\["[^"]*",\s*0\s*[],]', wkt):  # PROJ reads a size with a decimal comma, 0,3048, as 0.
         return StatedCrs(is_broken="UNIT" in wkt)
     definition, (horizontal, vertical), *_ = _summarize(crs)
     # Some writers put the vertical system inside the projected one, where PROJ ignores it. Its unit is
-    # taken by name, since they also write UNIT["US survey foot",1.0].
-    if vertical is None and (nested := re.search(r'VERT_?CS\[.*?UNIT\["([^"]*)"', wkt, re.DOTALL)):
-        vertical = _unit_sizes().get(nested[1].lower().replace("meter", "metre"))
-    # At a stray bracket PROJ stops reading, and takes the metre for any unit that it has not come to.
-    if wkt.count("[") != wkt.count("]"):
-        sizes = map(float, re.findall(r'UNIT[\s[]*"[^"]*"\s*,\s*(\d*\.?\d+)', wkt))
+    # taken by name if possible, since they also write UNIT["US survey foot",1.0].
+    if vertical is None and (nested := re.search(r'VERT_?CS\[.*?UNIT\["([^"]*)"(?:,(0\.\d+))?', wkt, re.DOTALL)):
+        vertical = _unit_sizes().get(nested[1].lower().replace("meter", "metre")) or _length(float(nested[2] or 0))
+    # PROJ takes the metre for a unit that a wrong bracket hides from it. So each unit in the text must be accounted
+    # for, except in WKT 2, whose parameters have units too.
+    if "CRS[" not in wkt or wkt.count("[") != wkt.count("]"):
+        sizes = [float(size) for size in re.findall(r'UNIT[\s[]*"[^"]*"\s*,\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)', wkt)]
         named_other_units = sum(size > _LARGEST_ANGLE and size != 1 for size in sizes)
         if named_other_units > sum(unit not in (None, 1) for unit in (horizontal, vertical)):
             return StatedCrs(is_broken=True)
@@ -118,8 +117,6 @@ def _from_epsg(code: float | None) -> StatedCrs:
 
 
 def _parse_crs(definition: str) -> pyproj.CRS | None:
-    import pyproj
-
     try:
         return pyproj.CRS(definition)
     except pyproj.exceptions.CRSError:
@@ -143,8 +140,6 @@ def _summarize(crs: pyproj.CRS) -> StatedCrs:
 @cache
 def _unit_sizes() -> dict[str, float]:
     """Return the metres in each of EPSG's units of length, by its code and by its name in lower case."""
-    import pyproj
-
     units = pyproj.get_units_map(auth_name="EPSG", category="linear").values()
     return {key: unit.conv_factor for unit in units for key in (unit.code, unit.name.lower())}
 

@@ -91,16 +91,25 @@ def test_a_broken_crs_states_nothing(units, number, content):
 @pytest.mark.parametrize(
     ("crs", "expected"), [("EPSG:2263", (US_FOOT, None)), ("EPSG:2991+6360", (1, US_FOOT)), ("EPSG:2154", (1, None))]
 )
-def test_a_stray_or_missing_bracket_gives_the_unit_or_a_refusal(units, crs, expected):
-    text, outcomes = pyproj.CRS(crs).to_wkt("WKT1_GDAL"), set()
+@pytest.mark.parametrize("version", ["WKT1_GDAL", "WKT1_ESRI", "WKT2_2019"])
+def test_a_stray_missing_or_misplaced_bracket_gives_the_unit_or_a_refusal(units, crs, expected, version):
+    text, outcomes = pyproj.CRS(crs).to_wkt(version), set()
     for at in (bracket.start() for bracket in re.finditer(r"[][]", text)):
-        for broken in (text[:at] + text[at + 1 :], text[:at] + text[at] + text[at:]):
+        missing, stray = text[:at] + text[at + 1 :], text[:at] + text[at] + text[at:]
+        for broken in (missing, stray, missing + "]", stray[:-1]):
             try:
                 found = units([laspy.VLR("LASF_Projection", 2112, "", broken.encode())])
                 outcomes.add("right" if found == pytest.approx(expected) else broken)
             except BadFileError as error:
                 outcomes.add("refused" if "broken WKT" in str(error) and "data.unit" in str(error) else str(error))
     assert outcomes == {"right", "refused"}
+
+
+@pytest.mark.parametrize("number", [r"0\.3048\d*", r"\d+\.\d+"])
+def test_a_wkt_with_decimal_commas_is_refused(units, number):
+    text = re.sub(number, lambda found: found[0].replace(".", ","), pyproj.CRS(2263).to_wkt("WKT1_GDAL"))
+    with pytest.raises(BadFileError, match="broken WKT"):
+        units([laspy.VLR("LASF_Projection", 2112, "", text.encode())])
 
 
 def test_keys_stand_in_for_a_broken_wkt(units):
