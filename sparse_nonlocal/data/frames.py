@@ -1,29 +1,26 @@
 """Local map projections with z up and true lengths, for files whose CRS is geographic, geocentric or distorted."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pyproj
 from scipy.spatial import KDTree
 
 from sparse_nonlocal.config.data import DataSettings, SceneSettings
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import Finding
 from sparse_nonlocal.data.formats import read_bounds
+from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import NORMALS
-from sparse_nonlocal.data.formats.crs import UNSTATED, Units, stated_crs
+from sparse_nonlocal.data.formats.crs import UNSTATED, StatedCrs, Units, stated_crs
 from sparse_nonlocal.data.neighbours import connected_groups
 from sparse_nonlocal.data.transforms import map_linearly
 from sparse_nonlocal.errors import BadFileError, UserError
 from sparse_nonlocal.utils.threads import in_threads
-
-if TYPE_CHECKING:
-    import pyproj
 
 MAX_DISTORTION = 0.01  # The relative error of lengths. UTM and national grids stay below it, and are not reprojected.
 AREA_MARGIN = 10  # How many degrees outside its area of use a CRS is still believed.
@@ -86,7 +83,6 @@ class Georeference(NamedTuple):
     units: Units = UNSTATED
     scales: tuple[float, ...] = (0, 0, 0)  # The steps in which the file stores x, y and z.
     frame: Frame | None = None
-    lon_lat: tuple[float, ...] = ()  # Where the file lies, if it has a frame.
 
     def project(self, cloud: Cloud) -> Cloud:
         """Return the cloud in the local frame, if the file needs one. Its points must be finite."""
@@ -107,61 +103,89 @@ class Georeference(NamedTuple):
 UNREFERENCED = Georeference()
 
 
+class _Site(NamedTuple):
+    """Where a file lies, the frame around that place, and whether the file would need the frame on its own."""
+
+    lon_lat: tuple[float, float]
+    frame: Frame
+    needs_frame: bool
+
+
 def read_georeference(path: Path, settings: DataSettings) -> Georeference:
     """Read a file's CRS and units, and choose a local frame if its coordinates are not true lengths."""
-    needs_unit = isinstance(settings, SceneSettings) and settings.unit == "auto"
-    definition, units, scales, _ = stated_crs(path, strict=needs_unit)
-    unprojected = Georeference(units, scales)
-    if definition is None or not settings.reproject:
-        return unprojected
+    stated, site = _locate(path, settings)
+    if not site or not site.needs_frame:
+        return Georeference(stated.units, stated.scales)
+    units = Units(site.frame.unit, 1.0 if _crs(site.frame.crs).is_geocentric else stated.units.vertical)
+    return Georeference(units, stated.scales, site.frame)
+
+
+def _locate(path: Path, settings: DataSettings) -> tuple[StatedCrs, _Site | None]:
+    """Return what a file states, and its site unless it cannot or must not be reprojected."""
+    stated = stated_crs(path, strict=isinstance(settings, SceneSettings) and settings.unit == "auto")
+    if stated.definition is None or not settings.reproject:
+        return stated, None
     try:
         bounds = read_bounds(path)
     except BadFileError:  # A file without points needs no frame.
-        return unprojected
+        return stated, None
+    with naming_file(path), suppress(pyproj.exceptions.ProjError):  # PROJ lacks the projection, or rejects its values.
+        return stated, _site(stated.definition, stated.units.horizontal or 1.0, bounds)
+    return stated, None
+
+
+def _site(definition: str, unit: float, bounds: np.ndarray) -> _Site | None:
     corner = np.where(abs(bounds[0]) > abs(bounds[1]), *bounds)  # A row 0 0 0 may distort the corner nearer to 0.
-    crs, unit = _crs(definition), units.horizontal or 1.0
+    crs = _crs(definition)
+    if crs.is_geographic and abs(corner[0]) <= 90 < abs(corner[1]) <= 180 and np.ptp(bounds[:, :2], axis=0).max() < 1:
+        raise UserError(
+            f"The file's y is {corner[1]:.4f}, which is no latitude. It seems to have latitude in x and longitude in "
+            "y, but LAS needs longitude in x. Swap the two."
+        )
     longitude, latitude, height = np.ravel(_convert(definition, unit, "+proj=longlat", corner[None]))
     if not (abs(longitude) <= 360 and abs(latitude) <= 90) or (crs.is_geocentric and abs(height) > FRAME_RADIUS):
-        return unprojected  # The stated CRS cannot be the true one of these coordinates.
-    frame = Frame(definition, unit, round(longitude), round(latitude))
+        return None  # The stated CRS cannot be the true one of these coordinates.
+    frame, needs_frame = Frame(definition, unit, round(longitude), round(latitude)), True
     if crs.is_projected:
         stretches = np.linalg.svd(frame.jacobian(corner)[:2, :2], compute_uv=False)
-        if (abs(stretches - 1) <= MAX_DISTORTION).all() or not _is_in_area_of_use(definition, longitude, latitude):
-            return unprojected
-    units = Units(unit, 1.0 if crs.is_geocentric else units.vertical)
-    return Georeference(units, scales, frame._replace(crs=_canonical(definition)), (longitude, latitude))
+        needs_frame = (abs(stretches - 1) > MAX_DISTORTION).any() and _is_in_area_of_use(
+            definition, longitude, latitude
+        )
+    return _Site((longitude, latitude), frame._replace(crs=_canonical(definition)), needs_frame)
 
 
 def group_by_frame(paths: Sequence[Path], settings: DataSettings) -> dict[Frame | None, list[Path]]:
-    """Group files by frame. Nearby files of one CRS share the frame of the file in their middle.
+    """Group files by frame. Nearby files of one CRS share the frame of the file in their middle, if any needs one.
 
-    Files that need no frame are listed under `None`.
+    All other files are listed under `None`.
     """
-    located: dict[tuple[str, float], dict[Path, Georeference]] = {}
+    located: dict[tuple[str, float], dict[Path, _Site]] = {}
     for path in paths:
         with suppress(BadFileError):
-            if (found := read_georeference(path, settings)).frame:
-                located.setdefault(found.frame[:2], {})[path] = found
+            if site := _locate(path, settings)[1]:
+                located.setdefault(site.frame[:2], {})[path] = site
     frames: dict[Path, Frame | None] = {}
-    for files in located.values():
-        frames |= zip(files, _shared_frames(list(files.values())), strict=True)
+    for sites in located.values():
+        frames |= zip(sites, _shared_frames(list(sites.values())), strict=True)
     groups: dict[Frame | None, list[Path]] = {}
     for path in paths:
         groups.setdefault(frames.get(path), []).append(path)
     return groups
 
 
-def _shared_frames(files: list[Georeference]) -> list[Frame | None]:
-    longitude, latitude = np.radians([file.lon_lat for file in files]).T
+def _shared_frames(sites: list[_Site]) -> list[Frame | None]:
+    longitude, latitude = np.radians([site.lon_lat for site in sites]).T
     x, y = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
     places = EARTH_RADIUS * np.column_stack([x, y, np.sin(latitude)])
     cells, cell_of_file = np.unique(places // SITE_CELL, axis=0, return_inverse=True)
-    sites = connected_groups(len(cells), KDTree(cells).query_pairs(2, np.inf, output_type="ndarray"))[cell_of_file]
-    frames = [file.frame for file in files]
-    for members in (np.flatnonzero(sites == site) for site in np.unique(sites)):
+    groups = connected_groups(len(cells), KDTree(cells).query_pairs(2, np.inf, output_type="ndarray"))[cell_of_file]
+    frames: list[Frame | None] = [None] * len(sites)
+    for group in np.unique(groups[[site.needs_frame for site in sites]]):
+        members = np.flatnonzero(groups == group)
         middle = members[np.linalg.norm(places[members] - places[members].mean(0), axis=1).argmin()]
-        for member in members[np.linalg.norm(places[members] - places[middle], axis=1) < FRAME_RADIUS]:
-            frames[member] = files[middle].frame
+        for member in members:
+            is_near = np.linalg.norm(places[member] - places[middle]) < FRAME_RADIUS
+            frames[member] = sites[middle if is_near else member].frame
     return frames
 
 
@@ -177,8 +201,6 @@ def _convert(definition: str, unit: float, projection: str, points: np.ndarray) 
 @lru_cache(maxsize=256)
 def _transformer(definition: str, projection: str) -> pyproj.Transformer:
     """The target has the source's ellipsoid and no datum, so nothing is shifted and no grid is looked for."""
-    import pyproj
-
     crs = _crs(definition)
     ellipsoid = crs.get_geod() or pyproj.Geod(ellps="WGS84")
     target = pyproj.CRS(f"{projection} +a={ellipsoid.a} +b={ellipsoid.b}")
@@ -203,6 +225,4 @@ def _canonical(definition: str) -> str:
 
 @lru_cache(maxsize=256)
 def _crs(definition: str) -> pyproj.CRS:
-    import pyproj
-
     return pyproj.CRS(definition)

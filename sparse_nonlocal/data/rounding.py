@@ -10,6 +10,7 @@ from sparse_nonlocal.errors import UserError
 MAX_STEPS = np.array([1, 1, 0.5]) * 1.001
 MIN_LEVELS = 8  # Fewer distinct values cannot reveal a lattice.
 PILED_SHARE = 0.1  # If this share of the points duplicates others, rounding has piled them up.
+MAX_CELL_ASPECT = 4.5  # An axis whose steps are this many times those of both others is rounded, not part of a grid.
 
 
 def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.ndarray) -> None:
@@ -25,7 +26,11 @@ def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.n
         return
     if stated.frame:
         to_voxels = stated.frame.jacobian(sample[0]) @ to_voxels
-    steps = np.maximum(np.abs(stated.scales), [*_horizontal_steps(points, sample), 0])
+    lattice = np.array([_lattice_step(axis) for axis in sample.T])
+    steps = np.maximum(np.abs(stated.scales), [*_horizontal_steps(points, sample, lattice[:2]), 0])
+    _, coarser, coarsest = np.argsort(lengths := lattice * np.linalg.norm(to_voxels, axis=1))
+    if lengths[coarsest] > MAX_CELL_ASPECT * lengths[coarser]:
+        steps[coarsest] = max(steps[coarsest], lattice[coarsest])
     moves = np.abs(steps[:, None] * to_voxels)
     if (excess := (moves / MAX_STEPS).max(1))[axis := excess.argmax()] > 1:
         cause = "the scale in its header" if steps[axis] < 1.5 * stated.scales[axis] else "float32 or few decimals"
@@ -39,21 +44,20 @@ def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.n
         )
 
 
-def _horizontal_steps(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Return the steps `[2]` to which x and y have evidently been rounded, or zeros.
+def _horizontal_steps(points: np.ndarray, sample: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return those of the lattice `steps` `[2]` to which x and y have evidently been rounded, or zeros.
 
     A raster or a voxel grid lies on a lattice too, but it has one point in each cell, while rounding piles points up.
     """
-    steps = np.array([_lattice_step(axis) for axis in sample.T[:2]])
-    if not steps.any():
-        return steps
     if steps.all() and _are_piled(points[np.isin(points[:, 0], sample[:: 1 + len(sample) // 4, 0])], steps.max()):
         return steps
     if np.isclose(*steps):
         return np.zeros(2)
     with np.errstate(over="ignore"):
         single = sample[:, :2].astype(np.float32)
-    return np.where((single == sample[:, :2]).all(0), np.spacing(np.abs(single).max(0)), 0)
+    spacing = np.spacing(np.abs(single).max(0))
+    # Whole numbers fit into float32 too, so its spacing counts only where the lattice is no wider.
+    return np.where((single == sample[:, :2]).all(0) & (steps <= spacing), spacing, 0)
 
 
 def _lattice_step(values: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """A scene in any CRS reaches the network in true, upright metres, and comes back in its own coordinates."""
 
 import itertools
+from dataclasses import replace
 
 import laspy
 import numpy as np
@@ -126,13 +127,39 @@ def test_adjacent_files_share_a_frame_and_far_ones_do_not(tmp_path, crs, longitu
     sides = {"west": centred[:, 0] < -0.1, "east": centred[:, 0] > 0.1}
     tiles = [write(tmp_path / f"{name}.laz", centred[rows], crs, longitude=longitude) for name, rows in sides.items()]
     far = write(tmp_path / "far.laz", centred, crs, longitude=longitude - 30)
-    assert len({read_georeference(tile, scenes.settings).frame for tile in tiles}) == 2
-    assert list(group_by_frame([*tiles, far], scenes.settings).values()) == [tiles, [far]]
+    assert len({read_georeference(tile, scenes.dataset.settings).frame for tile in tiles}) == 2
+    assert list(group_by_frame([*tiles, far], scenes.dataset.settings).values()) == [tiles, [far]]
     surveys = scenes.surveys([*tiles, far], all_tiles=False)
     assert [surveys[path].neighbours(path) for path in (*tiles, far)] == [tiles[1:], tiles[:1], []]
     west, east = (scenes.prepare_file(tile, surveys[tile]).cloud.points for tile in tiles)
     np.testing.assert_array_equal(np.unique(west, axis=0), np.unique(east, axis=0))
     np.testing.assert_allclose(np.ptp(west, axis=0), np.ptp(POINTS, axis=0), atol=0.3)
+
+
+def test_adjacent_files_share_a_frame_where_the_distortion_crosses_the_limit(tmp_path):
+    """Albers for the USA stretches by 1% near 48.42 degrees north."""
+    steps = dataset_of("scenes", tmp_path, voxel_unit="m").steps
+    shifts = [[0, north, 0] for north in range(-15_000, 15_001, 5000)]
+    tiles = [
+        write(tmp_path / f"{shift[1]}.laz", POINTS[:50] + shift, "EPSG:5070", longitude=-100, latitude=48.42)
+        for shift in shifts
+    ]
+    far = write(tmp_path / "far.laz", POINTS, "EPSG:5070", longitude=-100, latitude=45)
+    assert {steps.georeference(tile).frame is None for tile in tiles} == {True, False}
+    (frame, members), rest = group_by_frame([*tiles, far], steps.settings).items()
+    assert (members, rest) == (tiles, (None, [far]))
+    points = np.vstack([replace(steps, frame=frame).read_clean(tile).points for tile in tiles])
+    assert_same_shape(points, np.vstack([POINTS[:50] + shift for shift in shifts]), tolerance=0.05)
+
+
+def test_latitude_in_x_is_named(tmp_path):
+    las = laspy.read(write(tmp_path / "a.laz", POINTS, GEOGRAPHIC, longitude=-122.3))
+    swapped = las.xyz[:, [1, 0, 2]]
+    las.header.offsets = las.points.offsets = swapped[0]
+    las.xyz = swapped
+    las.write(tmp_path / "a.laz")
+    with pytest.raises(UserError, match=r"a\.laz: .*latitude in x"):
+        seen(tmp_path / "a.laz")
 
 
 def test_training_tiles_share_their_terrain(tmp_path):
@@ -167,8 +194,9 @@ def test_an_object_is_upright_too(objects, tmp_path, crs):
     assert [finding.cause for finding in found.notes.findings] == ["reproject"]
 
 
-def test_a_broken_crs_is_read_once_its_unit_is_named(tmp_path):
-    text = pyproj.CRS("EPSG:2992").to_wkt("WKT1_GDAL").replace(',UNIT["foot', '],UNIT["foot')
+@pytest.mark.parametrize("damage", [(',UNIT["foot', '],UNIT["foot'), ("0.3048", "0,3048")])
+def test_a_broken_crs_is_read_once_its_unit_is_named(tmp_path, damage):
+    text = pyproj.CRS("EPSG:2992").to_wkt("WKT1_GDAL").replace(*damage)
     las = laspy.read(write_las(tmp_path / "a.laz", POINTS / 0.3048, RAW))
     las.vlrs.append(laspy.VLR("LASF_Projection", 2112, "", text.encode()))
     las.write(tmp_path / "a.laz")
@@ -177,15 +205,29 @@ def test_a_broken_crs_is_read_once_its_unit_is_named(tmp_path):
     assert_same_shape(seen(tmp_path / "a.laz", unit="ft"))
 
 
+@pytest.mark.parametrize("damage", [("0.9996", "0,9996"), ("Transverse_Mercator", "Our_Own")])
+def test_a_projection_that_proj_cannot_compute_is_left_as_it_is(tmp_path, damage):
+    text = pyproj.CRS("EPSG:32632").to_wkt("WKT1_GDAL").replace(*damage)
+    records = [laspy.VLR("LASF_Projection", 2112, "", text.encode())]
+    path = write(tmp_path / "a.laz", POINTS, "EPSG:32632", records=records)
+    np.testing.assert_array_equal(seen(path), laspy.read(path).xyz)
+
+
 UTM = POINTS + np.array([500_000, 5_000_000, 0])
+SLOPE = POINTS + POINTS[:, :1] * [0, 0, 1]
 COARSE = {
-    "its y .* 0.5 by float32": lambda path: np.save(path / "a.npy", UTM.astype(np.float32)),
+    "z is .* 1 by float32 or few": lambda path: write_las(
+        path / "a.laz", np.c_[SLOPE[:, :2], SLOPE[:, 2].round()], RAW
+    ),
+    "y is .* steps of 1 by": lambda path: np.savetxt(path / "a.xyz", UTM, "%.3f %.0f %.3f"),
+    "x is .* steps of 1 by": lambda path: np.savetxt(path / "a.xyz", POINTS, "%.0f %.3f %.3f"),
+    "y is .* 0.5 by float32": lambda path: np.save(path / "a.npy", UTM.astype(np.float32)),
     "steps of 1 by float32 or few decimals": lambda path: np.savetxt(path / "a.xyz", UTM, "%.0f %.0f %.2f"),
-    "its y .* by float32": lambda path: write_las(
+    "y is .* by float32": lambda path: write_las(
         path / "a.laz", UTM.astype(np.float32) - [5e5, 5e6, 0], RAW, (5e5, 5e6, 0)
     ),
-    "its z .* 1 by the scale": lambda path: write(path / "a.laz", POINTS, "EPSG:32632", scales=[0.01, 0.01, 1]),
-    "its y .* 1e-05 by the scale": lambda path: write(path / "a.laz", POINTS, GEOGRAPHIC, scales=[1e-5, 1e-5, 0.01]),
+    "z is .* 1 by the scale": lambda path: write(path / "a.laz", POINTS, "EPSG:32632", scales=[0.01, 0.01, 1]),
+    "y is .* 1e-05 by the scale": lambda path: write(path / "a.laz", POINTS, GEOGRAPHIC, scales=[1e-5, 1e-5, 0.01]),
 }
 
 
@@ -205,11 +247,20 @@ def test_coarse_coordinates_are_refused_unless_the_user_insists(tmp_path, messag
     "points",
     [
         np.array([(500_000 + x / 2, 5_000_000 + y / 2, x % 3) for x in range(40) for y in range(40)]),
+        np.array([(x / 2, y / 2, x // 3) for x in range(40) for y in range(40)]),
+        np.unique(SLOPE.round(), axis=0),
         np.unique(POINTS.round(), axis=0),
         (POINTS + 1000).astype(np.float32),
         UTM.round(1),
     ],
-    ids=["a raster", "a voxel grid", "float32 near the origin", "decimetres"],
+    ids=[
+        "a raster",
+        "a raster of whole metres",
+        "a tall voxel grid",
+        "a voxel grid",
+        "float32 near the origin",
+        "decimetres",
+    ],
 )
 def test_grids_and_fine_rounding_pass(tmp_path, points):
     np.save(tmp_path / "a.npy", points)
