@@ -30,6 +30,15 @@ def test_the_copy_of_a_copc_has_a_plain_name(scene_run, tmp_path):
     assert (len(found["X"]), crs.to_epsg()) == (len(POINTS), 2154)
 
 
+def test_the_errors_of_a_copc_have_a_plain_name(scene_run, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    pdal("translate", write_las(tmp_path / "plain.laz", POINTS, CODES), site / "a.copc.laz")
+    words = [f"data.root={site}", "split=all", "errors=true", f"output={tmp_path / 'out'}"]
+    snl("eval", f"checkpoint={scene_run / 'best.pt'}", *words)
+    (copy,) = (tmp_path / "out/errors").glob("*.laz")
+    assert (copy.name, laszip_read(copy).header.vlrs.get_by_id("copc")) == ("a.laz", [])
+
+
 def test_a_copc_beside_its_twin_gets_another_name(scene_run, tmp_path):
     source, output = tmp_path / "in", tmp_path / "out"
     write_las(source / "a.laz", POINTS, CODES)
@@ -62,19 +71,20 @@ def test_an_empty_tile_gets_an_empty_copy(scene_run, tmp_path, suffix):
     assert results(output) == before
 
 
-def test_an_empty_array_or_ply_gets_empty_labels(scene_run, tmp_path):
+def test_an_empty_array_table_or_ply_gets_empty_labels(scene_run, tmp_path):
     (source := tmp_path / "in").mkdir()
     np.save(source / "a.npy", POINTS[:0])
     properties = "".join(f"property float {axis}\n" for axis in "xyz")
     (source / "b.ply").write_text(f"ply\nformat ascii 1.0\nelement vertex 0\n{properties}end_header\n")
+    (source / "c.csv").write_text("x,y,z,intensity\n")
     predict(scene_run, source, tmp_path / "out")
-    assert [(tmp_path / f"out/{name}.labels").read_text() for name in "ab"] == ["", ""]
+    assert [(tmp_path / f"out/{name}.labels").read_text() for name in "abc"] == ["", "", ""]
 
 
 def test_an_empty_object_has_no_class(object_run, tmp_path):
     source = write_las(tmp_path / "a.laz", POINTS[:0], CODES[:0])
     words = [f"checkpoint={object_run / 'best.pt'}", f"input={source}", f"output={tmp_path / 'out'}"]
-    assert "a.laz: holds no points" in refusal("predict", *words)
+    assert "a.laz: The file holds no points" in refusal("predict", *words)
 
 
 @pytest.mark.parametrize(
