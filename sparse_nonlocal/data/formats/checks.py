@@ -1,10 +1,8 @@
 """The checks and error handling that all readers and writers share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
 
 from sparse_nonlocal.errors import BadFileError, MissingLibraryError, UserError, for_file
 
@@ -21,29 +19,6 @@ def check_complete(promised: int, held: int) -> None:
     """Refuse a file that holds another number of rows than its header promises."""
     if held != promised:
         raise UserError(f"The file's header promises {promised:,} rows, but it holds {held:,}.")
-
-
-def code_field(columns: Mapping[str, np.ndarray]) -> str | None:
-    """Return the name of the column that holds class codes: the first column, if its dtype is an integer."""
-    name, values = next(iter(columns.items()))
-    return name if values.dtype.kind in "iu" else None
-
-
-def check_columns(columns: Mapping[str, np.ndarray], count: int) -> None:
-    """Refuse columns that do not hold one number for each of a file's `count` rows."""
-    for name, values in columns.items():
-        if values.shape != (count,) or values.dtype.kind not in "biuf":
-            raise UserError(
-                f"The file has {count:,} rows and needs a number for each, "
-                f"but got {values.dtype} of shape {list(values.shape)} for {name}."
-            )
-
-
-def check_codes(codes: np.ndarray, low: int, high: int, place: str, advice: str) -> None:
-    """Refuse class codes outside `low` to `high`. `place` names the field, and `advice` is a sentence."""
-    for code in (int(codes.min(initial=0)), int(codes.max(initial=0))):
-        if not low <= code <= high:
-            raise UserError(f"The code {code} does not fit {place}, which holds {low} to {high}. {advice}")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pyproj
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
-from sparse_nonlocal.data.formats.las_records import raw_records
+from sparse_nonlocal.data.formats.las_records import leading_records, trailing_records
 from sparse_nonlocal.errors import UserError
 
 _WKT, _GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT = 2112, 34735, 34736, 34737  # LAS record ids.
@@ -45,8 +45,8 @@ def stated_crs(path: Path, strict: bool = True) -> StatedCrs:
     if path.suffix.lower() not in LAS_SUFFIXES:
         return StatedCrs()
     with naming_file(path), open_las(path) as reader:
-        before, after = raw_records(path, reader.header, lambda owner: owner == "LASF_Projection")
-        records = {record.record_id: record.record_data for record in [*before, *after]}
+        found = leading_records(path) + trailing_records(path, reader.header)
+        records = {record.number: record.content() for record in found if record.user_id == "LASF_Projection"}
         stated = [
             _from_wkt(records.get(_WKT, b"").partition(b"\0")[0].decode(errors="replace").strip()),
             _from_geotiff(*(records.get(number, b"") for number in (_GEO_KEYS, _GEO_DOUBLES, _GEO_TEXT))),

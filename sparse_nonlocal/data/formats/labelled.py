@@ -8,7 +8,7 @@ import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_cloud
-from sparse_nonlocal.data.formats.colours import ClassColours
+from sparse_nonlocal.data.formats.labelling import ClassColours, Labelling
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, row_chunks
 from sparse_nonlocal.data.formats.las_labels import copy_las
 from sparse_nonlocal.data.formats.las_new import write_new_las
@@ -72,17 +72,17 @@ def write_labelled(
     if destination.exists() and source.exists() and destination.samefile(source):
         raise BadFileError("The file would be overwritten by its labelled copy. Choose another destination.", source)
 
-    suffix = destination.suffix.lower()
+    suffix, labelling = destination.suffix.lower(), Labelling(source, columns, colours, paint, read, predicted)
     if suffix == ".labels":
         _write_lines(destination, next(iter(columns.values())))
     elif suffix == ".ply":
-        write_ply(source, destination, columns, colours, paint, read, predicted)
+        write_ply(labelling, destination)
     elif suffix not in LAS_SUFFIXES:
         raise UserError(f"Cannot write {destination}: its suffix must be .labels, .ply, .las or .laz.")
     elif source.suffix.lower() in LAS_SUFFIXES:
-        copy_las(source, destination, columns, colours if paint else None, predicted)
+        copy_las(labelling, destination)
     else:
-        write_new_las(source, destination, columns, colours, paint, read, predicted)
+        write_new_las(labelling, destination)
 
 
 def _write_lines(destination: Path, codes: np.ndarray) -> None:

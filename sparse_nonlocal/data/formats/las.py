@@ -1,4 +1,7 @@
-"""Reads LAS and LAZ files, including COPC, through laspy, one chunk at a time."""
+"""Reads LAS and LAZ files, including COPC, through laspy, one chunk at a time.
+
+laspy, and the modules that import it, are imported when the first file is opened.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,8 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import AXES, FileCloud, choose_fields
-from sparse_nonlocal.data.formats.las_checks import check_compressed, check_uncompressed
-from sparse_nonlocal.data.formats.las_compression import reading_backend
 from sparse_nonlocal.data.formats.las_fields import LasField, las_fields, needed_layers
-from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT, repair_header
 from sparse_nonlocal.errors import NoPointsError, UserError
-from sparse_nonlocal.utils.integers import ceil_div
 
 if TYPE_CHECKING:
     import laspy
@@ -30,7 +29,10 @@ def open_las(path: Path) -> laspy.LasReader:
     """Open a file after repairing and checking its header. Its extended records are not read."""
     import laspy
 
+    from sparse_nonlocal.data.formats.las_checks import check_compressed, check_uncompressed
     from sparse_nonlocal.data.formats.las_compatibility import undo_compatibility_mode
+    from sparse_nonlocal.data.formats.las_compression import reading_backend
+    from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT, repair_header
 
     with path.open("rb") as file:
         start = file.read(LEGACY_COUNT_AT + 4)
@@ -47,25 +49,12 @@ def open_las(path: Path) -> laspy.LasReader:
         if not header.are_points_compressed:
             check_uncompressed(path, header)
         else:
-            allow_threads = _is_safe_on_threads(check_compressed(path, header), path, header)
+            allow_threads = check_compressed(path, header)
             reader.laz_backend = reading_backend(header.vlrs.get("LasZipVlr")[0].record_data, allow_threads)
         return undo_compatibility_mode(reader)
     except BaseException:
         reader.close()
         raise
-
-
-def _is_safe_on_threads(chunk_bytes: list[int], path: Path, header: laspy.LasHeader) -> bool:
-    """Return whether the chunks are small and lie within the file.
-
-    On threads, lazrs allocates memory for whole chunks without checking their size.
-    """
-    import lazrs
-
-    rows = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data).chunk_size()
-    if not chunk_bytes or not 0 < rows <= CHUNK_ROWS:
-        return False
-    return sum(chunk_bytes) <= path.stat().st_size and len(chunk_bytes) == ceil_div(header.point_count, rows)
 
 
 def row_chunks(count: int) -> Iterator[slice]:

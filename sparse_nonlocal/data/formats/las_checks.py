@@ -1,24 +1,22 @@
 """Checks that a LAS or LAZ file holds what its header says, before any point is decoded."""
 
-from __future__ import annotations
-
 import io
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+import laspy
+import lazrs
 import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_complete
 from sparse_nonlocal.data.formats.las_repairs import UNCHUNKED, unchunked
 from sparse_nonlocal.errors import UserError
-
-if TYPE_CHECKING:
-    import laspy
+from sparse_nonlocal.utils.integers import ceil_div
 
 _LAYERED = 3  # LASzip's compressor for point formats 6 to 10.
-_MAX_TRIAL_ROWS = 200_000
+_MAX_CHUNK_ROWS = 200_000  # Larger chunks are never held in memory whole.
 _SPARE_BYTES = 8
 _EMPTY_TABLE_BYTES = 16  # An empty chunk table, and its offset, which precedes the chunks.
 
@@ -42,13 +40,11 @@ def check_uncompressed(path: Path, header: laspy.LasHeader) -> None:
             raise _count_too_low(header)
 
 
-def check_compressed(path: Path, header: laspy.LasHeader) -> list[int]:
-    """Refuse a damaged LAZ file, and return the size in bytes of each chunk, if the file lists them.
+def check_compressed(path: Path, header: laspy.LasHeader) -> bool:
+    """Refuse a damaged LAZ file, and return whether it is safe to decompress on threads.
 
     The checks must come first, because lazrs allocates whatever a damaged file asks for, and aborts when it cannot.
     """
-    import lazrs
-
     record = header.vlrs.get("LasZipVlr")[0].record_data
     settings = lazrs.LazVlr(record)
     if settings.item_size() != header.point_format.size:
@@ -58,27 +54,28 @@ def check_compressed(path: Path, header: laspy.LasHeader) -> list[int]:
         if end - header.offset_to_point_data >= _EMPTY_TABLE_BYTES + header.point_format.size:
             raise _count_too_low(header)
     if header.point_count == 0 or record[0] == UNCHUNKED:
-        return []
+        return False
     with path.open("rb") as file:
         _check_table_offset(file, header.offset_to_point_data, path.stat().st_size)
         file.seek(header.offset_to_point_data)
         try:
             table = lazrs.read_chunk_table(file, settings)
         except lazrs.LazrsError:  # The chunks can still be read one after the other.
-            return []
+            return False
+        full, sizes = settings.chunk_size(), [size for _, size in table]
         if settings.uses_variable_size_chunks():
             has_more = sum(rows for rows, _ in table) > header.point_count
         else:
-            has_more = _chunks_hold_more(file, header, record, settings.chunk_size(), [size for _, size in table])
+            has_more = _chunks_hold_more(file, header, record, full, sizes)
     if has_more:
         raise _count_too_low(header)
-    return [size for _, size in table]
+    # On threads, lazrs allocates memory for whole chunks without checking their size.
+    is_small = 0 < full <= _MAX_CHUNK_ROWS and sum(sizes) <= path.stat().st_size
+    return is_small and len(sizes) == ceil_div(header.point_count, full)
 
 
 def _chunks_hold_more(file: IO[bytes], header: laspy.LasHeader, record: bytes, full: int, sizes: list[int]) -> bool:
     """Return whether the chunks hold more rows than the header states. All but the last have `full` rows."""
-    import lazrs
-
     last, rows_before = divmod(header.point_count - 1, full)
     rows, point_size = rows_before + 1, header.point_format.size
     if last >= len(sizes):  # The file holds fewer rows, which reading will show.
@@ -88,11 +85,11 @@ def _chunks_hold_more(file: IO[bytes], header: laspy.LasHeader, record: bytes, f
         file.seek(start + point_size)
         if rows < int.from_bytes(file.read(4), "little") <= full:
             return True
-    elif rows < min(full, _MAX_TRIAL_ROWS) and header.number_of_points_by_return.sum() != header.point_count:
+    elif rows < min(full, _MAX_CHUNK_ROWS) and header.number_of_points_by_return.sum() != header.point_count:
         # Nothing else confirms the count, so decode the chunk without its last bytes. Only the true last row needs
         # them, so success means that more rows follow.
         file.seek(start)
-        shortened = io.BytesIO(file.read(min(sizes[last], 2 * point_size * _MAX_TRIAL_ROWS))[:-_SPARE_BYTES])
+        shortened = io.BytesIO(file.read(min(sizes[last], 2 * point_size * _MAX_CHUNK_ROWS))[:-_SPARE_BYTES])
         with suppress(lazrs.LazrsError):
             lazrs.LasZipDecompressor(shortened, unchunked(record)).decompress_many(bytearray(rows * point_size))
             return True

@@ -15,13 +15,8 @@ _RECORD_OWNER = "lascompatible"
 _ANGLE, _RETURNS, _CLASS, _FLAGS, _NIR = _PARTS = tuple(
     f"LAS 1.4 {name}" for name in ("scan angle", "extended returns", "classification", "flags and channel", "NIR band")
 )
-_TRUE_FORMATS = {
-    (1, False): 6,
-    (3, False): 7,
-    (3, True): 8,
-    (4, False): 9,
-    (5, True): 10,
-}  # By (stored format, has NIR).
+# By (stored format, has NIR).
+_TRUE_FORMATS = {(1, False): 6, (3, False): 7, (3, True): 8, (4, False): 9, (5, True): 10}
 _DEGREES_PER_STEP = 0.006
 _WKT_RECORD = ("LASF_Projection", [2112])
 _TIME_OFFSET_AT = 172  # Only the record of a LAS 1.5 file is long enough to hold this field.

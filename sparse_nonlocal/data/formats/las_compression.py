@@ -1,18 +1,17 @@
 """Chooses the LAZ library: lazrs, which can use threads, except where only LASzip gives a correct result."""
 
-from __future__ import annotations
-
 import io
 import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
+import laspy
+import laszip
+import lazrs
 import numpy as np
-
-if TYPE_CHECKING:
-    import laspy
+from laspy import LazBackend
 
 TEXT_ERRORS = "replace"  # A header's text should be ASCII, and often is not.
 _ITEMS_AT, _NEWEST_LAZRS_ITEM = 34, 3
@@ -38,13 +37,11 @@ def _has_threads() -> bool:
     return _threaded_process == os.getpid()
 
 
-def reading_backend(settings: bytes, allow_threads: bool) -> laspy.LazBackend:
+def reading_backend(settings: bytes, allow_threads: bool) -> LazBackend:
     """Choose the decompressor for a file whose LASzip record is `settings`.
 
     lazrs lacks version 4 of the record's items, which LASzip uses for LAS 1.5.
     """
-    from laspy import LazBackend
-
     items = settings[_ITEMS_AT : _ITEMS_AT + 6 * struct.unpack_from("<H", settings, _ITEMS_AT - 2)[0]]
     if any(version > _NEWEST_LAZRS_ITEM for (version,) in struct.iter_unpack("<4xH", items)):
         return LazBackend.Laszip
@@ -59,9 +56,6 @@ def compressing(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[
     of point formats 4 and 5 with a version that LASzip refuses, and corrupts those of formats 9 and 10 if the scanner
     has several channels.
     """
-    import laszip
-    import lazrs
-
     compressor = _laszip if header.point_format.has_waveform_packet else _lazrs
     try:
         yield from compressor(file, header)
@@ -70,9 +64,6 @@ def compressing(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[
 
 
 def _lazrs(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[np.ndarray], Any]]:
-    import laspy
-    import lazrs
-
     settings = lazrs.LazVlr.new_for_compression(header.point_format.id, header.point_format.num_extra_bytes)
     header.vlrs.append(laspy.vlrs.known.LasZipVlr(settings.record_data()))
     header.are_points_compressed = True
@@ -83,9 +74,6 @@ def _lazrs(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[np.nd
 
 
 def _laszip(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[np.ndarray], Any]]:
-    import laspy
-    import laszip
-
     header.write_to(uncompressed := io.BytesIO(), encoding_errors=TEXT_ERRORS)
     compressor = laszip.LasZipper(file, uncompressed.getvalue())
     yield compressor.compress

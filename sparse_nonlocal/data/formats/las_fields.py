@@ -12,18 +12,12 @@ from sparse_nonlocal.data.formats.columns import AXES, standard_names
 if TYPE_CHECKING:
     import laspy
 
-# LAZ compresses point formats 6 to 10 in layers, which can be skipped one by one.
+# LAZ compresses point formats 6 to 10 in layers, which can be skipped one by one. Those that are not listed here are
+# named after their only dimension.
 _LAYERS = {
     "XY_RETURNS_CHANNEL": ("return_number", "number_of_returns", "scanner_channel"),
-    "CLASSIFICATION": ("classification",),
     "FLAGS": ("synthetic", "key_point", "withheld", "overlap", "scan_direction_flag", "edge_of_flight_line"),
-    "INTENSITY": ("intensity",),
-    "SCAN_ANGLE": ("scan_angle",),
-    "USER_DATA": ("user_data",),
-    "POINT_SOURCE_ID": ("point_source_id",),
-    "GPS_TIME": ("gps_time",),
     "RGB": ("red", "green", "blue"),
-    "NIR": ("nir",),
 }
 
 
@@ -67,7 +61,8 @@ def needed_layers(header: laspy.LasHeader, fields: Iterable[LasField]) -> laspy.
     """Return the LAZ layers that must be decompressed to get the coordinates and `fields`."""
     from laspy import DecompressionSelection as Layers
 
-    layer_of = {dimension: Layers[layer] for layer, dimensions in _LAYERS.items() for dimension in dimensions}
+    layer_of = {name.lower(): layer for name, layer in Layers.__members__.items()}
+    layer_of |= {dimension: Layers[layer] for layer, dimensions in _LAYERS.items() for dimension in dimensions}
     layer_of |= dict.fromkeys(header.point_format.extra_dimension_names, Layers.ALL_EXTRA_BYTES)
     layers = Layers.XY_RETURNS_CHANNEL | Layers.Z
     for field in fields:

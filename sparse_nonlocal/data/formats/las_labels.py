@@ -1,18 +1,23 @@
 """Copies a LAS or LAZ file with new class codes or other columns, leaving everything else as it was."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import laspy
 import numpy as np
+from laspy.vlrs.known import ExtraBytesStruct
 
-from sparse_nonlocal.data.formats.checks import check_columns, code_field, naming_file
-from sparse_nonlocal.data.formats.colours import ClassColours, colours_to_write
+from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import COLOURS, standard_names
+from sparse_nonlocal.data.formats.labelling import (
+    ClassColours,
+    Labelling,
+    check_columns,
+    code_field,
+    colours_to_write,
+)
 from sparse_nonlocal.data.formats.las import las_chunks, open_las
 from sparse_nonlocal.data.formats.las_fields import extra_descriptions, las_fields
 from sparse_nonlocal.data.formats.las_records import leading_records, trailing_records
@@ -28,10 +33,6 @@ from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
-if TYPE_CHECKING:
-    import laspy
-    from laspy.vlrs.known import ExtraBytesStruct
-
 # These records describe how the source's points are stored, so they would be wrong in the copy.
 _LAYOUT_USER_IDS = ("copc", "laszip encoded", "lascompatible")
 _FORMAT_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
@@ -39,17 +40,9 @@ _FORMAT_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 _FIRST_MINOR_VERSION = {0: 1, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 
 
-def copy_las(
-    source: Path,
-    destination: Path,
-    columns: dict[str, np.ndarray],
-    colours: ClassColours | None,
-    predicted: bool,
-) -> None:
-    """Write a labelled copy of a LAS or LAZ file. The arguments are those of `write_labelled`.
-
-    If `colours` are given, they replace the source's.
-    """
+def copy_las(labelling: Labelling, destination: Path) -> None:
+    """Write a labelled copy of a LAS or LAZ file. Its colours change only if it is to be painted."""
+    source, columns, colours = labelling.source, labelling.columns, labelling.colours if labelling.paint else None
     with naming_file(source):
         with open_las(source) as reader:
             header = deepcopy(reader.header)
@@ -57,14 +50,14 @@ def copy_las(
         columns = _by_dimension(columns, header)
         descriptions = _extend_point_format(header, columns, needs_colour=colours is not None)
         _check_values(columns, header.point_format)
-        header.vlrs[:], trailing = leading_records(source, _is_copied), trailing_records(source, header, _is_copied)
+        leading, trailing = (
+            [record for record in records if record.user_id not in _LAYOUT_USER_IDS]
+            for records in (leading_records(source), trailing_records(source, header))
+        )
+        header.vlrs[:] = [laspy.VLR(vlr.user_id, vlr.number, vlr.title, vlr.content()) for vlr in leading]
         describe_dimensions(header, descriptions)
-        note_in_las(header, fields_to_note(source, columns, predicted))
+        note_in_las(header, fields_to_note(source, columns, labelling.predicted))
     write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours), trailing)
-
-
-def _is_copied(user_id: str) -> bool:
-    return user_id not in _LAYOUT_USER_IDS
 
 
 def _by_dimension(columns: dict[str, np.ndarray], header: laspy.LasHeader) -> dict[str, np.ndarray]:
@@ -87,13 +80,11 @@ def _extend_point_format(
     header: laspy.LasHeader, columns: dict[str, np.ndarray], needs_colour: bool
 ) -> list[ExtraBytesStruct]:
     """Give the header a point format that holds the columns, and return the descriptions of its extra bytes."""
-    import laspy
-
     old, field = header.point_format, code_field(columns)
     new = laspy.PointFormat(_FORMAT_WITH_COLOUR.get(old.id, old.id) if needs_colour else old.id)
     descriptions = extra_descriptions(header)
     if (undescribed := old.num_extra_bytes - sum(entry.dtype().itemsize for entry in descriptions)) > 0:
-        descriptions.append(laspy.vlrs.known.ExtraBytesStruct(b"ExtraBytes", (0, undescribed)))
+        descriptions.append(ExtraBytesStruct(b"ExtraBytes", (0, undescribed)))
 
     for index, info in enumerate(old.extra_dimensions):
         if info.name in columns and info.name != field and info.num_elements == 1:
@@ -127,8 +118,6 @@ def _check_values(columns: dict[str, np.ndarray], point_format: laspy.PointForma
 def _labelled_chunks(
     source: Path, point_format: laspy.PointFormat, columns: dict[str, np.ndarray], colours: ClassColours | None
 ) -> Iterator[laspy.PackedPointRecord]:
-    import laspy
-
     for rows, chunk in _source_chunks(source):
         if chunk.array.dtype == point_format.dtype():
             labelled = laspy.PackedPointRecord(chunk.array, point_format)

@@ -1,17 +1,20 @@
 """Writes a labelled cloud of another format as a new LAS 1.4 or LAZ file."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import laspy
 import numpy as np
 
-from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats.checks import check_columns, code_field, naming_file
-from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, colours_to_write
+from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, finite_bounds, is_numeric
+from sparse_nonlocal.data.formats.labelling import (
+    Labelling,
+    check_columns,
+    code_field,
+    colour_range,
+    colours_to_write,
+)
 from sparse_nonlocal.data.formats.las import row_chunks
 from sparse_nonlocal.data.formats.las_writing import (
     add_dimension,
@@ -25,29 +28,17 @@ from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, field_name, heade
 from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
-if TYPE_CHECKING:
-    import laspy
-
 _WANTED_STEPS = 1e7  # Steps across the cloud, which match float32's precision. More would only make a LAZ file larger.
 _MAX_STEPS = 4e9  # A coordinate has 32 bits.
 _COARSEST_SCALE = 0.01
 
 
-def write_new_las(
-    source: Path,
-    destination: Path,
-    columns: dict[str, np.ndarray],
-    colours: ClassColours | None,
-    paint: bool,
-    read: Callable[[Path], Cloud],
-    predicted: bool,
-) -> None:
-    """Write a source that is not LAS or LAZ as one. The arguments are those of `write_labelled`.
+def write_new_las(labelling: Labelling, destination: Path) -> None:
+    """Write a source that is not LAS or LAZ as one.
 
     LAS cannot store NaN coordinates, so such rows are moved to the lowest corner and marked as withheld.
     """
-    import laspy
-
+    source, columns, colours, paint, read, predicted = labelling
     cloud = read(source)
     fields = {name: values for name, values in cloud.fields.items() if is_numeric(values)}
     source_colours = {name: fields.pop(name) for name in COLOURS} if set(COLOURS) <= set(fields) else {}

@@ -1,15 +1,11 @@
 """Repairs, in memory, the faults in a LAS header that LASlib tolerates and laspy does not."""
 
-from __future__ import annotations
-
 import struct
-from typing import TYPE_CHECKING
+
+import laspy
 
 from sparse_nonlocal.data.formats.las_fields import extra_descriptions
 from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, free_name
-
-if TYPE_CHECKING:
-    import laspy
 
 LEGACY_COUNT_AT = 107
 UNCHUNKED = 1  # LASzip's first compressor, which writes no chunk table.
@@ -38,8 +34,6 @@ def unchunked(settings: bytes) -> bytes:
 
 def _repair_extra_bytes(header: laspy.LasHeader) -> None:
     """Merge the Extra Bytes records into one, whose names differ from each other and the standard ones."""
-    import laspy
-
     records, point_format = header.vlrs.get("ExtraBytesVlr"), header.point_format
     if not records:
         return

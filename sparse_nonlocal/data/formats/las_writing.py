@@ -1,26 +1,22 @@
 """The parts of writing LAS and LAZ that copies and new files share."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
+import laspy
 import numpy as np
+from laspy.vlrs.known import ExtraBytesStruct
 
-from sparse_nonlocal.data.formats.checks import check_codes
+from sparse_nonlocal.data.formats.labelling import check_codes
 from sparse_nonlocal.data.formats.las_compression import TEXT_ERRORS, compressing
-from sparse_nonlocal.data.formats.las_records import ExtendedRecord
+from sparse_nonlocal.data.formats.las_records import Record
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.utils.storage import writing
-
-if TYPE_CHECKING:
-    import laspy
-    from laspy.vlrs.known import ExtraBytesStruct
 
 EXTRA_BYTES_RECORD = ("LASF_Spec", 4)
 _MAX_EXTRA_DIMENSIONS = 341  # A description takes 192 bytes, and their record holds at most 65,535.
@@ -30,12 +26,13 @@ def write_las(
     destination: Path,
     header: laspy.LasHeader,
     chunks: Iterable[laspy.PackedPointRecord],
-    trailing: Sequence[ExtendedRecord] = (),
+    trailing: Sequence[Record] = (),
 ) -> None:
     """Write the points, compressed if `destination` is a `.laz`, and then the `trailing` records.
 
     laspy's own writer would hold all waveforms in memory and, with LASzip, rewrite the records that it knows.
     """
+    waveforms = header.start_of_waveform_data_packet_record
     header.partial_reset()
     header.are_points_compressed, header.start_of_waveform_data_packet_record = False, 0
     with writing(destination) as file:
@@ -47,7 +44,7 @@ def write_las(
             start = file.seek(0, os.SEEK_END)
             header.start_of_first_evlr = header.start_of_first_evlr or start
             header.number_of_evlrs += 1
-            if record.is_waveforms:
+            if record.start == waveforms:
                 header.start_of_waveform_data_packet_record = start
             file.writelines(record.blocks())
         _finish_header(file, header)
@@ -71,20 +68,16 @@ def _finish_header(file: IO[bytes], header: laspy.LasHeader) -> None:
 
 def add_dimension(point_format: laspy.PointFormat, name: str, dtype: np.dtype) -> ExtraBytesStruct:
     """Add an extra dimension of the nearest type that LAS has to `point_format`, and return its description."""
-    import laspy
-
     kind = f"{dtype.kind}{min(dtype.itemsize, 8)}"
     dtype = np.dtype({"b1": "u1", "f2": "f4"}.get(kind, kind))
     point_format.add_extra_dimension(laspy.ExtraBytesParams(name, dtype))
-    description = laspy.vlrs.known.ExtraBytesStruct(name.encode(), laspy.extradims.get_id_for_extra_dim_type(dtype))
+    description = ExtraBytesStruct(name.encode(), laspy.extradims.get_id_for_extra_dim_type(dtype))
     description.options = 0  # It states no range.
     return description
 
 
 def describe_dimensions(header: laspy.LasHeader, descriptions: Sequence[ExtraBytesStruct]) -> None:
     """Store the descriptions as bytes, so that laspy leaves them as they are."""
-    import laspy
-
     if len(descriptions) > _MAX_EXTRA_DIMENSIONS:
         raise UserError(
             f"The file needs {len(descriptions)} extra dimensions, but LAS holds {_MAX_EXTRA_DIMENSIONS}. Write a PLY "
@@ -97,8 +90,6 @@ def describe_dimensions(header: laspy.LasHeader, descriptions: Sequence[ExtraByt
 
 def reserved_names(point_format: laspy.PointFormat) -> set[str]:
     """Return the names that a new extra dimension must avoid, because laspy gives them another meaning."""
-    import laspy
-
     return {*point_format.dimension_names, *point_format.dtype().names, *laspy.point.dims.OLD_LASPY_NAMES}
 
 

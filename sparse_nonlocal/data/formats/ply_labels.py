@@ -1,45 +1,35 @@
 """Writes a labelled cloud as a binary PLY file. CloudCompare loads properties named `scalar_...` as scalar fields."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import plyfile
 
-from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.formats.checks import check_codes, check_columns, code_field, naming_file
+from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.chunked import ChunkedFile
-from sparse_nonlocal.data.formats.colours import ClassColours, colour_range, colours_to_write
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
+from sparse_nonlocal.data.formats.labelling import (
+    Labelling,
+    check_codes,
+    check_columns,
+    code_field,
+    colour_range,
+    colours_to_write,
+)
 from sparse_nonlocal.data.formats.names import field_name, header_names, rename_columns
-from sparse_nonlocal.data.formats.provenance import fields_to_note, ply_comment
+from sparse_nonlocal.data.formats.provenance import fields_to_note, ply_comments
 from sparse_nonlocal.utils.storage import writing
 
 log = logging.getLogger(__name__)
 
 _NAME_BYTES = 200  # CloudCompare's parser takes words of up to 255.
-_TYPE_NAMES = {
-    "i1": "char",
-    "u1": "uchar",
-    "i2": "short",
-    "u2": "ushort",
-    "i4": "int",
-    "u4": "uint",
-    "f4": "float",
-    "f8": "double",
-}
+_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 
 
-def write_ply(
-    source: Path,
-    destination: Path,
-    columns: dict[str, np.ndarray],
-    colours: ClassColours | None,
-    paint: bool,
-    read: Callable[[Path], Cloud],
-    predicted: bool,
-) -> None:
-    """Write any source as a PLY file, one chunk at a time. The arguments are those of `write_labelled`."""
+def write_ply(labelling: Labelling, destination: Path) -> None:
+    """Write any source as a PLY file, one chunk at a time."""
+    source, columns, colours, paint, read, predicted = labelling
     cloud = ChunkedFile(source, read)
     with naming_file(source):
         check_columns(columns, cloud.count)
@@ -59,13 +49,14 @@ def write_ply(
         name: f"scalar_{written}" for name, written in header_name_of.items()
     }
     noted = fields_to_note(source, columns, predicted)
-    note = ply_comment({header_name_of.get(name) or field_name(name) for name in noted})
+    comments = ply_comments({header_name_of.get(name) or field_name(name) for name in noted})
     layout = dict.fromkeys(AXES, "f8") | dict.fromkeys(COLOURS, "u1")
     layout |= {written: _ply_type(types[name]) for name, written in properties.items()}
+    vertex = plyfile.PlyElement("vertex", [plyfile.PlyProperty(*item) for item in layout.items()], cloud.count)
 
     rounded = set()
     with writing(destination) as file:
-        file.write(_header(cloud.count, layout, note))
+        file.write(f"{plyfile.PlyData([vertex], byte_order='<', comments=comments).header}\n".encode())
         for rows, part in cloud.chunks([name for name in cloud.types if name not in columns]):
             fields = part.fields | {name: values[rows] for name, values in columns.items()}
             records = np.empty(len(part.points), [(name, f"<{kind}") for name, kind in layout.items()])
@@ -82,14 +73,9 @@ def write_ply(
 
 def _ply_type(dtype: np.dtype) -> str:
     kind = f"{dtype.kind}{dtype.itemsize}"
-    return kind if kind in _TYPE_NAMES else {"b1": "u1", "f2": "f4"}.get(kind, "f8")
+    return kind if kind in _TYPES else {"b1": "u1", "f2": "f4"}.get(kind, "f8")
 
 
 def _loses_digits(values: np.ndarray) -> bool:
     """Return whether these are integers that a double may not hold exactly."""
     return values.dtype.kind in "iu" and values.itemsize == 8 and max(int(values.max()), -int(values.min())) > 2**53
-
-
-def _header(count: int, layout: dict[str, str], comment: str) -> bytes:
-    properties = "".join(f"property {_TYPE_NAMES[kind]} {name}\n" for name, kind in layout.items())
-    return f"ply\nformat binary_little_endian 1.0\n{comment}element vertex {count}\n{properties}end_header\n".encode()

@@ -1,24 +1,22 @@
 """The note in a LAS, LAZ or PLY file that lists its predicted fields, so that they are never taken for ground truth."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
+import laspy
 import numpy as np
 
-from sparse_nonlocal.data.formats.checks import code_field, naming_file
+from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import standard_names
+from sparse_nonlocal.data.formats.labelling import (
+    code_field,
+)
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
 
-if TYPE_CHECKING:
-    import laspy
-
 _RECORD = ("sparse_nonlocal", 1)
-_COMMENT = b"comment predicted by sparse_nonlocal: "
+_COMMENT = b"predicted by sparse_nonlocal: "
 _MAX_HEADER_LINES = 20_000
 
 
@@ -33,7 +31,7 @@ def predicted_fields(path: Path) -> set[str]:
             with path.open("rb") as file:
                 lines = itertools.islice(file, _MAX_HEADER_LINES)
                 header = itertools.takewhile(lambda line: line.strip() != b"end_header", lines)
-                notes = [line.removeprefix(_COMMENT) for line in header if line.startswith(_COMMENT)]
+                notes = [line.partition(_COMMENT)[2] for line in header if line.startswith(b"comment " + _COMMENT)]
     return {unquote(name) for note in notes for name in note.split()}
 
 
@@ -48,16 +46,14 @@ def fields_to_note(source: Path, columns: Mapping[str, np.ndarray], predicted: b
 
 def note_in_las(header: laspy.LasHeader, fields: Collection[str]) -> None:
     """Store the note as a variable-length record, replacing any earlier note."""
-    import laspy
-
     if fields:
         note = laspy.VLR(*_RECORD, "Fields that hold predictions", _encoded(fields))
         header.vlrs[:] = [*(record for record in header.vlrs if not _is_note(record)), note]
 
 
-def ply_comment(fields: Collection[str]) -> str:
-    """Return the note as a line of a PLY header, or an empty string if there are no fields to list."""
-    return f"{(_COMMENT + _encoded(fields)).decode()}\n" if fields else ""
+def ply_comments(fields: Collection[str]) -> list[str]:
+    """Return the note as the comments of a PLY header. There are none if there are no fields to list."""
+    return [(_COMMENT + _encoded(fields)).decode()] if fields else []
 
 
 def _is_note(record: laspy.VLR) -> bool:

@@ -1,12 +1,50 @@
-"""The colours of a written cloud, which are either the source file's or those of the predicted classes."""
+"""What the writers of labelled clouds share: their arguments, the checks of new columns, and the colours."""
 
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import COLOURS
+from sparse_nonlocal.errors import UserError
 
 ClassColours = Callable[[slice], np.ndarray]  # Maps a slice of n rows to their colours, uint8 [n, 3].
+
+
+class Labelling(NamedTuple):
+    """What to write into a copy of `source`. `write_labelled` describes each member."""
+
+    source: Path
+    columns: dict[str, np.ndarray]
+    colours: ClassColours | None
+    paint: bool
+    read: Callable[[Path], Cloud]
+    predicted: bool
+
+
+def code_field(columns: Mapping[str, np.ndarray]) -> str | None:
+    """Return the name of the column that holds class codes: the first column, if its dtype is an integer."""
+    name, values = next(iter(columns.items()))
+    return name if values.dtype.kind in "iu" else None
+
+
+def check_columns(columns: Mapping[str, np.ndarray], count: int) -> None:
+    """Refuse columns that do not hold one number for each of a file's `count` rows."""
+    for name, values in columns.items():
+        if values.shape != (count,) or values.dtype.kind not in "biuf":
+            raise UserError(
+                f"The file has {count:,} rows and needs a number for each, "
+                f"but got {values.dtype} of shape {list(values.shape)} for {name}."
+            )
+
+
+def check_codes(codes: np.ndarray, low: int, high: int, place: str, advice: str) -> None:
+    """Refuse class codes outside `low` to `high`. `place` names the field, and `advice` is a sentence."""
+    for code in (int(codes.min(initial=0)), int(codes.max(initial=0))):
+        if not low <= code <= high:
+            raise UserError(f"The code {code} does not fit {place}, which holds {low} to {high}. {advice}")
 
 
 def colour_range(parts: Iterable[Mapping[str, np.ndarray]]) -> int | None:
