@@ -27,6 +27,7 @@ AREA_MARGIN = 10  # How many degrees outside its area of use a CRS is still beli
 # In metres. Within `FRAME_RADIUS` of its origin, a transverse Mercator distorts by under `MAX_DISTORTION`.
 EARTH_RADIUS, FRAME_RADIUS, SITE_CELL = 6_371_000, 850_000, 10_000
 _ROWS_AT_ONCE = 500_000
+_crs = lru_cache(maxsize=256)(pyproj.CRS)
 
 
 class Frame(NamedTuple):
@@ -148,9 +149,8 @@ def _site(definition: str, unit: float, bounds: np.ndarray) -> _Site | None:
     frame, needs_frame = Frame(definition, unit, round(longitude), round(latitude)), True
     if crs.is_projected:
         stretches = np.linalg.svd(frame.jacobian(corner)[:2, :2], compute_uv=False)
-        needs_frame = (abs(stretches - 1) > MAX_DISTORTION).any() and _is_in_area_of_use(
-            definition, longitude, latitude
-        )
+        is_distorted = abs(stretches - 1).max() > MAX_DISTORTION
+        needs_frame = is_distorted and _is_in_area_of_use(definition, longitude, latitude)
     return _Site((longitude, latitude), frame._replace(crs=_canonical(definition)), needs_frame)
 
 
@@ -221,8 +221,3 @@ def _is_in_area_of_use(definition: str, longitude: float, latitude: float) -> bo
 def _canonical(definition: str) -> str:
     """Return the CRS's authority code if it has one, which is the same however a file spells the CRS."""
     return ":".join(_crs(definition).to_authority() or [definition])
-
-
-@lru_cache(maxsize=256)
-def _crs(definition: str) -> pyproj.CRS:
-    return pyproj.CRS(definition)

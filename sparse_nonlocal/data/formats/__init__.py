@@ -28,29 +28,21 @@ from sparse_nonlocal.errors import NoPointsError, UserError
 __all__ = ["LABEL_SUFFIXES", "MAX_POINTS", "SUFFIXES", "read_bounds", "read_cloud", "read_labels", "read_rows"]
 
 _READERS: dict[str, Callable[[Path], Cloud | Mesh]] = {
-    ".asc": read_text,
+    **dict.fromkeys((".asc", ".csv", ".pts", ".txt", ".xyz", ".xyzn", ".xyzrgb"), read_text),
+    **dict.fromkeys((".glb", ".gltf"), read_gltf),
+    **dict.fromkeys(LAS_SUFFIXES, read_las),
     ".bin": read_bin,
-    ".csv": read_text,
     ".e57": read_e57,
-    ".glb": read_gltf,
-    ".gltf": read_gltf,
-    ".las": read_las,
-    ".laz": read_las,
     ".npy": read_npy,
     ".npz": read_npz,
     ".obj": read_obj,
     ".off": read_off,
     ".pcd": read_pcd,
     ".ply": read_ply,
-    ".pts": read_text,
     ".ptx": read_ptx,
     ".stl": read_stl,
-    ".txt": read_text,
-    ".xyz": read_text,
-    ".xyzn": read_text,
-    ".xyzrgb": read_text,
 }
-SUFFIXES = tuple(_READERS)
+SUFFIXES = tuple(sorted(_READERS))
 HDF5_SUFFIXES = (".h5", ".hdf5")  # Such a file holds a whole data set, which `sources.hdf5` reads.
 
 
@@ -124,10 +116,7 @@ def read_rows(
             reader = partial(read_text, names=text_fields, label_field=label_field)
         cloud = reader(path)
         if isinstance(cloud, Mesh):
-            if mesh_points is None or len(cloud.triangles) == 0:
-                cloud = cloud.vertices
-            else:
-                cloud = sample_surface(cloud, mesh_points, seed)
+            cloud = cloud.vertices if mesh_points is None else sample_surface(cloud, mesh_points, seed)
         if not len(cloud.points):
             raise NoPointsError
         if not any(np.isfinite(part).all(axis=1).any() for part in np.array_split(cloud.points, 32)):

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,9 +54,14 @@ def standard_names(names: Iterable[str]) -> list[str]:
         name = next((name for name, spellings in _SPELLINGS.items() if re.fullmatch(spellings, bare)), normalized)
         if name in claimed or name in result:
             name = normalized
-        numbered = (f"{name}_{number}" for number in itertools.count(2))
-        result[next(free for free in itertools.chain([name], numbered) if free not in result)] = None
+        result[free_name(name, result)] = None
     return list(result)
+
+
+def free_name(wanted: str, taken: Collection[str], max_bytes: int = sys.maxsize) -> str:
+    """Return `wanted`, or if it is taken, the first of `wanted_2`, `wanted_3` and so on that is free."""
+    numbered = (f"{wanted[: max_bytes - 1 - len(str(number))]}_{number}" for number in itertools.count(2))
+    return next(free for free in itertools.chain([wanted], numbered) if free not in taken)
 
 
 def _normalized_name(name: str) -> str:

@@ -19,6 +19,7 @@ _MODEL_TYPE, _GEODETIC_CRS, _PROJECTED_CRS = 1024, 2048, 3072  # GeoTIFF keys.
 _LINEAR_UNIT, _LINEAR_UNIT_SIZE, _VERTICAL_CRS, _VERTICAL_UNIT = 3076, 3077, 4096, 4099
 _GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL, _USER_DEFINED = 2, 3, 32767  # Values of these keys.
 _LARGEST_ANGLE = 0.02  # In radians. Degrees and grads are smaller, so a unit with a larger factor is a length.
+_ZERO_UNIT = re.compile(r'UNIT\["[^"]*",\s*0\s*[],]')  # PROJ reads a size with a decimal comma, as in 0,3048, as 0.
 
 
 class Units(NamedTuple):
@@ -65,10 +66,10 @@ def stated_crs(path: Path, strict: bool = True) -> StatedCrs:
 
 @lru_cache(maxsize=64)
 def _from_wkt(wkt: str) -> StatedCrs:
-    crs = _parse_crs(wkt) if "[" in wkt else None
-    if not crs or re.search(r'UNIT\["[^"]*",\s*0\s*[],]', wkt):  # PROJ reads a size with a decimal comma, 0,3048, as 0.
+    crs = _parse(wkt) if "[" in wkt else None
+    if not crs or _ZERO_UNIT.search(wkt):
         return StatedCrs(is_broken="UNIT" in wkt)
-    definition, (horizontal, vertical), *_ = _summarize(crs)
+    definition, (horizontal, vertical), *_ = crs
     # Some writers put the vertical system inside the projected one, where PROJ ignores it. Its unit is
     # taken by name if possible, since they also write UNIT["US survey foot",1.0].
     if vertical is None and (nested := re.search(r'VERT_?CS\[.*?UNIT\["([^"]*)"(?:,(0\.\d+))?', wkt, re.DOTALL)):
@@ -112,18 +113,14 @@ def _from_geotiff(directory: bytes, doubles: bytes, text: bytes) -> StatedCrs:
 
 
 def _from_epsg(code: float | None) -> StatedCrs:
-    crs = _parse_crs(f"EPSG:{code:.0f}") if code and 0 < code < _USER_DEFINED else None
-    return _summarize(crs) if crs else StatedCrs()
+    return (_parse(f"EPSG:{code:.0f}") if code and 0 < code < _USER_DEFINED else None) or StatedCrs()
 
 
-def _parse_crs(definition: str) -> pyproj.CRS | None:
+def _parse(definition: str) -> StatedCrs | None:
     try:
-        return pyproj.CRS(definition)
+        crs = pyproj.CRS(definition)
     except pyproj.exceptions.CRSError:
         return None
-
-
-def _summarize(crs: pyproj.CRS) -> StatedCrs:
     horizontal = vertical = None
     for axis in crs.axis_info:  # This also lists the axes inside compound and bound systems.
         size = _length(axis.unit_conversion_factor)

@@ -32,7 +32,10 @@ _NAMES = {"colorRed": "red", "colorGreen": "green", "colorBlue": "blue", "return
 
 def read_e57(path: Path) -> Cloud:
     """Read all scans of a file into one cloud, each moved by its pose. Invalid values become NaN."""
-    libe57 = _import_library()
+    try:
+        from pye57 import libe57
+    except ImportError as error:
+        raise MissingLibraryError(f"Reading E57 needs pye57 ({error}). Install it with: pip install pye57") from error
     try:
         file = libe57.ImageFile(os.fsencode(path), "r")
         try:
@@ -42,14 +45,6 @@ def read_e57(path: Path) -> Cloud:
             file.close()
     except libe57.E57Exception as error:  # Its further lines are for the library's developers.
         raise UserError(f"The file is damaged, or not a .e57 file ({str(error).splitlines()[0]}).") from error
-
-
-def _import_library() -> ModuleType:
-    try:
-        from pye57 import libe57
-    except ImportError as error:
-        raise MissingLibraryError(f"Reading E57 needs pye57 ({error}). Install it with: pip install pye57") from error
-    return libe57
 
 
 def _read_scan(libe57: ModuleType, file: Any, scan: Any) -> Cloud:

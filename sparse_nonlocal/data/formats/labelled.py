@@ -74,7 +74,10 @@ def write_labelled(
 
     suffix, labelling = destination.suffix.lower(), Labelling(source, columns, colours, paint, read, predicted)
     if suffix == ".labels":
-        _write_lines(destination, next(iter(columns.values())))
+        codes = next(iter(columns.values()))
+        with writing(destination) as file:
+            for rows in row_chunks(len(codes)):
+                file.write("".join(f"{code}\n" for code in codes[rows].tolist()).encode())
     elif suffix == ".ply":
         write_ply(labelling, destination)
     elif suffix not in LAS_SUFFIXES:
@@ -83,9 +86,3 @@ def write_labelled(
         copy_las(labelling, destination)
     else:
         write_new_las(labelling, destination)
-
-
-def _write_lines(destination: Path, codes: np.ndarray) -> None:
-    with writing(destination) as file:
-        for rows in row_chunks(len(codes)):
-            file.write("".join(f"{code}\n" for code in codes[rows].tolist()).encode())

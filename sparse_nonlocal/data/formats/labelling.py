@@ -10,6 +10,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import COLOURS
 from sparse_nonlocal.errors import UserError
 
+Fields = Mapping[str, np.ndarray]
 ClassColours = Callable[[slice], np.ndarray]  # Maps a slice of n rows to their colours, uint8 [n, 3].
 
 
@@ -24,13 +25,13 @@ class Labelling(NamedTuple):
     predicted: bool
 
 
-def code_field(columns: Mapping[str, np.ndarray]) -> str | None:
+def code_field(columns: Fields) -> str | None:
     """Return the name of the column that holds class codes: the first column, if its dtype is an integer."""
     name, values = next(iter(columns.items()))
     return name if values.dtype.kind in "iu" else None
 
 
-def check_columns(columns: Mapping[str, np.ndarray], count: int) -> None:
+def check_columns(columns: Fields, count: int) -> None:
     """Refuse columns that do not hold one number for each of a file's `count` rows."""
     for name, values in columns.items():
         if values.shape != (count,) or values.dtype.kind not in "biuf":
@@ -47,7 +48,7 @@ def check_codes(codes: np.ndarray, low: int, high: int, place: str, advice: str)
             raise UserError(f"The code {code} does not fit {place}, which holds {low} to {high}. {advice}")
 
 
-def colour_range(parts: Iterable[Mapping[str, np.ndarray]]) -> int | None:
+def _colour_range(parts: Iterable[Fields]) -> int | None:
     """Infer the value of full brightness (1, 255 or 65,535) from a file's chunks, or `None` if all is black.
 
     No format states it, and many LAS files hold 8-bit colour in their 16 bits.
@@ -63,21 +64,20 @@ def colour_range(parts: Iterable[Mapping[str, np.ndarray]]) -> int | None:
     return 1 if is_float and highest < 1.001 else 255  # Blending leaves some a rounding error above 1.
 
 
-def colours_to_write(
-    rows: slice,
-    fields: Mapping[str, np.ndarray],
-    source_range: int | None,
-    colours: ClassColours | None,
-    brightest: int,
-) -> np.ndarray:
-    """Return the colours of one chunk, as uint16 `[n, 3]` from 0 to `brightest`.
+def painter(labelling: Labelling, chunks: Iterable[Fields], brightest: int) -> Callable[[slice, Fields], np.ndarray]:
+    """Return a function that maps a chunk's rows and fields to its colours, uint16 `[n, 3]` from 0 to `brightest`.
 
-    They come from the chunk's `fields` if `source_range`, the result of `colour_range`, is given. Otherwise they are
-    the class `colours` of the chunk's `rows`, or black if there are none.
+    They are the source's, whose fields `chunks` yields if it has colours. If it is black or is to be painted, they are
+    the class colours, or black if there are none.
     """
-    if source_range is not None:
-        source = np.stack([fields[name] for name in COLOURS], axis=1, dtype=np.float64)
-        return np.rint(np.nan_to_num(source).clip(0, source_range) * (brightest / source_range)).astype(np.uint16)
-    if colours is not None:
-        return colours(rows).astype(np.uint16) * (brightest // 255)
-    return np.zeros((rows.stop - rows.start, 3), np.uint16)
+    source_range = None if labelling.paint else _colour_range(chunks)
+
+    def colours(rows: slice, fields: Fields) -> np.ndarray:
+        if source_range is not None:
+            source = np.stack([fields[name] for name in COLOURS], axis=1, dtype=np.float64)
+            return np.rint(np.nan_to_num(source).clip(0, source_range) * (brightest / source_range)).astype(np.uint16)
+        if labelling.colours is not None:
+            return labelling.colours(rows).astype(np.uint16) * (brightest // 255)
+        return np.zeros((rows.stop - rows.start, 3), np.uint16)
+
+    return colours

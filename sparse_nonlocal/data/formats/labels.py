@@ -9,7 +9,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.arrays import load_array
 from sparse_nonlocal.data.formats.checks import check_limit, naming_file
-from sparse_nonlocal.data.formats.lines import load_rows, nonblank_lines, open_text
+from sparse_nonlocal.data.formats.lines import load_rows, open_lines
 from sparse_nonlocal.errors import UserError
 
 LABEL_SUFFIXES = (".label", ".labels", ".npy", ".seg", ".txt")
@@ -49,7 +49,7 @@ def _read_npy(path: Path) -> np.ndarray:
 
 
 def _read_text(path: Path) -> np.ndarray:
-    with open_text(path) as file:
+    with open_lines(path) as lines:
         # Leading lines that are not numbers can be skipped safely: if one were a label, the row count would not match.
-        lines = itertools.dropwhile(lambda line: not re.match(r'\s*"?[-+]?\d', line[1]), nonblank_lines(file))
-        return load_rows(lines, np.dtype([("code", float)]))["code"]
+        rows = itertools.dropwhile(lambda line: not re.match(r'\s*"?[-+]?\d', line[1]), lines)
+        return load_rows(rows, np.dtype([("code", float)]))["code"]

@@ -93,9 +93,8 @@ def empty_cloud(header: laspy.LasHeader) -> FileCloud:
 
     fields = las_fields(header)
     cloud = _decode(laspy.ScaleAwarePointRecord.zeros(1, header=header), fields).select(slice(0))
-    return FileCloud(
-        cloud.points, cloud.fields, {name: field.dimension for name, field in fields.items() if field.part is None}
-    )
+    spellings = {name: field.dimension for name, field in fields.items() if field.part is None}
+    return FileCloud(cloud.points, cloud.fields, spellings)
 
 
 def las_clouds(reader: laspy.LasReader, names: Sequence[str]) -> Iterator[tuple[slice, Cloud]]:

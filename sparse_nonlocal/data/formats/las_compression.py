@@ -49,13 +49,17 @@ def reading_backend(settings: bytes, allow_threads: bool) -> LazBackend:
 
 
 @contextmanager
-def compressing(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[np.ndarray], Any]]:
-    """Start a LAZ file, and yield a function that compresses the bytes of some points into it.
+def point_writer(file: IO[bytes], header: laspy.LasHeader, compress: bool) -> Iterator[Callable[[Any], Any]]:
+    """Start a LAS or LAZ file, and yield a function that writes the bytes of some points into it.
 
-    `header` gains LASzip's record. Files with waveforms go through LASzip, because lazrs 0.8 marks the waveform fields
-    of point formats 4 and 5 with a version that LASzip refuses, and corrupts those of formats 9 and 10 if the scanner
-    has several channels.
+    If `compress`, `header` gains LASzip's record. Files with waveforms go through LASzip, because lazrs 0.8 marks the
+    waveform fields of point formats 4 and 5 with a version that LASzip refuses, and corrupts those of formats 9 and 10
+    if the scanner has several channels.
     """
+    if not compress:
+        header.write_to(file, encoding_errors=TEXT_ERRORS)
+        yield file.write
+        return
     compressor = _laszip if header.point_format.has_waveform_packet else _lazrs
     try:
         yield from compressor(file, header)

@@ -11,13 +11,7 @@ from laspy.vlrs.known import ExtraBytesStruct
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import COLOURS, standard_names
-from sparse_nonlocal.data.formats.labelling import (
-    ClassColours,
-    Labelling,
-    check_columns,
-    code_field,
-    colours_to_write,
-)
+from sparse_nonlocal.data.formats.labelling import Labelling, check_columns, code_field, painter
 from sparse_nonlocal.data.formats.las import las_chunks, open_las
 from sparse_nonlocal.data.formats.las_fields import extra_descriptions, las_fields
 from sparse_nonlocal.data.formats.las_records import leading_records, trailing_records
@@ -42,22 +36,20 @@ _FIRST_MINOR_VERSION = {0: 1, 1: 1, 2: 2, 3: 2, 4: 3, 5: 3}
 
 def copy_las(labelling: Labelling, destination: Path) -> None:
     """Write a labelled copy of a LAS or LAZ file. Its colours change only if it is to be painted."""
-    source, columns, colours = labelling.source, labelling.columns, labelling.colours if labelling.paint else None
+    source, columns = labelling.source, labelling.columns
     with naming_file(source):
         with open_las(source) as reader:
             header = deepcopy(reader.header)
         check_columns(columns, header.point_count)
         columns = _by_dimension(columns, header)
-        descriptions = _extend_point_format(header, columns, needs_colour=colours is not None)
+        descriptions = _extend_point_format(header, columns, needs_colour=labelling.paint)
         _check_values(columns, header.point_format)
-        leading, trailing = (
-            [record for record in records if record.user_id not in _LAYOUT_USER_IDS]
-            for records in (leading_records(source), trailing_records(source, header))
-        )
+        leading = [record for record in leading_records(source) if record.user_id not in _LAYOUT_USER_IDS]
+        trailing = [record for record in trailing_records(source, header) if record.user_id not in _LAYOUT_USER_IDS]
         header.vlrs[:] = [laspy.VLR(vlr.user_id, vlr.number, vlr.title, vlr.content()) for vlr in leading]
         describe_dimensions(header, descriptions)
         note_in_las(header, fields_to_note(source, columns, labelling.predicted))
-    write_las(destination, header, _labelled_chunks(source, header.point_format, columns, colours), trailing)
+    write_las(destination, header, _labelled_chunks(labelling, columns, header.point_format), trailing)
 
 
 def _by_dimension(columns: dict[str, np.ndarray], header: laspy.LasHeader) -> dict[str, np.ndarray]:
@@ -116,23 +108,20 @@ def _check_values(columns: dict[str, np.ndarray], point_format: laspy.PointForma
 
 
 def _labelled_chunks(
-    source: Path, point_format: laspy.PointFormat, columns: dict[str, np.ndarray], colours: ClassColours | None
+    labelling: Labelling, columns: dict[str, np.ndarray], point_format: laspy.PointFormat
 ) -> Iterator[laspy.PackedPointRecord]:
-    for rows, chunk in _source_chunks(source):
-        if chunk.array.dtype == point_format.dtype():
-            labelled = laspy.PackedPointRecord(chunk.array, point_format)
-        else:
-            labelled = laspy.PackedPointRecord.zeros(len(chunk), point_format)
-            for name in set(chunk.array.dtype.names) - set(columns):
-                labelled.array[name] = chunk.array[name]
-        for name, values in columns.items():
-            labelled[name] = values[rows].astype(point_format.dimension_by_name(name).dtype or np.uint8)
-        if colours is not None:
-            for name, values in zip(COLOURS, colours_to_write(rows, {}, None, colours, 65_535).T, strict=True):
-                labelled[name] = values
-        yield labelled
-
-
-def _source_chunks(source: Path) -> Iterator[tuple[slice, laspy.ScaleAwarePointRecord]]:
-    with naming_file(source), open_las(source) as reader:
-        yield from las_chunks(reader)
+    colours = painter(labelling, [], 65_535)
+    with naming_file(labelling.source), open_las(labelling.source) as reader:
+        for rows, chunk in las_chunks(reader):
+            if chunk.array.dtype == point_format.dtype():
+                labelled = laspy.PackedPointRecord(chunk.array, point_format)
+            else:
+                labelled = laspy.PackedPointRecord.zeros(len(chunk), point_format)
+                for name in set(chunk.array.dtype.names) - set(columns):
+                    labelled.array[name] = chunk.array[name]
+            for name, values in columns.items():
+                labelled[name] = values[rows].astype(point_format.dimension_by_name(name).dtype or np.uint8)
+            if labelling.paint:
+                for name, values in zip(COLOURS, colours(rows, {}).T, strict=True):
+                    labelled[name] = values
+            yield labelled

@@ -8,13 +8,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, finite_bounds, is_numeric
-from sparse_nonlocal.data.formats.labelling import (
-    Labelling,
-    check_columns,
-    code_field,
-    colour_range,
-    colours_to_write,
-)
+from sparse_nonlocal.data.formats.labelling import Labelling, check_columns, code_field, painter
 from sparse_nonlocal.data.formats.las import row_chunks
 from sparse_nonlocal.data.formats.las_writing import (
     add_dimension,
@@ -38,11 +32,11 @@ def write_new_las(labelling: Labelling, destination: Path) -> None:
 
     LAS cannot store NaN coordinates, so such rows are moved to the lowest corner and marked as withheld.
     """
-    source, columns, colours, paint, read, predicted = labelling
-    cloud = read(source)
+    source, columns = labelling.source, labelling.columns
+    cloud = labelling.read(source)
     fields = {name: values for name, values in cloud.fields.items() if is_numeric(values)}
     source_colours = {name: fields.pop(name) for name in COLOURS} if set(COLOURS) <= set(fields) else {}
-    source_range = colour_range([source_colours]) if source_colours and not paint else None
+    colours = painter(labelling, [source_colours] if source_colours else [], 65_535)
     is_finite = np.isfinite(cloud.points).all(axis=1)
     bounds = finite_bounds(cloud.points) if len(cloud.points) else np.zeros((2, 3))
 
@@ -53,16 +47,14 @@ def write_new_las(labelling: Labelling, destination: Path) -> None:
         header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
         header.scales, header.offsets = _scales(bounds), bounds.mean(axis=0).round()
         dimensions = _assign_dimensions(header, fields | columns, code_field(columns), is_finite)
-        note_in_las(header, set(map(field_name, fields_to_note(source, columns, predicted))))
+        note_in_las(header, set(map(field_name, fields_to_note(source, columns, labelling.predicted))))
 
     def chunks() -> Iterator[laspy.PackedPointRecord]:
         for rows in row_chunks(len(is_finite)):
             chunk = laspy.PackedPointRecord.zeros(rows.stop - rows.start, header.point_format)
             points = np.where(is_finite[rows, None], cloud.points[rows], bounds[0])
             steps = np.rint((points - header.offsets) / header.scales)
-            rgb = colours_to_write(
-                rows, {name: values[rows] for name, values in source_colours.items()}, source_range, colours, 65_535
-            )
+            rgb = colours(rows, cloud.select(rows).fields)
             for name, values in zip(("X", "Y", "Z", *COLOURS), [*steps.T, *rgb.T], strict=True):
                 chunk[name] = values
             chunk["return_number"] = chunk["number_of_returns"] = np.ones(len(chunk), np.uint8)  # LAS counts from 1.

@@ -4,8 +4,9 @@ import struct
 
 import laspy
 
+from sparse_nonlocal.data.formats.columns import free_name
 from sparse_nonlocal.data.formats.las_fields import extra_descriptions
-from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, free_name
+from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES
 
 LEGACY_COUNT_AT = 107
 UNCHUNKED = 1  # LASzip's first compressor, which writes no chunk table.

@@ -2,23 +2,22 @@
 
 import os
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import laspy
 import numpy as np
 from laspy.vlrs.known import ExtraBytesStruct
 
 from sparse_nonlocal.data.formats.labelling import check_codes
-from sparse_nonlocal.data.formats.las_compression import TEXT_ERRORS, compressing
+from sparse_nonlocal.data.formats.las_compression import TEXT_ERRORS, point_writer
 from sparse_nonlocal.data.formats.las_records import Record
 from sparse_nonlocal.data.formats.las_repairs import LEGACY_COUNT_AT
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.utils.storage import writing
 
-EXTRA_BYTES_RECORD = ("LASF_Spec", 4)
+_EXTRA_BYTES_RECORD = ("LASF_Spec", 4)
 _MAX_EXTRA_DIMENSIONS = 341  # A description takes 192 bytes, and their record holds at most 65,535.
 
 
@@ -36,7 +35,7 @@ def write_las(
     header.partial_reset()
     header.are_points_compressed, header.start_of_waveform_data_packet_record = False, 0
     with writing(destination) as file:
-        with (compressing if destination.suffix.lower() == ".laz" else _uncompressed)(file, header) as write:
+        with point_writer(file, header, compress=destination.suffix.lower() == ".laz") as write:
             for chunk in chunks:
                 header.grow(chunk)
                 write(chunk.array.view(np.uint8))  # A structured buffer would allow no colon in a field's name.
@@ -48,12 +47,6 @@ def write_las(
                 header.start_of_waveform_data_packet_record = start
             file.writelines(record.blocks())
         _finish_header(file, header)
-
-
-@contextmanager
-def _uncompressed(file: IO[bytes], header: laspy.LasHeader) -> Iterator[Callable[[Any], Any]]:
-    header.write_to(file, encoding_errors=TEXT_ERRORS)
-    yield file.write
 
 
 def _finish_header(file: IO[bytes], header: laspy.LasHeader) -> None:
@@ -83,9 +76,14 @@ def describe_dimensions(header: laspy.LasHeader, descriptions: Sequence[ExtraByt
             f"The file needs {len(descriptions)} extra dimensions, but LAS holds {_MAX_EXTRA_DIMENSIONS}. Write a PLY "
             "file instead."
         )
-    header.vlrs[:] = [record for record in header.vlrs if (record.user_id, record.record_id) != EXTRA_BYTES_RECORD]
-    if descriptions:
-        header.vlrs.append(laspy.VLR(*EXTRA_BYTES_RECORD, "Extra Bytes Record", b"".join(map(bytes, descriptions))))
+    replace_record(header, _EXTRA_BYTES_RECORD, "Extra Bytes Record", b"".join(map(bytes, descriptions)))
+
+
+def replace_record(header: laspy.LasHeader, ids: tuple[str, int], title: str, content: bytes) -> None:
+    """Remove the records with this user id and record id, and add one with `content` unless that is empty."""
+    header.vlrs[:] = [record for record in header.vlrs if (record.user_id, record.record_id) != ids]
+    if content:
+        header.vlrs.append(laspy.VLR(*ids, title, content))
 
 
 def reserved_names(point_format: laspy.PointFormat) -> set[str]:

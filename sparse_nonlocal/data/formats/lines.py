@@ -3,8 +3,8 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
@@ -12,18 +12,20 @@ from sparse_nonlocal.errors import UserError
 
 NumberedLine = tuple[int, str]
 
+_ENCODING = "utf-8-sig"  # Only titles and comments hold anything but ASCII, so a wrong guess does no harm.
 _COMMENT = re.compile(r"\s*(//|#(?!N/A))", re.IGNORECASE)  # A spreadsheet's #N/A is a missing value.
 
 
-def open_text(path: Path) -> TextIO:
-    """Open a text file as UTF-8, replacing any bytes that are not."""
-    # Only titles and comments hold anything but ASCII, so a wrong guess at the encoding does no harm.
-    return path.open(encoding="utf-8-sig", errors="replace")
+def read_whole_text(path: Path) -> str:
+    """Read a text file as UTF-8, replacing any bytes that are not."""
+    return path.read_text(_ENCODING, errors="replace")
 
 
-def nonblank_lines(file: Iterable[str]) -> Iterator[NumberedLine]:
-    """Number the lines, leaving out blank ones and a spreadsheet's empty rows."""
-    return ((number, line) for number, line in enumerate(file, 1) if line.strip(' \t\r\n,;|"\x1a'))
+@contextmanager
+def open_lines(path: Path) -> Iterator[Iterator[NumberedLine]]:
+    """Open a text file and yield its numbered lines, leaving out blank ones and a spreadsheet's empty rows."""
+    with path.open(encoding=_ENCODING, errors="replace") as file:
+        yield ((number, line) for number, line in enumerate(file, 1) if line.strip(' \t\r\n,;|"\x1a'))
 
 
 def is_comment(line: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import cloud_from_columns
-from sparse_nonlocal.data.formats.lines import open_text
+from sparse_nonlocal.data.formats.lines import read_whole_text
 from sparse_nonlocal.data.formats.surface import Mesh
 from sparse_nonlocal.errors import UserError
 
@@ -57,8 +57,7 @@ def read_stl(path: Path) -> Mesh:
         with path.open("rb") as file:
             loaded = load_stl_binary(file)
     except HeaderError:
-        with open_text(path) as file:
-            text = file.read().lower()
+        text = read_whole_text(path).lower()
         if text.rfind("endsolid") <= text.rfind("endfacet"):
             raise UserError("The file is cut short, or not an .stl file.") from None
         loaded = load_stl_ascii(io.StringIO(text))
@@ -70,8 +69,7 @@ def read_stl(path: Path) -> Mesh:
 
 
 def _uncommented_text(path: Path) -> str:
-    with open_text(path) as file:
-        return re.sub("#.*", "", file.read())
+    return re.sub("#.*", "", read_whole_text(path))
 
 
 def _normalized_obj(text: str) -> str:

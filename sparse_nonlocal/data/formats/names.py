@@ -1,6 +1,5 @@
 """Makes names for written fields that a LAS or PLY header can hold, whatever a user called a class."""
 
-import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -8,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS, standard_names
+from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS, free_name, standard_names
 from sparse_nonlocal.errors import UserError
 
 LAS_NAME_BYTES = 32
@@ -21,7 +20,7 @@ def rename_columns(columns: Mapping[str, np.ndarray], fields: Collection[str]) -
     """
     preferred = []
     for name in columns:
-        standard, sanitized = standard_names([name])[0], standard_names([_sanitized(name)])[0]
+        standard, sanitized = standard_names([name])[0], standard_names([field_name(name, None)])[0]
         if not name.strip() or sanitized in (*AXES, *COLOURS, *NORMALS):
             raise UserError(
                 f"{name!r} cannot hold labels. Name a field that is not a coordinate, a colour or a normal."
@@ -45,24 +44,14 @@ def class_field_names(prefix: str, names: Sequence[str], codes: Sequence[int]) -
     ]
 
 
-def field_name(name: str) -> str:
+def field_name(name: str, max_bytes: int | None = LAS_NAME_BYTES) -> str:
     """Return the name that a new field gets in any format, unless another field already has it."""
-    return _sanitized(name)[:LAS_NAME_BYTES]
+    return ("_".join(_words(name)) or "field")[:max_bytes]
 
 
 def header_names(names: Sequence[str], max_bytes: int, reserved: Collection[str]) -> list[str]:
     """Make names sanitized, at most `max_bytes` long, distinct and not `reserved`. Valid names are kept."""
-    return _distinct(names, [_sanitized(name)[:max_bytes] for name in names], max_bytes, reserved)
-
-
-def free_name(wanted: str, taken: Collection[str], max_bytes: int) -> str:
-    """Return `wanted`, or if it is taken, the first of `name_wanted_2`, `name_wanted_3`, ... that is free."""
-    numbered = (f"{wanted[: max_bytes - 1 - len(str(number))]}_{number}" for number in itertools.count(2))
-    return next(free for free in itertools.chain([wanted], numbered) if free not in taken)
-
-
-def _sanitized(name: str) -> str:
-    return "_".join(_words(name)) or "field"
+    return _distinct(names, [field_name(name, max_bytes) for name in names], max_bytes, reserved)
 
 
 def _words(name: str) -> list[str]:

@@ -30,7 +30,8 @@ def concatenate_parts(parts: Sequence[Cloud]) -> Cloud:
     if len(parts) == 1:
         return parts[0]
     names = dict.fromkeys(name for part in parts for name in part.fields)
-    fields = {name: np.concatenate([_field(part, name) for part in parts]) for name in names}
+    filled = [dict.fromkeys(names, np.full(len(part.points), np.nan, np.float32)) | part.fields for part in parts]
+    fields = {name: np.concatenate([part[name] for part in filled]) for name in names}
     return Cloud(np.concatenate([part.points for part in parts]), fields)
 
 
@@ -39,7 +40,3 @@ def concatenate_scans(scans: Sequence[Cloud]) -> Cloud:
     cloud = concatenate_parts(scans)
     numbers = np.repeat(np.arange(len(scans), dtype=np.int32), [len(scan.points) for scan in scans])
     return Cloud(cloud.points, cloud.fields | {"scan": numbers})
-
-
-def _field(part: Cloud, name: str) -> np.ndarray:
-    return part.fields[name] if name in part.fields else np.full(len(part.points), np.nan, np.float32)

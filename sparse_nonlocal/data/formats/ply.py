@@ -17,7 +17,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import COLOURS, cloud_from_columns, has_axes, record_columns
-from sparse_nonlocal.data.formats.lines import load_rows, nonblank_lines, open_text
+from sparse_nonlocal.data.formats.lines import load_rows, open_lines
 from sparse_nonlocal.data.formats.surface import Mesh
 from sparse_nonlocal.errors import UserError
 
@@ -91,8 +91,7 @@ def _strip_triangles(strips: np.ndarray) -> np.ndarray:
 
 
 def _load_text(path: Path, rows: int) -> plyfile.PlyData:
-    with open_text(path) as file:
-        lines = nonblank_lines(file)
+    with open_lines(path) as lines:
         tidy_lines = (line.strip().lower() + "\n" for _, line in lines)
         header = "".join(iter(tidy_lines.__next__, "end_header\n")) + "end_header\n"
         # Floats are read as float64, because text may hold more digits than the float32 that most headers declare.

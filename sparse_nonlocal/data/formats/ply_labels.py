@@ -4,19 +4,11 @@ import logging
 from pathlib import Path
 
 import numpy as np
-import plyfile
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS
-from sparse_nonlocal.data.formats.labelling import (
-    Labelling,
-    check_codes,
-    check_columns,
-    code_field,
-    colour_range,
-    colours_to_write,
-)
+from sparse_nonlocal.data.formats.labelling import Labelling, check_codes, check_columns, code_field, painter
 from sparse_nonlocal.data.formats.names import field_name, header_names, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, ply_comments
 from sparse_nonlocal.utils.storage import writing
@@ -29,8 +21,10 @@ _TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 
 def write_ply(labelling: Labelling, destination: Path) -> None:
     """Write any source as a PLY file, one chunk at a time."""
-    source, columns, colours, paint, read, predicted = labelling
-    cloud = ChunkedFile(source, read)
+    import plyfile
+
+    source, columns = labelling.source, labelling.columns
+    cloud = ChunkedFile(source, labelling.read)
     with naming_file(source):
         check_columns(columns, cloud.count)
         columns = rename_columns(columns, cloud.types)
@@ -40,15 +34,11 @@ def write_ply(labelling: Labelling, destination: Path) -> None:
             types[field] = np.dtype(np.int32)
 
     source_colours, normals = (names if set(names) <= set(cloud.types) else () for names in (COLOURS, NORMALS))
-    source_range = None
-    if source_colours and not paint:
-        source_range = colour_range(part.fields for _, part in cloud.chunks(COLOURS))
+    colours = painter(labelling, (part.fields for _, part in cloud.chunks(COLOURS)) if source_colours else [], 255)
     scalars = [name for name in types if name not in (*source_colours, *normals)]
     header_name_of = dict(zip(scalars, header_names(scalars, _NAME_BYTES, AXES + COLOURS), strict=True))
-    properties = {name: name for name in normals} | {
-        name: f"scalar_{written}" for name, written in header_name_of.items()
-    }
-    noted = fields_to_note(source, columns, predicted)
+    properties = {name: f"scalar_{header_name_of[name]}" if name in scalars else name for name in [*normals, *scalars]}
+    noted = fields_to_note(source, columns, labelling.predicted)
     comments = ply_comments({header_name_of.get(name) or field_name(name) for name in noted})
     layout = dict.fromkeys(AXES, "f8") | dict.fromkeys(COLOURS, "u1")
     layout |= {written: _ply_type(types[name]) for name, written in properties.items()}
@@ -60,7 +50,7 @@ def write_ply(labelling: Labelling, destination: Path) -> None:
         for rows, part in cloud.chunks([name for name in cloud.types if name not in columns]):
             fields = part.fields | {name: values[rows] for name, values in columns.items()}
             records = np.empty(len(part.points), [(name, f"<{kind}") for name, kind in layout.items()])
-            rgb = colours_to_write(rows, fields, source_range, colours, 255)
+            rgb = colours(rows, fields)
             for name, values in zip(AXES + COLOURS, [*part.points.T, *rgb.T], strict=True):
                 records[name] = values
             for name, written in properties.items():

@@ -10,12 +10,11 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import standard_names
-from sparse_nonlocal.data.formats.labelling import (
-    code_field,
-)
+from sparse_nonlocal.data.formats.labelling import code_field
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
+from sparse_nonlocal.data.formats.las_writing import replace_record
 
-_RECORD = ("sparse_nonlocal", 1)
+_OWNER, _NUMBER = "sparse_nonlocal", 1  # The user id and the record id of the note in a LAS file.
 _COMMENT = b"predicted by sparse_nonlocal: "
 _MAX_HEADER_LINES = 20_000
 
@@ -26,7 +25,7 @@ def predicted_fields(path: Path) -> set[str]:
     with naming_file(path):
         if path.suffix.lower() in LAS_SUFFIXES:
             with open_las(path) as reader:
-                notes = [record.record_data_bytes() for record in reader.header.vlrs if _is_note(record)]
+                notes = [record.record_data_bytes() for record in reader.header.vlrs.get_by_id(_OWNER, [_NUMBER])]
         elif path.suffix.lower() == ".ply":
             with path.open("rb") as file:
                 lines = itertools.islice(file, _MAX_HEADER_LINES)
@@ -46,18 +45,12 @@ def fields_to_note(source: Path, columns: Mapping[str, np.ndarray], predicted: b
 
 def note_in_las(header: laspy.LasHeader, fields: Collection[str]) -> None:
     """Store the note as a variable-length record, replacing any earlier note."""
-    if fields:
-        note = laspy.VLR(*_RECORD, "Fields that hold predictions", _encoded(fields))
-        header.vlrs[:] = [*(record for record in header.vlrs if not _is_note(record)), note]
+    replace_record(header, (_OWNER, _NUMBER), "Fields that hold predictions", _encoded(fields))
 
 
 def ply_comments(fields: Collection[str]) -> list[str]:
     """Return the note as the comments of a PLY header. There are none if there are no fields to list."""
     return [(_COMMENT + _encoded(fields)).decode()] if fields else []
-
-
-def _is_note(record: laspy.VLR) -> bool:
-    return (record.user_id, record.record_id) == _RECORD
 
 
 def _encoded(fields: Collection[str]) -> bytes:

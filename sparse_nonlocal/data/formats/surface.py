@@ -35,7 +35,12 @@ class Mesh:
 
 
 def sample_surface(mesh: Mesh, count: int, seed: int) -> Cloud:
-    """Sample `count` points uniformly, with their triangles' normals and interpolated vertex colours."""
+    """Sample `count` points uniformly, with their triangles' normals and interpolated vertex colours.
+
+    A mesh without triangles is a cloud, and is returned as it is.
+    """
+    if len(mesh.triangles) == 0:
+        return mesh.vertices
     if not 1 <= count <= MAX_POINTS:
         raise UserError(f"mesh_points must be from 1 to {MAX_POINTS:,}, not {count:,}.")
     open3d = import_open3d()

@@ -1,6 +1,5 @@
 """Reads delimited text (xyz, pts, csv and the like). This module detects the layout, and NumPy parses the numbers."""
 
-import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,22 +12,23 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import check_complete, check_limit
 from sparse_nonlocal.data.formats.columns import (
     AXES,
+    COLOURS,
+    NORMALS,
     cloud_from_columns,
+    default_column_names,
     has_axes,
     is_numeric,
     record_columns,
     standard_names,
 )
-from sparse_nonlocal.data.formats.lines import (
-    NumberedLine,
-    is_comment,
-    line_error,
-    load_rows,
-    nonblank_lines,
-    open_text,
+from sparse_nonlocal.data.formats.lines import NumberedLine, is_comment, line_error, load_rows, open_lines
+from sparse_nonlocal.data.formats.text_cells import (
+    NUMBER,
+    count_numbers,
+    normalize_rows,
+    refuse_error_values,
+    split_cells,
 )
-from sparse_nonlocal.data.formats.text_cells import MISSING, NUMBER, normalize_rows, refuse_error_values
-from sparse_nonlocal.data.formats.text_columns import cloud_with_default_names, cloud_with_given_names
 from sparse_nonlocal.errors import NoPointsError, UserError
 
 _MAX_TITLE_LINES = 1000
@@ -38,6 +38,13 @@ _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3}){1,2}([.,]\d+)?")
 _RASTER_KEYS = ({"ncols", "nrows"}, {"north", "south", "rows", "cols"})  # The header keys of ESRI and GRASS.
 # The first lines of formats whose headers would pass for titles, and whose counts, faces or pixels for points.
 _OTHER_FORMAT = re.compile(r"(ply|C?N?OFF[\d\s]*|P[1-3]|# vtk DataFile.*|%%MatrixMarket.*|~V.*)\s*")
+_CONVENTIONS = {
+    (".pts", 4): [*AXES, "intensity"],
+    (".pts", 7): [*AXES, "intensity", *COLOURS],
+    (".xyzn", 6): [*AXES, *NORMALS],
+    (".xyzrgb", 6): [*AXES, *COLOURS],
+}
+_COUNTING_SHARE = 0.47  # Among random points that are sorted by x, at most 41% of the steps are one in the last digit.
 
 
 def read_text(path: Path, names: Sequence[str] | None = None, label_field: str | None = None) -> Cloud:
@@ -48,23 +55,20 @@ def read_text(path: Path, names: Sequence[str] | None = None, label_field: str |
         names: The names of the columns, which apply only if the file has no header.
         label_field: One of `names` that the file may lack, as an unlabelled file does.
     """
-    with open_text(path) as file:
-        lines = nonblank_lines(file)
+    with open_lines(path) as lines:
         above, first, separator = _find_first_row(lines)
         _refuse_other_formats(above)
         if separator is None and any(map(_SPACED_THOUSANDS.fullmatch, first[1].split("\t")[:-1][:3])):
             raise line_error(first, "It has both tabs and spaces between numbers. Save it without thousands marks.")
-        cells = _cells(first[1], separator)
+        cells = split_cells(first[1], separator)
         for line in above:
-            _check_skipped_line(line, separator, len(cells))
+            refuse_error_values(line, separator, len(cells))
         header = _find_header(above, cells, separator)
         counts = [int(count[1]) for _, line in above if (count := _COUNT.fullmatch(line))]
         check_limit(sum(counts))
 
-        named_cells = zip(
-            standard_names(header or names or AXES), cells if header else filter(None, cells), strict=False
-        )
-        axes = [cell for name, cell in named_cells if name in AXES]
+        known_names, named_cells = (header, cells) if header else (names or AXES, [cell for cell in cells if cell])
+        axes = [cell for name, cell in zip(standard_names(known_names), named_cells, strict=False) if name in AXES]
         rows = _rows(itertools.chain([first], lines), separator, len(cells), counts)
         record = np.dtype([("", float if NUMBER.fullmatch(cell) else object) for cell in cells])
         table = load_rows(normalize_rows(rows, separator, axes), record, separator)
@@ -82,13 +86,8 @@ def read_text(path: Path, names: Sequence[str] | None = None, label_field: str |
     if not counts and _is_row_of_column_numbers([cells[i] for i in filled], columns):
         raise line_error(first, "It may number the columns or be a point. Give the file a header such as x,y,z.")
     if names:
-        return cloud_with_given_names(columns, names, label_field)
-    return cloud_with_default_names(columns, path.suffix.lower(), is_counted=bool(counts))
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    text = line if separator else " ".join(line.split())
-    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator or " ", skipinitialspace=True))]
+        return _cloud_with_given_names(columns, names, label_field)
+    return _cloud_with_default_names(columns, path.suffix.lower(), is_counted=bool(counts))
 
 
 def _width(cells: list[str]) -> int:
@@ -99,26 +98,19 @@ def _find_first_row(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], 
     """Return the lines above the first row, that row, and the separator that finds most numbers in it."""
     above: list[NumberedLine] = []
     for line in itertools.islice(lines, _MAX_TITLE_LINES):
-        numbers = {mark: _count_numbers(_cells(line[1], mark)) for mark in _SEPARATORS}
+        numbers = {mark: count_numbers(split_cells(line[1], mark)) for mark in _SEPARATORS}
         if max(numbers.values()) >= 3 and not is_comment(line[1]) and not _COUNT.fullmatch(line[1]):
             return above, line, max(numbers, key=numbers.__getitem__)
         above.append(line)
     for line, mark in itertools.product(above, _SEPARATORS):
-        refuse_error_values(line, _cells(line[1], mark))
+        refuse_error_values(line, mark)
     texts = [line.strip().lstrip("#/ ") for _, line in above if line.strip() != "0"]  # 0 is a count of rows.
-    if above and (not texts or any(has_axes(_cells(texts[-1], mark)) for mark in _SEPARATORS)):
+    if above and (not texts or any(has_axes(split_cells(texts[-1], mark)) for mark in _SEPARATORS)):
         raise NoPointsError  # Nothing follows the header.
     raise UserError(
         "The file holds no points, since no line has three numbers. Save it as UTF-8, with no units or thousands "
         "marks in the numbers."
     )
-
-
-def _count_numbers(cells: list[str]) -> int:
-    """Count numbers and missing values. Empty cells do not count in a line with text, such as a padded title."""
-    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
-    missing = [cell for cell in cells if cell.lower() in MISSING]
-    return len(cells) if numbers + len(missing) == len(cells) else numbers + sum(map(bool, missing))
 
 
 def _refuse_other_formats(above: list[NumberedLine]) -> None:
@@ -136,7 +128,7 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
     unknown_header = None
     for line in reversed(above):
         text = line[1].lstrip("#/ ")
-        for cells in (_cells(text, mark) for mark in (separator, *_SEPARATORS)):
+        for cells in (split_cells(text, mark) for mark in (separator, *_SEPARATORS)):
             if has_axes(cells):
                 if _width(first_row) <= _width(cells) <= len(first_row):
                     return cells
@@ -144,7 +136,7 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
                     raise line_error(line, f"It names {_width(cells)} columns, but the rows have {_width(first_row)}.")
         if is_comment(line[1]):
             continue
-        cells = _cells(text, separator)
+        cells = split_cells(text, separator)
         is_number = [bool(NUMBER.match(cell)) for cell in cells if cell]
         is_as_wide = _width(cells) == _width(first_row)
         if sum(is_number) >= 2 and (is_number[0] or is_as_wide):
@@ -156,11 +148,6 @@ def _find_header(above: list[NumberedLine], first_row: list[str], separator: str
     return None
 
 
-def _check_skipped_line(line: NumberedLine, separator: str | None, width: int) -> None:
-    if len(cells := _cells(line[1], separator)) == width:
-        refuse_error_values(line, cells)
-
-
 def _rows(
     lines: Iterable[NumberedLine], separator: str | None, width: int, counts: list[int]
 ) -> Iterator[NumberedLine]:
@@ -169,7 +156,7 @@ def _rows(
         if counts and (count := _COUNT.fullmatch(line[1])):
             counts.append(int(count[1]))
         elif is_comment(line[1]):
-            _check_skipped_line(line, separator, width)
+            refuse_error_values(line, separator, width)
         else:
             yield line
 
@@ -192,3 +179,56 @@ def _is_row_of_column_numbers(cells: list[str], columns: list[np.ndarray]) -> bo
     points = np.stack(columns[:3], axis=1)
     is_outside = (points[0] < points[1:].min(axis=0)).any() or (points[0] > points[1:].max(axis=0)).any()
     return bool(np.mean(points[1:] != points[1:].round()) > 0.5 or (cells[0] == "0" and is_outside))
+
+
+def _cloud_with_given_names(columns: Sequence[np.ndarray], names: Sequence[str], label_field: str | None) -> Cloud:
+    """Name the columns by `data.text_fields`. An unlabelled file may lack the column `label_field`."""
+    standard = standard_names(names)
+    if label_field and len(columns) == len(names) - 1 and (label := standard_names([label_field])[0]) in standard:
+        names = [name for name, standard_name in zip(names, standard, strict=True) if standard_name != label]
+    if len(columns) != len(names):
+        raise UserError(
+            f"The file has {len(columns)} columns, but data.text_fields names {len(names)}: {', '.join(names)}."
+        )
+    return cloud_from_columns(zip(names, columns, strict=True))
+
+
+def _cloud_with_default_names(columns: Sequence[np.ndarray], suffix: str, is_counted: bool) -> Cloud:
+    """Name the columns by the convention of `suffix`, or else x, y, z, column4 and so on.
+
+    A field can be requested by either name. `is_counted` says whether a line with the number of rows precedes them.
+    """
+    numbered = default_column_names(len(columns))
+    names, other_names = _CONVENTIONS.get((suffix, len(columns)), numbered), numbered
+    if suffix == ".pts" and not is_counted:  # Leica's PTS starts with a count. Any other .pts may hold anything.
+        names, other_names = numbered, names
+    if _starts_with_point_numbers(columns):
+        raise UserError(
+            "The file has no header, and its first column looks like point numbers, not x. Name the columns in a "
+            "header or in data.text_fields, such as [point,y,x,z,code] for point, northing, easting, elevation and "
+            "description."
+        )
+    cloud = cloud_from_columns(zip(names, columns, strict=True))
+    cloud.spellings = dict(zip(names, other_names, strict=True))
+    return cloud
+
+
+def _starts_with_point_numbers(columns: Sequence[np.ndarray]) -> bool:
+    """Return whether the first column looks like a surveyor's point numbers instead of x.
+
+    Point numbers count up in their last digit, or are whole where the next column is not. A grid's x may do either,
+    but its values repeat, and from one row to the next one of its axes stays the same.
+    """
+    if len(columns) < 4 or not all(map(is_numeric, columns[1:4])):
+        return False
+    if not is_numeric(columns[0]):
+        return not NUMBER.fullmatch(columns[0][-1])  # Names such as P1 count, but numbers below a damaged cell do not.
+    table = np.stack(columns[:3], axis=1)
+    table = table[np.isfinite(table).all(axis=1)]
+    first, second, _ = table.T
+    distinct, steps = np.unique(first), np.diff(table, axis=0)
+    if len(distinct) < 2 or (2 * len(distinct) <= len(first) and steps.all(axis=1).mean() <= 1 / 4):
+        return False
+    last_digit = 10 ** np.round(np.log10(np.diff(distinct).min()))
+    counts_up = np.isclose(steps[:, 0], last_digit, atol=0).sum() > max(1, _COUNTING_SHARE * len(steps))
+    return bool(counts_up or ((first == first.round()).all() and (second != second.round()).any()))

@@ -1,5 +1,6 @@
-"""Rewrites numbers as spreadsheets and statistics programs spell them into the spelling that NumPy reads."""
+"""The cells of delimited text. Numbers as spreadsheets spell them are rewritten into the spelling that NumPy reads."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 
@@ -11,11 +12,28 @@ _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![\deE])")  # As in 1,
 _ERROR_VALUE = re.compile(r"#(DIV/0!|[^\s\da-z]+)")  # In any language: #VALUE!, #NV, or ##### in a narrow column.
 
 
-def refuse_error_values(line: NumberedLine, cells: list[str]) -> None:
-    """Refuse a line that would be skipped as a comment or a title, but is a row with a spreadsheet's error values."""
-    others = [cell for cell in cells if not NUMBER.fullmatch(cell) and cell.lower() not in MISSING]
-    errors = list(filter(_ERROR_VALUE.fullmatch, others))
-    if errors and len(cells) - len(others) + len(errors) >= 3:
+def split_cells(line: str, separator: str | None) -> list[str]:
+    """Split a line at `separator`, or at white space if it is `None`, and remove the quotes around cells."""
+    text = line if separator else " ".join(line.split())
+    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator or " ", skipinitialspace=True))]
+
+
+def count_numbers(cells: list[str]) -> int:
+    """Count numbers and missing values. Empty cells do not count in a line with text, such as a padded title."""
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+    missing = [cell for cell in cells if cell.lower() in MISSING]
+    return len(cells) if numbers + len(missing) == len(cells) else numbers + sum(map(bool, missing))
+
+
+def refuse_error_values(line: NumberedLine, separator: str | None, width: int | None = None) -> None:
+    """Refuse a line that would be skipped as a comment or a title, but is a row with a spreadsheet's error values.
+
+    If the `width` of the rows is known, a line of another width is no row.
+    """
+    cells = split_cells(line[1], separator)
+    errors = list(filter(_ERROR_VALUE.fullmatch, cells))
+    repaired = ["0" if cell in errors else cell for cell in cells]
+    if errors and width in (None, len(cells)) and count_numbers(repaired) >= 3:
         raise line_error(
             line,
             f"It has the spreadsheet error value {errors[0]}. Repair the cell, or widen its column, and save the file "
@@ -24,18 +42,10 @@ def refuse_error_values(line: NumberedLine, cells: list[str]) -> None:
 
 
 def normalize_rows(lines: Iterable[NumberedLine], separator: str | None, axes: list[str]) -> Iterator[NumberedLine]:
-    """Replace decimal commas by points, and missing values by `nan`. `axes` are the first row's x, y and z."""
-    for number, line in _with_decimal_points(lines, separator, axes):
-        if separator or "n" in line.lower():  # Without a separator no cell is empty, and each word has an n.
-            cells = ["nan" if cell.strip(' \t"').lower() in MISSING else cell for cell in line.split(separator)]
-            line = (separator or " ").join(cells)
-        yield number, line
+    """Replace decimal commas by points, and missing values by `nan`.
 
-
-def _with_decimal_points(
-    lines: Iterable[NumberedLine], separator: str | None, axes: list[str]
-) -> Iterator[NumberedLine]:
-    """Replace decimal commas. Refuse marks that may group thousands if no number shows otherwise."""
+    Marks that may group thousands are refused if no number shows otherwise. `axes` are the first row's x, y and z.
+    """
     decimal_comma = re.compile(r',(?=\d[\deE+-]*")' if separator == "," else r",(?=\d)")
     decimal_point = re.compile(r"\.\d")
     has_points = has_commas = is_decimal = False
@@ -51,6 +61,9 @@ def _with_decimal_points(
             is_decimal = marks > len(_GROUPED.findall(plain.replace(",", " ")))
             doubtful = doubtful or ((number, line) if marks else None)
             marks_in_a_row.add(marks)
+        if separator or "n" in plain.lower():  # Without a separator no cell is empty, and each word has an n.
+            cells = ["nan" if cell.strip(' \t"').lower() in MISSING else cell for cell in plain.split(separator)]
+            plain = (separator or " ").join(cells)
         yield number, plain
 
     # Three fixed decimals give every coordinate of every row a mark. Numbers below 1,000 have no thousands mark.

@@ -30,6 +30,7 @@ AS_SAVED = {
     "comments": "# 1 2 3\n" + CLEAN.replace("7\n", "7\n# second scan\n"),
     "CloudCompare": "//" + CLEAN.replace("intensity\n", "Scalar_Intensity\n2\n"),
     "savetxt": CLEAN.replace("x,y,z,intensity", "# x y z intensity"),
+    "padded header after a #": "#" + CLEAN.upper().replace("\n", ",,\n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "index column": ",x,y,z,intensity\n0,1.5,5400000.05,-3,7\n1,4,5400000.1,0.25,8\n",
     "ParaView": CLEAN.replace("x,y,z", '"Points_m_XYZ:0","Points_m_XYZ:1","Points_m_XYZ:2"'),
