@@ -26,9 +26,11 @@ def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.n
         return
     if stated.frame:
         to_voxels = stated.frame.jacobian(sample[0]) @ to_voxels
-    lattice = np.array([_lattice_step(axis) for axis in sample.T])
+    gaps = [np.diff(np.unique(axis)) for axis in sample.T]
+    lattice = np.array([_lattice_step(axis) for axis in gaps])
     steps = np.maximum(np.abs(stated.scales), [*_horizontal_steps(points, sample, lattice[:2]), 0])
-    _, coarser, coarsest = np.argsort(lengths := lattice * np.linalg.norm(to_voxels, axis=1))
+    lengths = np.array([axis.min(initial=np.inf) for axis in gaps]) * np.linalg.norm(to_voxels, axis=1)
+    _, coarser, coarsest = np.argsort(lengths)
     if lengths[coarsest] > MAX_CELL_ASPECT * lengths[coarser]:
         steps[coarsest] = max(steps[coarsest], lattice[coarsest])
     moves = np.abs(steps[:, None] * to_voxels)
@@ -60,8 +62,7 @@ def _horizontal_steps(points: np.ndarray, sample: np.ndarray, steps: np.ndarray)
     return np.where((single == sample[:, :2]).all(0) & (steps <= spacing), spacing, 0)
 
 
-def _lattice_step(values: np.ndarray) -> float:
-    gaps = np.diff(np.unique(values))
+def _lattice_step(gaps: np.ndarray) -> float:
     if len(gaps) < MIN_LEVELS:
         return 0
     multiples = gaps / gaps.min()

@@ -248,7 +248,7 @@ def test_coarse_coordinates_are_refused_unless_the_user_insists(tmp_path, messag
     [
         np.array([(500_000 + x / 2, 5_000_000 + y / 2, x % 3) for x in range(40) for y in range(40)]),
         np.array([(x / 2, y / 2, x // 3) for x in range(40) for y in range(40)]),
-        np.unique(SLOPE.round(), axis=0),
+        np.unique((POINTS[:, [1, 0, 0]] * [0.25, 0.25, 3]).round(), axis=0),
         np.unique(POINTS.round(), axis=0),
         (POINTS + 1000).astype(np.float32),
         UTM.round(1),
