@@ -112,7 +112,7 @@ class Task(ABC):
 
     # The members below are internal. Shipped tasks use them for class weights, confusion matrices and pictures.
 
-    @classmethod
+    @classmethod  # noqa: B027 (a task need not check anything)
     def check(cls, config: TrainConfig) -> None:
         """Refuse wrong settings of a training run before its data is prepared."""
 
