@@ -1,6 +1,7 @@
 """Gradients, memory, precision and bad input; and the right values where MinkowskiEngine gives wrong ones."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -224,3 +225,10 @@ def test_an_input_that_does_not_fit_is_explained(cloud, layer, message):
 def test_a_dense_input_is_refused():
     with pytest.raises(TypeError, match="SparseTensor"):
         LAYERS["convolution"]()(torch.zeros(4, 3))
+
+
+@pytest.mark.parametrize("name", [name for name in ME.__all__ if hasattr(getattr(ME, name), "MODULE")])
+def test_a_nonlinearity_is_named_after_its_torch_module_and_can_be_pickled(name):
+    layer = getattr(ME, name)
+    assert name == layer.__name__ == f"Minkowski{layer.MODULE.__name__}"
+    assert pickle.loads(pickle.dumps(layer)) is layer

@@ -66,163 +66,36 @@ class MinkowskiAdaptiveLogSoftmaxWithLoss(MinkowskiNonlinearityBase):
         return input._with(self.module.log_prob(input.F)) if target is None else self.module(input.F, target)
 
 
-class MinkowskiReLU(MinkowskiNonlinearityBase):
-    """Applies `nn.ReLU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.ReLU
-
-
-class MinkowskiReLU6(MinkowskiNonlinearityBase):
-    """Applies `nn.ReLU6` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.ReLU6
-
-
-class MinkowskiLeakyReLU(MinkowskiNonlinearityBase):
-    """Applies `nn.LeakyReLU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.LeakyReLU
-
-
-class MinkowskiPReLU(MinkowskiNonlinearityBase):
-    """Applies `nn.PReLU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.PReLU
-
-
-class MinkowskiRReLU(MinkowskiNonlinearityBase):
-    """Applies `nn.RReLU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.RReLU
-
-
-class MinkowskiELU(MinkowskiNonlinearityBase):
-    """Applies `nn.ELU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.ELU
-
-
-class MinkowskiSELU(MinkowskiNonlinearityBase):
-    """Applies `nn.SELU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.SELU
-
-
-class MinkowskiCELU(MinkowskiNonlinearityBase):
-    """Applies `nn.CELU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.CELU
-
-
-class MinkowskiGELU(MinkowskiNonlinearityBase):
-    """Applies `nn.GELU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.GELU
-
-
-class MinkowskiSiLU(MinkowskiNonlinearityBase):
-    """Applies `nn.SiLU` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.SiLU
-
-
-class MinkowskiHardswish(MinkowskiNonlinearityBase):
-    """Applies `nn.Hardswish` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Hardswish
-
-
-class MinkowskiHardsigmoid(MinkowskiNonlinearityBase):
-    """Applies `nn.Hardsigmoid` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Hardsigmoid
-
-
-class MinkowskiHardtanh(MinkowskiNonlinearityBase):
-    """Applies `nn.Hardtanh` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Hardtanh
-
-
-class MinkowskiHardshrink(MinkowskiNonlinearityBase):
-    """Applies `nn.Hardshrink` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Hardshrink
-
-
-class MinkowskiSoftshrink(MinkowskiNonlinearityBase):
-    """Applies `nn.Softshrink` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Softshrink
-
-
-class MinkowskiTanhshrink(MinkowskiNonlinearityBase):
-    """Applies `nn.Tanhshrink` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Tanhshrink
-
-
-class MinkowskiThreshold(MinkowskiNonlinearityBase):
-    """Applies `nn.Threshold` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Threshold
-
-
-class MinkowskiSigmoid(MinkowskiNonlinearityBase):
-    """Applies `nn.Sigmoid` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Sigmoid
-
-
-class MinkowskiLogSigmoid(MinkowskiNonlinearityBase):
-    """Applies `nn.LogSigmoid` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.LogSigmoid
-
-
-class MinkowskiTanh(MinkowskiNonlinearityBase):
-    """Applies `nn.Tanh` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Tanh
-
-
-class MinkowskiSoftsign(MinkowskiNonlinearityBase):
-    """Applies `nn.Softsign` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Softsign
-
-
-class MinkowskiSoftplus(MinkowskiNonlinearityBase):
-    """Applies `nn.Softplus` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Softplus
-
-
-class MinkowskiSoftmin(MinkowskiNonlinearityBase):
-    """Applies `nn.Softmin` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Softmin
-
-
-class MinkowskiSoftmax(MinkowskiNonlinearityBase):
-    """Applies `nn.Softmax` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Softmax
-
-
-class MinkowskiLogSoftmax(MinkowskiNonlinearityBase):
-    """Applies `nn.LogSoftmax` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.LogSoftmax
-
-
-class MinkowskiDropout(MinkowskiNonlinearityBase):
-    """Applies `nn.Dropout` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.Dropout
-
-
-class MinkowskiAlphaDropout(MinkowskiNonlinearityBase):
-    """Applies `nn.AlphaDropout` to the features `[rows, channels]`, and takes its arguments."""
-
-    MODULE = nn.AlphaDropout
+def _nonlinearity(module: type[nn.Module]) -> type[MinkowskiNonlinearityBase]:
+    """Return the layer class `Minkowski<name>` for the torch module `nn.<name>`. It is pickled by that name."""
+    doc = f"Applies `nn.{module.__name__}` to the features `[rows, channels]`, and takes its arguments."
+    return type(f"Minkowski{module.__name__}", (MinkowskiNonlinearityBase,), {"MODULE": module, "__doc__": doc})
+
+
+MinkowskiAlphaDropout = _nonlinearity(nn.AlphaDropout)
+MinkowskiCELU = _nonlinearity(nn.CELU)
+MinkowskiDropout = _nonlinearity(nn.Dropout)
+MinkowskiELU = _nonlinearity(nn.ELU)
+MinkowskiGELU = _nonlinearity(nn.GELU)
+MinkowskiHardshrink = _nonlinearity(nn.Hardshrink)
+MinkowskiHardsigmoid = _nonlinearity(nn.Hardsigmoid)
+MinkowskiHardswish = _nonlinearity(nn.Hardswish)
+MinkowskiHardtanh = _nonlinearity(nn.Hardtanh)
+MinkowskiLeakyReLU = _nonlinearity(nn.LeakyReLU)
+MinkowskiLogSigmoid = _nonlinearity(nn.LogSigmoid)
+MinkowskiLogSoftmax = _nonlinearity(nn.LogSoftmax)
+MinkowskiPReLU = _nonlinearity(nn.PReLU)
+MinkowskiRReLU = _nonlinearity(nn.RReLU)
+MinkowskiReLU = _nonlinearity(nn.ReLU)
+MinkowskiReLU6 = _nonlinearity(nn.ReLU6)
+MinkowskiSELU = _nonlinearity(nn.SELU)
+MinkowskiSiLU = _nonlinearity(nn.SiLU)
+MinkowskiSigmoid = _nonlinearity(nn.Sigmoid)
+MinkowskiSoftmax = _nonlinearity(nn.Softmax)
+MinkowskiSoftmin = _nonlinearity(nn.Softmin)
+MinkowskiSoftplus = _nonlinearity(nn.Softplus)
+MinkowskiSoftshrink = _nonlinearity(nn.Softshrink)
+MinkowskiSoftsign = _nonlinearity(nn.Softsign)
+MinkowskiTanh = _nonlinearity(nn.Tanh)
+MinkowskiTanhshrink = _nonlinearity(nn.Tanhshrink)
+MinkowskiThreshold = _nonlinearity(nn.Threshold)
