@@ -4,6 +4,8 @@ Each element of a result is summed in a fixed order and written by one program, 
 Channel counts and the kernel's volume are compiled in. Row counts never are.
 """
 
+# ruff: noqa: F401 (the imports are this module's interface)
+
 from sparse_nonlocal.engine.kernels.cuda import (
     DTYPES,
     find_neighbours,
@@ -16,17 +18,3 @@ from sparse_nonlocal.experimental.tiled import batch_norm
 from sparse_nonlocal.experimental.tiled.convolution import convolve, input_gradient
 from sparse_nonlocal.experimental.tiled.layout import arrange
 from sparse_nonlocal.experimental.tiled.weight_gradient import weight_gradient
-
-__all__ = [
-    "DTYPES",
-    "arrange",
-    "batch_norm",
-    "convolve",
-    "find_neighbours",
-    "gather_scatter",
-    "input_gradient",
-    "largest_sources",
-    "pack_keys",
-    "sort_keys",
-    "weight_gradient",
-]

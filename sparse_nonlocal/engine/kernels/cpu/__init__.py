@@ -1,5 +1,7 @@
 """The functions of `reference` for float32 on a CPU: vectorized, threaded, and compiled by Numba on first use."""
 
+# ruff: noqa: F401 (the imports are this module's interface)
+
 import torch
 
 from sparse_nonlocal.engine.kernels.cpu import batch_norm
@@ -8,16 +10,3 @@ from sparse_nonlocal.engine.kernels.cpu.links import gather_scatter, largest_sou
 from sparse_nonlocal.engine.kernels.cpu.maps import find_neighbours, pack_keys, sort_keys
 
 DTYPES = (torch.float32,)
-
-__all__ = [
-    "DTYPES",
-    "batch_norm",
-    "convolve",
-    "find_neighbours",
-    "gather_scatter",
-    "input_gradient",
-    "largest_sources",
-    "pack_keys",
-    "sort_keys",
-    "weight_gradient",
-]
