@@ -46,9 +46,9 @@ from sparse_nonlocal.engine.layers.broadcast import (
     MinkowskiBroadcastFunction,
     MinkowskiBroadcastMultiplication,
 )
-from sparse_nonlocal.engine.layers.channelwise import MinkowskiChannelwiseConvolution
 from sparse_nonlocal.engine.layers.conversion import MinkowskiToDenseTensor, MinkowskiToFeature, MinkowskiToSparseTensor
 from sparse_nonlocal.engine.layers.convolution import (
+    MinkowskiChannelwiseConvolution,
     MinkowskiConvolution,
     MinkowskiConvolutionFunction,
     MinkowskiConvolutionTranspose,

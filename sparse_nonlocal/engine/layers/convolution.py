@@ -1,4 +1,4 @@
-"""Sparse convolution and its transposes (Choy et al., 4D Spatio-Temporal ConvNets, CVPR 2019)."""
+"""Sparse convolution, its transposes and its depthwise form (Choy et al., 4D Spatio-Temporal ConvNets, CVPR 2019)."""
 
 import copy
 from functools import cached_property
@@ -15,6 +15,7 @@ from sparse_nonlocal.engine.layers.fused_norm import fold
 from sparse_nonlocal.engine.layers.network import Function
 from sparse_nonlocal.engine.layers.windowed import OutputCoordinates, WindowedLayer
 from sparse_nonlocal.engine.ops.convolution import product_type, sparse_convolution
+from sparse_nonlocal.engine.ops.links import gather_scatter
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 
 
@@ -96,10 +97,7 @@ class MinkowskiConvolutionBase(WindowedLayer):
     def reset_parameters(self, is_transpose: bool = False) -> None:
         """Draw the kernel and the bias uniformly within `1 / sqrt(fan)`, which is the fan-out if transposed."""
         fan = self.out_channels if is_transpose or self.is_transpose else self.in_channels
-        bound = (fan * self.kernel_generator.kernel_volume) ** -0.5
-        for parameter in (self.kernel, self.bias):
-            if parameter is not None:
-                nn.init.uniform_(parameter, -bound, bound)
+        _init_uniform(self.kernel, self.bias, fan * self.kernel_generator.kernel_volume)
 
     def extra_repr(self) -> str:
         return f"in={self.in_channels}, out={self.out_channels}, {super().extra_repr()}"
@@ -142,7 +140,27 @@ class MinkowskiConvolutionBase(WindowedLayer):
         return folded and input._with(sparse_convolution(input.F, kernel, kernel_map, self.is_transpose, folded), key)
 
 
-class MinkowskiConvolution(MinkowskiConvolutionBase):
+class _Convolution(MinkowskiConvolutionBase):
+    """MinkowskiEngine's signature for the two convolutions whose class decides `is_transpose`."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis = -1,
+        stride: PerAxis = 1,
+        dilation: PerAxis = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        expand_coordinates: bool = False,
+        convolution_mode: ConvolutionMode | None = None,
+        dimension: int | None = None,
+    ) -> None:
+        shape = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
+        super().__init__(*shape, self.is_transpose, expand_coordinates, convolution_mode, dimension)
+
+
+class MinkowskiConvolution(_Convolution):
     """Sparse convolution: `out[u] = sum_k in[u + offset_k] @ kernel[k]`.
 
     The output's voxels are the distinct `floor(c / S) * S`, where `S` is the output's tensor stride.
@@ -160,24 +178,8 @@ class MinkowskiConvolution(MinkowskiConvolutionBase):
         dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
     """
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: PerAxis = -1,
-        stride: PerAxis = 1,
-        dilation: PerAxis = 1,
-        bias: bool = False,
-        kernel_generator: KernelGenerator | None = None,
-        expand_coordinates: bool = False,
-        convolution_mode: ConvolutionMode | None = None,
-        dimension: int | None = None,
-    ) -> None:
-        shape = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
-        super().__init__(*shape, False, expand_coordinates, convolution_mode, dimension)
 
-
-class MinkowskiConvolutionTranspose(MinkowskiConvolutionBase):
+class MinkowskiConvolutionTranspose(_Convolution):
     """Transposed sparse convolution, which upsamples: `out[u + offset_k] += in[u] @ kernel[k]`.
 
     The output's voxels are the manager's first set of the finer stride. If there is no such set, they are all the
@@ -197,22 +199,6 @@ class MinkowskiConvolutionTranspose(MinkowskiConvolutionBase):
     """
 
     is_transpose = True
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: PerAxis = -1,
-        stride: PerAxis = 1,
-        dilation: PerAxis = 1,
-        bias: bool = False,
-        kernel_generator: KernelGenerator | None = None,
-        expand_coordinates: bool = False,
-        convolution_mode: ConvolutionMode | None = None,
-        dimension: int | None = None,
-    ) -> None:
-        shape = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
-        super().__init__(*shape, True, expand_coordinates, convolution_mode, dimension)
 
 
 class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionBase):
@@ -244,3 +230,60 @@ class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionBase):
     ) -> None:
         shape = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
         super().__init__(*shape, True, True, convolution_mode, dimension)
+
+
+class MinkowskiChannelwiseConvolution(WindowedLayer):
+    """Depthwise convolution: `out[u] = sum_k in[u + offset_k] * kernel[k]`, for a kernel of `[offsets, channels]`.
+
+    Args:
+        in_channels: The number of channels, in the input and in the output.
+        kernel_size: The window's size in voxels, as one integer or one for each axis.
+        stride: The ratio between the tensor strides of the coarser side and the finer side.
+        dilation: The spacing of the window's offsets, in units of the finer side's tensor stride.
+        bias: Whether to add a learned bias of `[1, channels]`.
+        kernel_generator: A window of any shape, which replaces `kernel_size`, `stride` and `dilation`.
+        dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        kernel_size: PerAxis = -1,
+        stride: PerAxis = 1,
+        dilation: PerAxis = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        dimension: int | None = -1,
+    ) -> None:
+        super().__init__(kernel_size, stride, dilation, kernel_generator, dimension)
+        self.in_channels = in_channels
+        self.kernel = nn.Parameter(torch.empty(self.kernel_generator.kernel_volume, in_channels))
+        self.bias = nn.Parameter(torch.empty(1, in_channels)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self, is_transpose: bool = False) -> None:
+        """Draw the kernel and the bias uniformly, within one over the square root of the kernel's element count."""
+        _init_uniform(self.kernel, self.bias, self.kernel.numel())
+
+    def extra_repr(self) -> str:
+        return f"in={self.in_channels}, {super().extra_repr()}"
+
+    def forward(self, input: SparseTensor, coords: OutputCoordinates = None) -> SparseTensor:
+        """Map `[rows, channels]` to `[output rows, channels]`. `coords` may give the output's voxels."""
+        key = self._output_key(input, coords)
+        if input.shape[1] != self.kernel.shape[1]:
+            raise ValueError(f"{self} takes {self.kernel.shape[1]} channels, but its input has {input.shape[1]}")
+        if not input.F.is_floating_point():
+            raise ValueError(f"Features are {input.dtype}, but the kernel is {self.kernel.dtype}")
+        manager = input.coordinate_manager
+        kernel_map = manager.layer_kernel_map("channelwise", self.kernel_generator, input.coordinate_map_key, key)
+        offsets, sources, targets = kernel_map.links
+        features = gather_scatter(input.F, sources, self.kernel.to(input.dtype), offsets, targets, kernel_map.out_rows)
+        return input._with(features if self.bias is None else features + self.bias.to(input.dtype), key)
+
+
+def _init_uniform(kernel: Tensor, bias: Tensor | None, fan: int) -> None:
+    bound = fan**-0.5
+    nn.init.uniform_(kernel, -bound, bound)
+    if bias is not None:
+        nn.init.uniform_(bias, -bound, bound)
