@@ -12,7 +12,6 @@ from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager
 from sparse_nonlocal.engine.coordinates.region import Region, scaled
-from sparse_nonlocal.engine.coordinates.windows import region_and_dilation
 from sparse_nonlocal.export.checks import checked
 from sparse_nonlocal.export.primitives import search, unique
 
@@ -112,7 +111,7 @@ class GraphManager(CoordinateManager):
         pools: bool,
     ) -> Tensor:
         """`[output rows, offsets]`: the input row plus one, or 0 where there is none."""
-        region, dilation = region_and_dilation(window, pools)
+        region, dilation = window.region_and_dilation(pools)
         step = times((out_key if transposed else in_key).tensor_stride, dilation)
         region = scaled(region, tuple(-n for n in step) if transposed else step)
         sets = [self.voxels(key).coordinates for key in (in_key, out_key)]

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from sparse_nonlocal import engine
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
-from sparse_nonlocal.engine.coordinates.windows import output_stride
 from sparse_nonlocal.engine.layers.convolution import MinkowskiConvolutionBase
 from sparse_nonlocal.engine.layers.pooling import MinkowskiPoolingBase
 from sparse_nonlocal.export.primitives import gather_multiply
@@ -22,7 +21,7 @@ def _window(layer: Any, x: Any, coordinates: Any, pools: bool = False) -> tuple[
     if window.expand_coordinates and not key.is_key_set():
         raise NotImplementedError("it makes new voxels")
     if not key.is_key_set() and layer.is_transpose:
-        key = CoordinateMapKey(output_stride(window, x.coordinate_map_key, transposed=True))
+        key = CoordinateMapKey(window.output_stride(x.coordinate_map_key.tensor_stride, transposed=True))
     elif not key.is_key_set():
         key = manager.stride(x.coordinate_map_key, window.kernel_stride)
     return key, manager.table(window, x.coordinate_map_key, key, layer.is_transpose, pools)

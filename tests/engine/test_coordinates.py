@@ -92,7 +92,7 @@ def test_a_union_appends_the_new_rows(scene):
 
 def test_pairs_leave_out_empty_offsets():
     kernel_map = KernelMap(torch.tensor([[2, -1, 0], [-1, -1, -1], [-1, 1, -1]], dtype=torch.int32), 3)
-    pairs = [(k, sources.tolist(), targets.tolist()) for k, sources, targets in kernel_map.pairs()]
+    pairs = [(k, sources.tolist(), targets.tolist()) for k, sources, targets in kernel_map.pairs]
     assert pairs == [(0, [2, 0], [0, 2]), (2, [1], [1])]
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.arguments import PerAxis, checked_dimension, convert_to_int_list, per_axis
+from sparse_nonlocal.engine.arguments import Ints, PerAxis, checked_dimension, convert_to_int_list, per_axis, times
 from sparse_nonlocal.engine.coordinates.crosses import DEFAULT_CROSS, chosen_cross
 from sparse_nonlocal.engine.coordinates.region import Region, cube, cube_with_arms
 from sparse_nonlocal.engine.enums import RegionType
@@ -76,6 +76,25 @@ class KernelGenerator:
         """The offsets, before dilation."""
         shape = self.region_type, self.kernel_size, self.region_offsets, self.axis_types, self.dimension
         return region_of(*shape, self._loaded_cross)
+
+    @property
+    def pools_by_cell(self) -> bool:
+        """Whether size equals stride. Such a pooling covers the coarse voxel's cell, whatever its region."""
+        return self.kernel_size == self.kernel_stride and not self.region_offsets.numel()
+
+    def region_and_dilation(self, pools: bool) -> tuple[Region, Ints]:
+        """Return the offsets and the dilation that a convolution, or a pooling if `pools`, really uses."""
+        if pools and self.pools_by_cell:
+            return cube(tuple(self.kernel_size), centred=False), (1,) * self.dimension
+        return self.region, tuple(self.kernel_dilation)
+
+    def output_stride(self, tensor_stride: Ints, transposed: bool) -> Ints:
+        """Return the tensor stride of a layer's output, given that of its input."""
+        if not transposed:
+            return times(tensor_stride, self.kernel_stride)
+        if any(a % b for a, b in zip(tensor_stride, self.kernel_stride, strict=True)):
+            raise ValueError(f"Cannot upsample tensor stride {list(tensor_stride)} by {list(self.kernel_stride)}")
+        return tuple(a // b for a, b in zip(tensor_stride, self.kernel_stride, strict=True))
 
     @property
     def _cross(self) -> str:

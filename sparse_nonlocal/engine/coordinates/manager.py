@@ -7,14 +7,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.arguments import PerAxis, per_axis
+from sparse_nonlocal.engine.arguments import PerAxis, per_axis, times
 from sparse_nonlocal.engine.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.engine.coordinates.fields import VoxelAndPointSets, batch_indices
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.points import interpolation, rows_of, voxels_of
+from sparse_nonlocal.engine.coordinates.region import scaled
 from sparse_nonlocal.engine.coordinates.sets import free_key
-from sparse_nonlocal.engine.coordinates.windows import output_key, pools_by_cell, region_and_dilation
 from sparse_nonlocal.engine.enums import CoordinateMapType, GPUMemoryAllocatorType, MinkowskiAlgorithm, RegionType
 from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 
@@ -123,7 +123,7 @@ class CoordinateManager(VoxelAndPointSets):
         window = KernelGenerator(kernel_size, stride, dilation, False, region_type, region_offset, dimension=self.D)
         keys = self._get_coordinate_map_key(in_key), self._get_coordinate_map_key(out_key)
         found = self.layer_kernel_map("pooling" if is_pool else "convolution", window, *keys, is_transpose)
-        pairs = [(0, *found.links[1:])] if is_pool and pools_by_cell(window) else found.pairs()
+        pairs = [(0, *found.links[1:])] if is_pool and window.pools_by_cell else found.pairs
         return {k: torch.stack(rows[::-1] if is_transpose else rows).int() for k, *rows in pairs}
 
     get_kernel_map = kernel_map
@@ -159,9 +159,25 @@ class CoordinateManager(VoxelAndPointSets):
         if window.dimension != self.D:
             raise ValueError(f"The layer has dimension {window.dimension}, but its input has {self.D}")
         pools = kind == "pooling"
-        out_key = out_key or output_key(self, window, in_key, transposed, pools)
+        out_key = out_key or self._output_key(window, in_key, transposed, pools)
         keys = (out_key, in_key) if transposed else (in_key, out_key)
-        return out_key, self.kernel_map_between(*keys, *region_and_dilation(window, pools))
+        return out_key, self.kernel_map_between(*keys, *window.region_and_dilation(pools))
+
+    def _output_key(
+        self, window: KernelGenerator, key: CoordinateMapKey, transposed: bool, pools: bool
+    ) -> CoordinateMapKey:
+        """Return the key of a layer's output voxels, and create that set if it does not exist.
+
+        A transposed layer outputs the first unnamed set of the finer stride. If there is none, or if a layer expands
+        its coordinates, the output is a new set of all the places that the kernel reaches.
+        """
+        if not transposed and (pools or not window.expand_coordinates):
+            return self.stride(key, window.kernel_stride)
+        stride = window.output_stride(key.tensor_stride, transposed)
+        if not window.expand_coordinates and CoordinateMapKey(stride) in self._maps:
+            return CoordinateMapKey(stride)
+        region, dilation = window.region_and_dilation(pools)
+        return self.expand(key, scaled(region, times(stride if transposed else key.tensor_stride, dilation)), stride)
 
     @uncompiled
     def interpolation_map_weight(self, key: CoordinateMapKey, samples: Tensor) -> list[Tensor]:

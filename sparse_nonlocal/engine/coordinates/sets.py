@@ -103,20 +103,6 @@ class VoxelSets:
         return self.get_or_compute(("stride", unstrided, cell, string_id), coarsen)
 
     @uncompiled
-    def upsample(
-        self, key: CoordinateMapKey, region: Region, stride: Ints, dilation: Ints, expand: bool = False
-    ) -> CoordinateMapKey:
-        """Return the key of a transposed layer's output.
-
-        It is the first unnamed set of the finer stride. If there is none, or with `expand`, it is a new set of all the
-        places that the kernel reaches.
-        """
-        fine = CoordinateMapKey(upsampled(key.tensor_stride, stride))
-        if fine in self._maps and not expand:
-            return fine
-        return self.expand(key, scaled(region, times(fine.tensor_stride, dilation)), fine.tensor_stride)
-
-    @uncompiled
     def expand(self, key: CoordinateMapKey, region: Region, tensor_stride: Ints) -> CoordinateMapKey:
         """Return the key of the set of every `c + offset`. For a coarser stride, only those on its grid are kept."""
 
@@ -199,10 +185,3 @@ def free_key(stride: Ints, name: str, taken: Container[CoordinateMapKey]) -> Coo
         number += 1
         key = CoordinateMapKey(stride, f"{name}#{number}")
     return key
-
-
-def upsampled(tensor_stride: Ints, stride: Ints) -> Ints:
-    """Return `tensor_stride / stride`, or raise a `ValueError` if that is not a whole number on every axis."""
-    if any(a % b for a, b in zip(tensor_stride, stride, strict=True)):
-        raise ValueError(f"Cannot upsample tensor stride {list(tensor_stride)} by {list(stride)}")
-    return tuple(a // b for a, b in zip(tensor_stride, stride, strict=True))

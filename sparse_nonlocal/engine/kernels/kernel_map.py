@@ -1,6 +1,5 @@
 """Which input rows feed which output rows of a sparse convolution or pooling."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -40,13 +39,8 @@ class KernelMap:
         return offsets, self.table[offsets, targets].long(), targets
 
     @cached_property
-    def _pairs(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        _, sources, targets = self.links
+    def pairs(self) -> list[tuple[int, Tensor, Tensor]]:
+        """`(k, input rows, output rows)` for each offset that connects anything."""
         counts = (self.table >= 0).sum(1).tolist()
-        return sources.split(counts), targets.split(counts)
-
-    def pairs(self) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Yield `(k, input rows, output rows)` for each offset that connects anything."""
-        for k, (sources, targets) in enumerate(zip(*self._pairs, strict=True)):
-            if len(sources):
-                yield k, sources, targets
+        sources, targets = (rows.split(counts) for rows in self.links[1:])
+        return [(k, sources[k], targets[k]) for k, count in enumerate(counts) if count]

@@ -38,7 +38,7 @@ def find_neighbours(in_keys: Tensor, in_rows: Tensor, out_keys: Tensor, out_rows
 def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
     """`out[u] = sum_k features[table[k, u]] @ weight[k]`, for `weight` of `[K, in, out]`."""
     out = _zeros_for(features[:0] @ weight[0], kernel_map.out_rows)
-    for k, sources, targets in kernel_map.pairs():
+    for k, sources, targets in kernel_map.pairs:
         out.index_add_(0, targets, upcast(features.index_select(0, sources) @ weight[k]))
     return out.to(features.dtype)
 
@@ -46,7 +46,7 @@ def convolve(features: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
 def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
     """The gradient of `convolve` for its features, given that of its result."""
     out = _zeros_for(gradient[:0] @ weight[0].T, kernel_map.in_rows)
-    for k, sources, targets in kernel_map.pairs():
+    for k, sources, targets in kernel_map.pairs:
         out.index_add_(0, sources, upcast(gradient.index_select(0, targets) @ weight[k].T))
     return out.to(gradient.dtype)
 
@@ -54,7 +54,7 @@ def input_gradient(gradient: Tensor, weight: Tensor, kernel_map: KernelMap) -> T
 def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
     """The gradient of `convolve` for its weight, given that of its result."""
     out = (features[:0].T @ gradient[:0]).repeat(kernel_map.volume, 1, 1).to(features.dtype)
-    for k, sources, targets in kernel_map.pairs():
+    for k, sources, targets in kernel_map.pairs:
         out[k] = features.index_select(0, sources).T @ gradient.index_select(0, targets)
     return out
 

@@ -7,7 +7,6 @@ from torch import Tensor
 from sparse_nonlocal.engine.arguments import PerAxis
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
-from sparse_nonlocal.engine.coordinates.windows import output_stride
 from sparse_nonlocal.engine.enums import RegionType
 from sparse_nonlocal.engine.layers.network import MinkowskiModuleBase
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
@@ -54,7 +53,7 @@ class WindowedLayer(MinkowskiModuleBase):
         if self.dimension != x.D:
             raise ValueError(f"{type(self).__name__} has dimension {self.dimension}, but its input has {x.D}")
         if isinstance(coordinates, Tensor):
-            stride = output_stride(self.kernel_generator, x.coordinate_map_key, self.is_transpose)
+            stride = self.kernel_generator.output_stride(x.coordinate_map_key.tensor_stride, self.is_transpose)
             return _get_coordinate_map_key(x, coordinates, stride)
         return _get_coordinate_map_key(x, coordinates)
 

@@ -48,16 +48,12 @@ def batch_norm_gradients(
     keep_passed: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Compute the backward pass of `batch_norm`. `kernels.cpu.batch_norm.gradients` describes the results."""
-    tensors = _contiguous(gradient, x, mean, variance, weight, relu_out)
+    tensors = (None if t is None else t.contiguous() for t in (gradient, x, mean, variance, weight, relu_out))
     return _kernels(x).gradients(*tensors, eps, of_this_batch, keep_passed)
 
 
 def _kernels(x: Tensor) -> Any:
     return tuned_kernels("tiled" if x.is_cuda or is_tiled(x.device) else "cpu").batch_norm
-
-
-def _contiguous(*tensors: Tensor | None) -> list[Tensor | None]:
-    return [None if tensor is None else tensor.contiguous() for tensor in tensors]
 
 
 def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor, Tensor]) -> None:

@@ -46,7 +46,7 @@ def gather_scatter(
     width, per_column = features.shape[1], weights.shape[1] != 1
     weights = checked(weights, len(weights), width if per_column else 1)
     links = _checked_links((sources, len(features)), (slots, len(weights)), (targets, rows))
-    out, (share, tasks) = features.new_empty((rows, width)), _values_over_count(rows, len(sources) * width)
+    out, (share, tasks) = features.new_empty((rows, width)), _split_rows(rows, len(sources) * width)
     _gather_scatter(features.contiguous(), width, weights, per_column, *links, share, rows, out, tasks=tasks)
     return out
 
@@ -79,12 +79,12 @@ def largest_sources(features: Tensor, sources: Tensor, targets: Tensor, rows: in
     width = features.shape[1]
     links = _checked_links((sources, len(features)), (targets, rows))
     best, out = features.new_full((rows, width), -torch.inf), sources.new_full((rows, width), len(features))
-    share, tasks = _values_over_count(rows, len(sources) * width)
+    share, tasks = _split_rows(rows, len(sources) * width)
     _largest_sources(features.contiguous(), width, *links, share, best, out, tasks=tasks)
     return out
 
 
-def _values_over_count(rows: int, work: int) -> tuple[int, int]:
+def _split_rows(rows: int, work: int) -> tuple[int, int]:
     """Return each task's rows, and the number of tasks. Every task reads all the targets, so there are few."""
     share = max(ceil_div(rows, min(torch.get_num_threads(), 1 + work // _WORK_PER_TASK)), 1)
     return share, ceil_div(rows, share)
