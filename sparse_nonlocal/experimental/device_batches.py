@@ -1,7 +1,7 @@
 """Batches for `train.voxelize_on_device`: the workers crop and draw random numbers, and the device does the rest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,10 +9,11 @@ from torch import Tensor
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.datasets.scenes import SceneDataset
+from sparse_nonlocal.data.geometry.grid import KEY_BITS
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.experimental.device_transforms import DeviceTransform, deferred, stacked, transformed
-from sparse_nonlocal.experimental.device_voxelizer import voxelize
 from sparse_nonlocal.tasks.batches import Batch, Group, TrainingBatches
+from sparse_nonlocal.utils.segments import segment_max, segment_mean
 
 
 class PointBatch(NamedTuple):
@@ -65,6 +66,32 @@ class DeviceBatches(TrainingBatches):
             transforms=stacked(transforms),
             voxelizer=self.sampling.voxelizer,
         )
+
+
+def voxelize(voxelizer: Voxelizer, cloud: Any, sample: Tensor, budgets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Run `voxelizer` on a whole batch at once, on any device. It gives the same rows in the same order.
+
+    `cloud` holds tensors, sample after sample. Each sample keeps the first of its voxels that its points reach.
+
+    Returns:
+        Coordinates `[voxels, 4]`, features `[voxels, channels]`, and each point's voxel `[points]`, which is -1 if that
+        voxel is over its sample's budget.
+    """
+    positions = cloud.points / voxelizer.voxel_size
+    cells = positions.floor()
+    x, y, z = (cells + segment_max(-cells, sample, len(budgets))[sample]).long().T
+    _, rank = (z << 2 * KEY_BITS | y << KEY_BITS | x).unique(return_inverse=True)  # which leaves the sample no bits
+    _, voxel, counts = (sample * len(rank) + rank).unique(return_inverse=True, return_counts=True)
+
+    offsets = (positions - cells - 0.5).T * 2
+    columns = [column for name in voxelizer.features for column in voxelizer.columns(name, cloud, offsets, torch)]
+    features = segment_mean(torch.stack([torch.ones_like(offsets[0]), *columns], 1), voxel, len(counts), counts).float()
+    first_points = -segment_max(-torch.arange(len(voxel), device=voxel.device)[:, None], voxel, len(counts))[:, 0]
+    owner = sample[first_points]
+    coordinates = torch.column_stack([owner, cells[first_points].long()]).int()
+
+    kept = first_points.argsort().argsort() - torch.searchsorted(owner, owner) < budgets[owner]
+    return coordinates[kept], features[kept], (kept.cumsum(0) - 1).where(kept, -1)[voxel]
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> Tensor:

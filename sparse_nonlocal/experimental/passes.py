@@ -1,6 +1,7 @@
 """Training passes in two phases: the geometry, which waits for the device, and then arithmetic that never waits."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +12,6 @@ from sparse_nonlocal import engine
 from sparse_nonlocal.experimental.masked_layers import masked_norms
 from sparse_nonlocal.experimental.padding import Capacities, merge_buckets, pad_rows
 from sparse_nonlocal.experimental.prefetch import Plan, PrefetchingManager
-from sparse_nonlocal.experimental.side_stream import SideStream
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.passes import Passes
 
@@ -23,7 +23,7 @@ class PrefetchingPasses(Passes):
         network: A network on the built-in engine.
         compiles: Whether to run every pass after the first through `torch.compile`.
         pads: Whether to pad the rows to sizes that seldom change, which lets a GPU replay CUDA graphs.
-        overlaps: Whether to prepare each step on a second CUDA stream.
+        overlaps: Whether to prepare each step on a second CUDA stream, which has a high priority.
     """
 
     def __init__(self, network: Network, compiles: bool = False, pads: bool = False, overlaps: bool = False) -> None:
@@ -34,14 +34,34 @@ class PrefetchingPasses(Passes):
         if compiles:
             mode = "reduce-overhead" if pads and network.device.type == "cuda" else None
             self.compiled = torch.compile(self._run_model, dynamic=True, mode=mode)
-        self._side_stream = SideStream(network.device, overlaps)
         self._is_first_pass = True
+        overlaps = overlaps and network.device.type == "cuda"
+        self._side_stream = torch.cuda.Stream(network.device, priority=-1) if overlaps else None
+        self._held: list[Any] = []
+        self._held_before: list[Any] = []
+        self._end_of_step_before: torch.cuda.Event | None = None
 
     def begin_step(self) -> None:
-        self._side_stream.next_step()
+        """Release the inputs of the step before the previous one.
 
-    def staging(self) -> AbstractContextManager[list[Any]]:
-        return self._side_stream.staging()
+        A freed tensor's memory returns to the side stream at once, so inputs are held until the step that reads them
+        has run.
+        """
+        if self._side_stream:
+            if self._end_of_step_before:
+                self._side_stream.wait_event(self._end_of_step_before)
+            self._end_of_step_before = torch.cuda.current_stream().record_event()
+            self._held_before, self._held = self._held, []
+
+    @contextmanager
+    def staging(self) -> Iterator[list[Any]]:
+        """Run the block on the side stream, if there is one, while the previous step still runs on the main stream."""
+        if not self._side_stream:
+            yield []
+            return
+        with torch.cuda.stream(self._side_stream):
+            yield self._held
+        torch.cuda.current_stream().wait_stream(self._side_stream)
 
     def prepare(self, coordinates: Tensor, features: Tensor) -> Any:
         if engine.sparse_tensor_operation_mode() == engine.SparseTensorOperationMode.SHARE_COORDINATE_MANAGER:
