@@ -1,4 +1,4 @@
-"""Which rows belong together: a sample, a patch or a grid cell. Internal."""
+"""Which rows belong together: a sample, a patch or a grid cell. Only `pool` is public."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,6 +76,19 @@ class Groups:
 def _samples(x: Sparse) -> Groups:
     batch_indices, rows = x.C[:, 0].to(x.F.device).sort(stable=True)
     return Groups(rows, batch_indices.unique_consecutive(return_counts=True)[1])
+
+
+def pool(x: Sparse, mode: str) -> Tensor:
+    """Pool each sample of a sparse tensor to one row.
+
+    Args:
+        x: A sparse tensor of `[rows, channels]`.
+        mode: "sum", "mean" or "max". Voxels that tie for a maximum share its gradient.
+
+    Returns:
+        A plain tensor of `[samples, channels]` in ascending batch order. A batch index without voxels has no row.
+    """
+    return Groups.of_samples(x).reduce(x.F, mode)
 
 
 def lexsort(keys: Sequence[Tensor]) -> Tensor:

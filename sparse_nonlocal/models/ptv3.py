@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from sparse_nonlocal.attention.patches import patches_of
+from sparse_nonlocal.attention.serialized import patches_of
 from sparse_nonlocal.batch import with_features
 from sparse_nonlocal.batch.buckets import softmax_attention
 from sparse_nonlocal.batch.pairing import one_of

@@ -8,14 +8,8 @@ from torch import Tensor, nn
 
 from sparse_nonlocal.batch import with_features
 from sparse_nonlocal.models.blocks import Residual, SparseTensor, Unit, conv_unit
-from sparse_nonlocal.models.encoder import Encoder
-from sparse_nonlocal.models.stages import (
-    AttentionFactory,
-    Depth,
-    Stages,
-    Width,
-    Widths,
-)
+from sparse_nonlocal.models.resnet import Encoder
+from sparse_nonlocal.models.stages import AttentionFactory, Depth, Stages, Width, Widths
 
 
 class UpStage(nn.Module):
