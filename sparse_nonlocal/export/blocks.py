@@ -42,11 +42,9 @@ def _in_patches(
     else:
         spans = torch.stack([keys.starts[owner], (keys.starts + keys.counts)[owner]], 1)
     attend = attend_by_softmax if min_score is None else attend_by_average
-    attended = attend(*(part.transpose(0, 1) for part in qkv), queries, spans, torch.tensor(min_score or 0.0)).flatten(
-        0, 1
-    )
+    attended = attend(*(part.transpose(0, 1) for part in qkv), queries, spans, torch.tensor(min_score or 0.0))
     slots = torch.arange(samples.group.shape[0]) + samples.broadcast(patches.starts * size - samples.starts)
-    return attended.index_select(0, slots)
+    return attended.flatten(0, 1).index_select(0, slots)
 
 
 def _non_local(block: Any, x: Any) -> Any:

@@ -57,9 +57,8 @@ def _folded(network: nn.Module, pairs: list[Pair]) -> nn.Module:
         layer: Any = network.get_submodule(product)
         norm: Any = network.get_submodule(name)
         scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
-        bias = ((0 if layer.bias is None else layer.bias) - norm.running_mean) * scale + (
-            norm.bias if norm.affine else 0
-        )
+        centred = (0 if layer.bias is None else layer.bias) - norm.running_mean
+        bias = centred * scale + (norm.bias if norm.affine else 0)
         if isinstance(layer, nn.Linear):
             layer.weight = nn.Parameter(layer.weight * scale[:, None])
         else:

@@ -61,7 +61,8 @@ def export_onnx(
     path, properties = Path(path), _as_json({"version": __version__, **(metadata or {})})
     if any(type(module).__module__.startswith("Minkowski") for module in network.modules()):
         raise UserError("Only the built-in engine's layers can be exported. Build the network under snl-run.")
-    network, probes = _plain_copy(network), probe_batches(in_channels, dimension)
+    network = copy.deepcopy(network).to("cpu", torch.float32).eval().requires_grad_(False)
+    probes = probe_batches(in_channels, dimension)
     expected = expected_of(network, *probes[-1])
     logits = partial(logits_of, expected)
     graph = _Graph(with_folded_norms(network, lambda folded: logits(folded, *probes[-1])), expected.per_voxel)
@@ -75,9 +76,8 @@ def export_onnx(
         )
     content = _finished(exported.model, expected, properties)
 
-    worst = max_abs_error(
-        onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]), partial(logits, network), probes
-    )
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    worst = max_abs_error(session, partial(logits, network), probes)
     with writing(path) as file:
         file.write(content)
     return worst
@@ -134,10 +134,6 @@ def _as_json(metadata: Mapping[str, Any]) -> dict[str, str]:
         return {key: json.dumps(value) for key, value in metadata.items()}
     except TypeError as error:
         raise UserError(f"metadata must hold plain values, such as an array's .tolist(): {error}") from error
-
-
-def _plain_copy(network: nn.Module) -> nn.Module:
-    return copy.deepcopy(network).to("cpu", torch.float32).eval().requires_grad_(False)
 
 
 def _finished(model: Any, expected: Expected, properties: Mapping[str, str]) -> bytes:

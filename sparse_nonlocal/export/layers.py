@@ -56,9 +56,8 @@ def _pooling(layer: Any, input: Any, coordinates: Any = None) -> Any:
 
 def _global_pooling(layer: Any, input: Any, coordinates: Any = None) -> Any:
     manager = input.coordinate_manager
-    return input._with(
-        manager.groups_of_samples(input.coordinate_map_key).reduce(input.F, _mode_of(layer)), manager.pooled_key
-    )
+    samples = manager.groups_of_samples(input.coordinate_map_key)
+    return input._with(samples.reduce(input.F, _mode_of(layer)), manager.pooled_key)
 
 
 def _instance_norm(layer: Any, x: Any) -> Any:

@@ -39,7 +39,8 @@ def self_test() -> tuple[bool, str]:
     result = _python(str(Path(__file__).with_name("self_test.py")))
     if result.returncode < 0:
         return False, f"it crashed with signal {-result.returncode}"
-    return result.returncode == 0, _last_line(result.stderr if result.returncode else result.stdout)
+    output = result.stderr if result.returncode else result.stdout
+    return result.returncode == 0, output.strip().rpartition("\n")[2]
 
 
 def has_cuda_build() -> bool:
@@ -62,7 +63,3 @@ def install_wheel(wheel: Path) -> None:
 
 def _python(*arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, errors="replace")
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]
