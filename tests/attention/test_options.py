@@ -13,7 +13,7 @@ from sparse_nonlocal.errors import UserError
 
 def test_each_block_has_a_config_that_lists_its_defaults():
     configured = []
-    for path in Path(attention.__file__).parents[1].rglob("attention/*.yaml"):
+    for path in (Path(__file__).parents[2] / "configs" / "attention").glob("*.yaml"):
         config = yaml.safe_load(path.read_text())
         assert config["name"] == path.stem
         if options := config["block"]:
