@@ -52,6 +52,7 @@ def test_without_a_block_the_far_voxels_stay_at_chance():
     assert far == 1 / CLASSES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block", BLOCKS)
 def test_a_block_learns_to_carry_the_class_to_the_far_voxels(block):
     assert accuracies_after_training(BLOCKS[block])[1] > 0.9

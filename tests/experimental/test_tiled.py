@@ -27,7 +27,7 @@ def neighbours(cells, size=3, stride=1):
     return x.coordinate_manager.kernel_map_between(key, key, cube((size,) * 3), (1,) * 3)
 
 
-@pytest.mark.parametrize("size", [3, 5])
+@pytest.mark.parametrize("size", [3, pytest.param(5, marks=pytest.mark.slow)])
 def test_a_mirrored_map_serves_both_ways(interpret, size):
     kernel_map = neighbours(random_batch((70,), 1, 3, torch.Generator().manual_seed(0))[0], size)
     assert kernel_map.mirrored
@@ -52,7 +52,7 @@ def test_a_folded_norm(interpret, volume):
     ("rows", "width", "dtype", "training", "add", "relu"),
     [
         (2, 1, torch.float32, True, False, False),
-        (300, 35, torch.float32, True, True, True),
+        pytest.param(300, 35, torch.float32, True, True, True, marks=pytest.mark.slow),
         (130, 5, torch.float32, False, True, True),
         (130, 5, torch.float16, True, True, False),
         pytest.param(17_000, 2, torch.float32, True, False, True, marks=pytest.mark.slow),
