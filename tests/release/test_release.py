@@ -28,6 +28,12 @@ CHANGED_DEFAULTS = [
     ("data.split_by", "name", "auto"),
     ("neighbours", False, "auto"),
 ]
+# Each parameter that was renamed on purpose, by its function. CHANGELOG.md explains these too.
+RENAMED_PARAMETERS = {
+    "engine.CoordinateManager.get_coordinates": {"key": "coords_key_or_tensor_strides"},
+    "engine.CoordinateManager.size": {"key": "coordinate_map_key"},
+    "engine.CoordinateManager.stride": {"key": "coordinate_map_key"},
+}
 
 each_release = pytest.mark.parametrize("release", CHECKPOINTS)
 each_task = pytest.mark.parametrize("task", ["objects", "scenes"])
@@ -45,6 +51,8 @@ def accepts_the_same_calls(released, present):
 def test_every_released_name_takes_the_same_arguments(release):
     present = public_names()
     released = {name: parameters for name, parameters in SURFACES[release].items() if not name.startswith("snl ")}
+    for name, renamed in RENAMED_PARAMETERS.items():
+        released[name] = [renamed.get(parameter, parameter) for parameter in released[name]]
     assert [name for name in released if name not in present] == []
     assert [n for n, old in released.items() if old is not None and not accepts_the_same_calls(old, present[n])] == []
     assert issubclass(UserError, ValueError)
