@@ -1,6 +1,6 @@
 """The cache of prepared clouds. Each file is prepared once, in parallel, and stored under a key of file and settings.
 
-An entry stores a dataclass with a `cloud`, further arrays and a small `summary`. An index repeats the summaries, and an
+An entry stores a `PreparedCloud`, which has arrays and a small `summary`. An index repeats the summaries, and an
 entry's checksums are verified only if it has been touched since it was written. A launch with a warm cache therefore
 takes no lock and opens no entry. The summary also has a `digest` of the source files' content, so that no later launch
 needs to read them either.
@@ -14,6 +14,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -36,7 +37,6 @@ INDEX = "index.json"  # Holds each entry's size and times when it was last known
 DIGEST_LENGTH = 16  # Hexadecimal digits. They are few because a checkpoint holds a digest for every file.
 _BYTES_PER_JOB = 8 * 10**6  # Reading less than this is faster than starting another process.
 
-Prepared = TypeVar("Prepared")
 Sources = tuple[Path, ...]  # A cloud's file, followed by any files that are read with it, such as its labels.
 Summary = dict[str, Any]  # Only values that JSON can hold.
 Index = dict[str, list[Any]]
@@ -49,6 +49,17 @@ class Entry(NamedTuple):
     summary: Summary
 
 
+@dataclass(frozen=True)
+class PreparedCloud:
+    """The content of an entry. A subclass can add arrays, which are stored too."""
+
+    cloud: Cloud
+    summary: Summary
+
+
+Prepared = TypeVar("Prepared", bound=PreparedCloud)
+
+
 class _Job(NamedTuple):
     sources: Sources
     context: Sources
@@ -56,7 +67,7 @@ class _Job(NamedTuple):
 
 def prepare_all(
     files: Sequence[Sources],
-    prepare: Callable[..., Any],
+    prepare: Callable[..., PreparedCloud],
     key: object,
     jobs: int | None,
     contexts: Sequence[Sources] | None = None,
@@ -65,7 +76,7 @@ def prepare_all(
 
     Args:
         files: The source files of each cloud.
-        prepare: Called as `prepare(*sources)`, perhaps in another process, and returns the dataclass to store.
+        prepare: Called as `prepare(*sources)`, perhaps in another process, and returns what to store.
         key: The settings that affect the result, as values that JSON can hold.
         jobs: The number of processes. `None` chooses it from the files' size and the number of cores.
         contexts: For each cloud, the paths of other entries that it depends on. If there are any, `prepare` gets them
@@ -110,8 +121,8 @@ def prepare_made(cloud: Cloud, codes: np.ndarray, prepare: Callable[[Cloud, np.n
     return Entry(entry, _summary(entry))
 
 
-def open_entry(entry: Path, kind: Callable[..., Prepared]) -> Prepared:
-    """Load an entry as the dataclass `kind`. It is memory-mapped, so a crop reads only its part of a scene."""
+def open_entry(entry: Path, kind: type[Prepared]) -> Prepared:
+    """Load an entry as the class `kind`. It is memory-mapped, so a crop reads only its part of a scene."""
     tensors = torch.load(entry, weights_only=True, mmap=True)
     summary, arrays = tensors.pop("summary"), {name: tensor.numpy() for name, tensor in tensors.items()}
     fields = {name.removeprefix("field."): arrays.pop(name) for name in list(arrays) if name.startswith("field.")}
@@ -162,7 +173,7 @@ def _folder(key: object) -> Path:
     return cache_folder("clouds") / _digest([VERSION, key])
 
 
-def _save(entry: Path, prepared: Any, **notes: str) -> None:
+def _save(entry: Path, prepared: PreparedCloud, **notes: str) -> None:
     arrays = dict(vars(prepared))
     cloud, summary = arrays.pop("cloud"), arrays.pop("summary")
     arrays |= {"points": cloud.points, **{f"field.{name}": values for name, values in cloud.fields.items()}}

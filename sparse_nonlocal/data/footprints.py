@@ -1,26 +1,16 @@
 """Caches the lowest points of each labelled tile, from which neighbouring tiles estimate the terrain around them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.data.cache import Entry, Sources, Summary, open_entry, prepare_all
+from sparse_nonlocal.data.cache import Entry, PreparedCloud, Sources, open_entry, prepare_all
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.neighbours import Neighbourhood, is_georeferenced
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
-from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """A cache entry whose cloud holds the lowest point of each terrain cell of one tile."""
-
-    cloud: Cloud
-    summary: Summary  # Has the key `bounds` if the file is georeferenced.
 
 
 def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key: object) -> list[Sources]:
@@ -44,14 +34,15 @@ def neighbouring_footprints(paths: Sequence[Path], steps: ScenePreparation, key:
     return around
 
 
-def prepare_among(steps: LabelledScenePreparation, *sources: Path, context: Sources = ()) -> Scene:
-    """Call `steps.prepare_file` with the surrounding terrain from the footprints in `context`."""
-    seeds = [open_entry(entry, Footprint).cloud.points for entry in context]
-    return steps.prepare_file(*sources, surroundings=Surroundings(np.vstack(seeds)) if seeds else None)
+def read_surroundings(footprints: Sources) -> Surroundings | None:
+    """Return the terrain that the cached `footprints` describe, or `None` if there are none."""
+    seeds = [open_entry(entry, PreparedCloud).cloud.points for entry in footprints]
+    return Surroundings(np.vstack(seeds)) if seeds else None
 
 
-def _footprint(steps: ScenePreparation, path: Path) -> Footprint:
+def _footprint(steps: ScenePreparation, path: Path) -> PreparedCloud:
+    """Return the lowest point of each terrain cell. The summary has `bounds` only if the file is georeferenced."""
     points = steps.read_clean(path).points
     if not len(points) or not is_georeferenced(bounds := bounds_of(points), steps.georeference(path).units):
-        return Footprint(Cloud(np.zeros((0, 3))), {})
-    return Footprint(Cloud(steps.terrain_seeds(points, np.zeros(3))), {"bounds": bounds.tolist()})
+        return PreparedCloud(Cloud(np.zeros((0, 3))), {})
+    return PreparedCloud(Cloud(steps.terrain_seeds(points, np.zeros(3))), {"bounds": bounds.tolist()})

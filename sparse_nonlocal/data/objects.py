@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sparse_nonlocal.config.data import ObjectSettings
-from sparse_nonlocal.data.cache import Summary
+from sparse_nonlocal.data.cache import PreparedCloud
 from sparse_nonlocal.data.cleaning import WITHHELD, rescaled
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.fields import field_corrections, with_rescaled_fields
@@ -27,23 +27,22 @@ from sparse_nonlocal.errors import UserError
 
 
 @dataclass(frozen=True)
-class Object:
-    """An object's cache entry."""
-
-    cloud: Cloud
-    summary: Summary
-
-
-@dataclass(frozen=True)
 class ObjectPreparation:
-    """A network that learns from random samples of `sample_size` points, as HDF5 files hold them, must get such
-    samples of any other cloud: even thinning fills more voxels, and averages the points in them."""
+    """The steps that prepare an object, which training and prediction share.
+
+    Args:
+        settings: The data settings.
+        sample_size: The number of points, if the network learns from random samples, as HDF5 files hold them. It must
+            get such samples of any other cloud too, since even thinning fills more voxels and averages their points.
+        drift: For a trained model, the statistics of its training data, with which each object is compared.
+    """
 
     settings: ObjectSettings
     sample_size: int | None = None
-    drift: Reference | None = None  # of a trained model
+    drift: Reference | None = None
 
     def read(self, path: Path) -> Cloud:
+        """Read the fields that the model needs. A mesh is sampled, and withheld rows become NaN."""
         if path.suffix.lower() in LAS_SUFFIXES:
             cloud = read_rows(path, self.settings.fields, [WITHHELD])
             cloud.points[cloud.fields[WITHHELD] > 0] = np.nan
@@ -96,13 +95,16 @@ class ObjectPreparation:
         rescalings, findings = field_corrections(self.drift, field_stats(cloud, self.settings.fields), self.settings)
         return with_rescaled_fields(cloud, rescalings), Notes([*stated.findings, *findings], treated)
 
-    def prepare_file(self, path: Path) -> Object:
+    def prepare_file(self, path: Path) -> PreparedCloud:
+        """Read and prepare a file for the cache."""
         stated, cloud = read_georeference(path, self.settings), self.read(path)
         with naming_file(path):
             return self.prepare_labelled(cloud, stated=stated)
 
-    def prepare_labelled(self, cloud: Cloud, codes: object = None, stated: Georeference = UNREFERENCED) -> Object:
-        """Its label is no part of it."""
+    def prepare_labelled(
+        self, cloud: Cloud, codes: object = None, stated: Georeference = UNREFERENCED
+    ) -> PreparedCloud:
+        """Prepare a cloud for the cache. `codes` is ignored, since an object's entry holds no label."""
         (cloud, notes), names = self.corrected(cloud, stated, group_for_data_sets), self.settings.fields
         summary = {"moments": field_moments(cloud, names).tolist(), "traits": field_stats(cloud, names)}
-        return Object(cloud, summary | {"notes": notes.as_data()})
+        return PreparedCloud(cloud, summary | {"notes": notes.as_data()})

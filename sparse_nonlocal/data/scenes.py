@@ -8,10 +8,11 @@ import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
-from sparse_nonlocal.data.cache import Summary
+from sparse_nonlocal.data.cache import PreparedCloud, Sources
 from sparse_nonlocal.data.cleaning import WITHHELD, left_out
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
+from sparse_nonlocal.data.footprints import read_surroundings
 from sparse_nonlocal.data.formats import LABEL_SUFFIXES
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
@@ -28,16 +29,14 @@ MAX_CLASSES = 1000
 
 
 @dataclass(frozen=True)
-class Scene:
-    """A labelled scene's cache entry. Each code is its class's first, or `NO_CODE`."""
+class Scene(PreparedCloud):
+    """A labelled scene's cache entry, whose `cloud` is downsampled. Each code is its class's first, or `NO_CODE`."""
 
-    cloud: Cloud  # downsampled
     codes: np.ndarray  # of its points
     blocks: np.ndarray  # each point's key from `block_keys`, ascending
     by_block: np.ndarray  # its points, in that order
     row_codes: np.ndarray  # of the file's rows, which the scores count
     merged_into: np.ndarray  # the point that each of those rows went into, or -1
-    summary: Summary
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,9 @@ class LabelledScenePreparation(ScenePreparation):
 
     needs_labels: bool = True
 
-    def prepare_file(self, path: Path, *companions: Path, surroundings: Surroundings | None = None) -> Scene:
+    def prepare_file(self, path: Path, *companions: Path, context: Sources = ()) -> Scene:
+        """Read and prepare a scene, given its label files and the cached footprints of its neighbours."""
+        surroundings = read_surroundings(context)
         cloud, codes = self.layout.read_labelled(path, companions, [WITHHELD])
         stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
@@ -67,7 +68,7 @@ class LabelledScenePreparation(ScenePreparation):
         surroundings: Surroundings | None = None,
         is_las: bool = False,
     ) -> Scene:
-        """`cloud` is emptied, to free its rows."""
+        """Prepare a cloud and its class `codes` `[rows]` for the cache. `cloud` is emptied, to free its rows."""
         settings, given = self.settings, cloud
         # In another format, a field of that name may well number the user's classes from 0, unless those are named.
         is_standard = asprs.applies(settings) and (is_las or bool(settings.classes))
@@ -106,7 +107,7 @@ class LabelledScenePreparation(ScenePreparation):
         codes = majority(row_codes[kept], merged_into[kept], abstain=NO_CODE)
         blocks = block_keys(cloud.points[:, 0], cloud.points[:, 1], settings.voxel_size)
         by_block = blocks.argsort(kind="stable")
-        return Scene(cloud, codes, blocks[by_block], by_block, row_codes, merged_into, summary)
+        return Scene(cloud, summary, codes, blocks[by_block], by_block, row_codes, merged_into)
 
 
 def _class_codes(codes: np.ndarray, settings: SceneSettings, unlabelled: list[int]) -> tuple[np.ndarray, list[int]]:

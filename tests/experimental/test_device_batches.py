@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from sparse_nonlocal.data import Cloud, transforms
+from sparse_nonlocal.data.cache import PreparedCloud
 from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.datasets.objects import ObjectExample
-from sparse_nonlocal.data.objects import Object
 from sparse_nonlocal.data.transforms import Rotate, Shift, Tilt
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.experimental.device_batches import DeviceBatches
@@ -42,7 +42,7 @@ def test_objects_voxelized_on_the_device_are_those_of_the_host(augment, deferred
     clouds = [Cloud(random.normal(size=(n, 3)), {name: random.random(n) for name in names}) for n in (1, 300, 90) * 3]
     clouds[1].fields["intensity"][::2] = np.nan
     voxelizer = Voxelizer(0.5, ["xyz", "offset", "moments", *names], {"intensity": [0.5, 2]})
-    examples = [ObjectExample(label, Object(cloud, {})) for label, cloud in enumerate(clouds)]
+    examples = [ObjectExample(label, PreparedCloud(cloud, {})) for label, cloud in enumerate(clouds)]
     batches = TrainingBatches(task_on(dataset_of("folder", "unused")), examples, Sampling(voxelizer, augment, 3))
     assert_same_on_the_device(batches, deferred)
 

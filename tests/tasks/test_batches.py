@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from sparse_nonlocal.data import Cloud
+from sparse_nonlocal.data.cache import PreparedCloud
 from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.datasets.objects import ObjectExample
-from sparse_nonlocal.data.objects import Object
 from sparse_nonlocal.data.transforms import Rotate
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.runtime.world import World
@@ -14,7 +14,7 @@ from tests.toy_data import dataset_of, task_on
 
 
 def numbered_objects(batch_size=4, rank=0, ranks=1, **options):
-    shape = Object(Cloud(np.random.default_rng(0).normal(size=(30, 3))), {})
+    shape = PreparedCloud(Cloud(np.random.default_rng(0).normal(size=(30, 3))), {})
     examples = [ObjectExample(label, shape) for label in range(11)]
     sampling = Sampling(Voxelizer(0.3, ["xyz"], {}), [Rotate()], batch_size)
     return TrainingBatches(

@@ -10,14 +10,14 @@ import numpy as np
 from torch.utils.data import get_worker_info
 
 from sparse_nonlocal.config.data import ObjectSettings
-from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, open_entry, prepare_all
+from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, PreparedCloud, open_entry, prepare_all
 from sparse_nonlocal.data.classes import IGNORED, NO_CLASSES, Classes
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
 from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.geometry.grid import unit_mistake
 from sparse_nonlocal.data.input_stats import InputStats
-from sparse_nonlocal.data.objects import Object, ObjectPreparation
+from sparse_nonlocal.data.objects import ObjectPreparation
 from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.transforms import augmented
@@ -31,14 +31,14 @@ class ObjectExample:
     """An `Example` that is loaded from the cache when it is first needed, and stays in memory if `is_kept`."""
 
     label: int
-    source: Object | Entry
+    source: PreparedCloud | Entry
     is_kept: bool = True
 
     @property
     def cloud(self) -> Cloud:
-        if isinstance(self.source, Object):
+        if isinstance(self.source, PreparedCloud):
             return self.source.cloud
-        loaded = deepcopy(open_entry(self.source.path, Object))  # a process may map only so many files
+        loaded = deepcopy(open_entry(self.source.path, PreparedCloud))  # a process may map only so many files
         if self.is_kept and get_worker_info() is None:  # or each data worker would come to hold them too
             self.source = loaded
         return loaded.cloud
@@ -90,7 +90,7 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
         if unknown := [name for name in found if name not in classes.names]:
             raise UserError(f"The data has classes that the checkpoint lacks: {unknown}. It knows {classes.names}.")
         items = [item for item in catalog.items if item.split in splits]
-        sources: dict[Item, Object | Entry]
+        sources: dict[Item, PreparedCloud | Entry]
         if catalog.points or catalog.bad_files:
             if fields := self.settings.fields:
                 raise UserError(f"HDF5 and synthetic objects have no field {fields[0]!r}; check data.features.")
@@ -110,14 +110,14 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
         files = [self.files_of(item.name) for item in items]
         return prepare_all(files, self.steps.prepare_file, key, self.settings.jobs)
 
-    def _prepare_in_memory(self, item: Item) -> Object:
+    def _prepare_in_memory(self, item: Item) -> PreparedCloud:
         points = self.catalog.points[item.name]
         if self.settings.root:  # synthetic shapes have no file to edit, and another CPU may round them otherwise
             self.digests[item.name] = hashlib.sha256(points.tobytes()).hexdigest()[:DIGEST_LENGTH]
         if not self.preparation:  # without a sample size, a model learned from the first points
             points = points[: self.settings.points]
         try:
-            return Object(self.steps.prepare(Cloud(points)), {})
+            return PreparedCloud(self.steps.prepare(Cloud(points)), {})
         except UserError as error:
             raise UserError(f"{item.name}: {error}") from error
 

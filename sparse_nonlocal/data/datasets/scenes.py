@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_
 from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
 from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.findings import Notes
-from sparse_nonlocal.data.footprints import neighbouring_footprints, prepare_among
+from sparse_nonlocal.data.footprints import neighbouring_footprints
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
 from sparse_nonlocal.data.input_stats import InputStats
@@ -169,7 +169,7 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
                 around |= zip(members, neighbouring_footprints(members, steps, [key, frame]), strict=True)
             files = [(path, *self.layout.companions(path)) for path in paths]
             contexts = [around.get(path, ()) for path in paths]
-            entries = prepare_all(files, partial(prepare_among, steps), [key, frame], self.settings.jobs, contexts)
+            entries = prepare_all(files, steps.prepare_file, [key, frame], self.settings.jobs, contexts)
             prepared |= zip(paths, entries, strict=True)
         return [prepared[self.path_of(item.name)] for item in items]
 
