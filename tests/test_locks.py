@@ -128,7 +128,7 @@ def test_a_run_is_refused_while_another_lives_and_resumes_once_that_is_killed(ob
 def test_the_cache_is_rebuilt_after_its_builder_is_killed(scenes, tmp_path, hold, monkeypatch):
     monkeypatch.setenv("SNL_CACHE", str(tmp_path))
     options = {"label_field": "classification", "voxel_size": 0.5}
-    entry = load("scenes", scenes, **options).split("train")[0].entry.path
+    entry = load("scenes", scenes, **options).split("train")[0].source.path
     entry.unlink()
     kill(hold(entry.with_name(".lock")))
     load("scenes", scenes, **options)

@@ -75,10 +75,10 @@ def test_a_warm_cache_is_opened_without_its_lock_and_without_reading_its_points(
     def read_and_stored(rows):
         write_las(tmp_path / f"{rows}/train/a.las", *toy_scene(np.random.default_rng(0), rows))
         (scene,) = load("scenes", tmp_path / str(rows), **options).split("train")
-        with FileLock(scene.entry.path.with_name(".lock")):
+        with FileLock(scene.source.path.with_name(".lock")):
             before = bytes_read()
             assert load("scenes", tmp_path / str(rows), **options).class_counts("train").sum() == rows - 10  # noise
-            return np.array([bytes_read() - before, scene.entry.path.stat().st_size])
+            return np.array([bytes_read() - before, scene.source.path.stat().st_size])
 
     more_read, more_stored = read_and_stored(60_000) - read_and_stored(20_000)
     assert abs(more_read) < more_stored / 20

@@ -123,7 +123,7 @@ def test_a_tile_is_prepared_again_when_its_neighbour_changes(tmp_path):
         write_las(tmp_path / "train/b.laz", np.column_stack([x + 20, y, 0 * x + z_of_the_second]), np.full(len(x), 2))
         scenes = dataset_of("scenes", tmp_path, label_field="classification", val_fraction=0, test_fraction=0)
         first = scenes.prepare(["train"]).split("train")[0]
-        return first.entry.path, scenes.digests["train/a.laz"]
+        return first.source.path, scenes.digests["train/a.laz"]
 
     write_las(tmp_path / "train/a.laz", np.column_stack([x, y, 0 * x]), np.full(len(x), 6))
     (before, digest), (after, same_digest) = height_of_the_first(0), height_of_the_first(-8)

@@ -7,14 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from sparse_nonlocal.config.data import DataSettings
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.data.asprs import ClassCodes
-from sparse_nonlocal.data.cache import Entry, prepare_made
+from sparse_nonlocal.data.cache import Entry, PreparedCloud, prepare_all, prepare_made
 from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.reference import Reference
@@ -33,24 +33,37 @@ PROBES = 16
 Preparation = dict[str, Any]  # what the training data decided about preparing clouds, such as the model's unit
 
 
-class Example(Protocol):
+class Example(ABC):
     """One prepared object or scene. Its properties come from its summary, and do not load its points."""
 
-    @property
-    def label_counts(self) -> dict[int, int]: ...
+    __slots__ = ()
+    source: Entry | PreparedCloud
 
     @property
-    def field_moments(self) -> np.ndarray: ...
+    @abstractmethod
+    def label_counts(self) -> dict[int, int]:
+        """The number of objects or points, by their label."""
 
     @property
-    def stats(self) -> InputStats: ...
+    def field_moments(self) -> np.ndarray:
+        """The count, mean and variance of each field, `[fields, 3]`."""
+        return np.array(self.source.summary["moments"])
 
     @property
-    def notes(self) -> Notes: ...
+    def stats(self) -> InputStats:
+        """The statistics that the drift check compares."""
+        return self.source.summary.get("traits", {})
 
+    @property
+    def notes(self) -> Notes:
+        """What was found in the file, and what was done about it."""
+        return Notes.from_data(self.source.summary.get("notes"))
+
+    @abstractmethod
     def whole(self) -> tuple[Cloud, np.ndarray]:
         """The prepared cloud, and its labels: `[1]` for an object, `[points]` for a scene."""
 
+    @abstractmethod
     def original_labels(self) -> tuple[np.ndarray, np.ndarray]:
         """The labels as the file has them, before downsampling, and the index of each in `whole`, or -1."""
 
@@ -92,6 +105,7 @@ class PreparedSplits(Generic[E]):
     skipped_files: int
 
     def split(self, *names: str) -> list[E]:
+        """The examples of the splits with these names."""
         return [example for item, example in self.examples.items() if item.split in names]
 
     def class_counts(self, *splits: str) -> np.ndarray:
@@ -124,7 +138,8 @@ class PointDataset(ABC, Generic[S, E]):
 
     @property
     @abstractmethod
-    def catalog(self) -> Catalog: ...
+    def catalog(self) -> Catalog:
+        """The items of the data set, with their splits."""
 
     @property
     @abstractmethod
@@ -145,10 +160,12 @@ class PointDataset(ABC, Generic[S, E]):
         """Refuse mistakes that show only in the split as a whole. `given` has the dotted keys that the user has set."""
 
     def samples_per_epoch(self, example: E, sampling: Sampling) -> int:
+        """The number of samples that an epoch draws from `example`."""
         return 1
 
     @abstractmethod
-    def sample(self, example: E, sampling: Sampling, random: np.random.Generator) -> Sample: ...
+    def sample(self, example: E, sampling: Sampling, random: np.random.Generator) -> Sample:
+        """Draw one augmented training sample from `example`."""
 
     @property
     def merge_chance(self) -> float:
@@ -160,6 +177,7 @@ class PointDataset(ABC, Generic[S, E]):
         raise NotImplementedError
 
     def path_of(self, name: str) -> Path:
+        """The file of the item `name`."""
         return Path(str(self.settings.root), name)
 
     def files_of(self, name: str) -> tuple[Path, ...]:
@@ -185,8 +203,9 @@ class PointDataset(ABC, Generic[S, E]):
             self.digests |= {item.name: entry.summary["digest"] for item, entry in entries.items()}
         return entries
 
-    @abstractmethod
-    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]: ...
+    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
+        files = [self.files_of(item.name) for item in items]
+        return prepare_all(files, self.steps.prepare_file, key, self.settings.jobs)
 
     def _custom_entry(self, custom: CustomDataset, name: str, key: object) -> Entry | BadFileError:
         def prepare(cloud: Cloud, codes: np.ndarray) -> Any:

@@ -10,25 +10,31 @@ import numpy as np
 from torch.utils.data import get_worker_info
 
 from sparse_nonlocal.config.data import ObjectSettings
-from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, PreparedCloud, open_entry, prepare_all
-from sparse_nonlocal.data.classes import IGNORED, NO_CLASSES, Classes
+from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, PreparedCloud, open_entry
+from sparse_nonlocal.data.classes import IGNORED, Classes
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
-from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.datasets.base import (
+    Example,
+    PointDataset,
+    Preparation,
+    PreparedSplits,
+    Sample,
+    Sampling,
+    probes,
+)
 from sparse_nonlocal.data.geometry.grid import unit_mistake
-from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.objects import ObjectPreparation
 from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.transforms import augmented
-from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.errors import UserError
 
 KEPT_POINTS = 4_000_000  # about 100 MB. Any further objects are read from the cache each time.
 
 
 @dataclass
-class ObjectExample:
-    """An `Example` that is loaded from the cache when it is first needed, and stays in memory if `is_kept`."""
+class ObjectExample(Example):
+    """An object that is loaded from the cache when it is first needed, and stays in memory if `is_kept`."""
 
     label: int
     source: PreparedCloud | Entry
@@ -46,18 +52,6 @@ class ObjectExample:
     @property
     def label_counts(self) -> dict[int, int]:
         return {} if self.label == IGNORED else {self.label: 1}
-
-    @property
-    def field_moments(self) -> np.ndarray:
-        return np.array(self.source.summary["moments"])
-
-    @property
-    def stats(self) -> InputStats:
-        return self.source.summary.get("traits", {})
-
-    @property
-    def notes(self) -> Notes:
-        return Notes.from_data(self.source.summary.get("notes"))
 
     def whole(self) -> tuple[Cloud, np.ndarray]:
         return self.cloud, np.array([self.label])
@@ -86,7 +80,7 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
 
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[ObjectExample]:
         catalog, found = self.catalog, self.catalog.classes if self.needs_labels else []
-        classes = classes or (Classes(found, list(range(len(found)))) if found else NO_CLASSES)
+        classes = classes or Classes(found, list(range(len(found))))
         if unknown := [name for name in found if name not in classes.names]:
             raise UserError(f"The data has classes that the checkpoint lacks: {unknown}. It knows {classes.names}.")
         items = [item for item in catalog.items if item.split in splits]
@@ -105,10 +99,6 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
             for number, (item, source) in enumerate(sources.items())
         }
         return PreparedSplits(classes, examples, len(items) - len(examples) + len(catalog.bad_files))
-
-    def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
-        files = [self.files_of(item.name) for item in items]
-        return prepare_all(files, self.steps.prepare_file, key, self.settings.jobs)
 
     def _prepare_in_memory(self, item: Item) -> PreparedCloud:
         points = self.catalog.points[item.name]

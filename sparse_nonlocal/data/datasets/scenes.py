@@ -16,13 +16,19 @@ from sparse_nonlocal.data.classes import NO_CLASSES, Classes
 from sparse_nonlocal.data.cleaning import units_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_crop, with_new_heights, within_budget
-from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, PreparedSplits, Sample, Sampling, probes
+from sparse_nonlocal.data.datasets.base import (
+    Example,
+    PointDataset,
+    Preparation,
+    PreparedSplits,
+    Sample,
+    Sampling,
+    probes,
+)
 from sparse_nonlocal.data.drift.geometry import require_upright
-from sparse_nonlocal.data.findings import Notes
 from sparse_nonlocal.data.footprints import neighbouring_footprints
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
-from sparse_nonlocal.data.input_stats import InputStats
 from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS, Layout
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
@@ -39,39 +45,27 @@ POSSIBLE_CODES = "_possible_codes"  # the field `[points, codes]` that tells `Ta
 
 
 @dataclass(slots=True)
-class SceneExample:
-    """An `Example` whose arrays are mapped from the cache each time that it is opened."""
+class SceneExample(Example):
+    """A scene whose arrays are mapped from the cache each time that it is opened."""
 
-    entry: Entry
+    source: Entry
     classes: Classes
 
     def open(self) -> Scene:
-        return open_entry(self.entry.path, Scene)
+        return open_entry(self.source.path, Scene)
 
     @property
     def label_counts(self) -> dict[int, int]:
-        counts = zip(self.entry.summary["codes"], self.entry.summary["counts"], strict=True)
+        counts = zip(self.source.summary["codes"], self.source.summary["counts"], strict=True)
         return {self.classes.codes.index(code): count for code, count in counts if code in self.classes.codes}
 
     @property
-    def field_moments(self) -> np.ndarray:
-        return np.array(self.entry.summary["moments"])
-
-    @property
-    def stats(self) -> InputStats:
-        return self.entry.summary["traits"]
-
-    @property
-    def notes(self) -> Notes:
-        return Notes.from_data(self.entry.summary["notes"])
-
-    @property
     def voxels(self) -> int:
-        return self.entry.summary["voxels"]
+        return self.source.summary["voxels"]
 
     @property
     def possible_codes(self) -> list[int]:
-        return self.entry.summary["possible_codes"]
+        return self.source.summary["possible_codes"]
 
     def whole(self) -> tuple[Cloud, np.ndarray]:
         scene = self.open()
@@ -139,9 +133,8 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[SceneExample]:
         settings = self.settings
-        if (
-            classes and self.needs_labels and not settings.classes
-        ):  # as training found them, so that any other code is refused
+        if classes and self.needs_labels and not settings.classes:
+            # Name the classes as training found them, so that any other code is refused.
             named = settings.model_copy(update={"classes": classes.by_name})
             return SceneDataset(named, self.preparation, self.trained_on).prepare(splits)
         items = [item for item in self.catalog.items if item.split in splits]
