@@ -9,7 +9,7 @@ import numpy as np
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.cache import PreparedCloud, Sources
-from sparse_nonlocal.data.cleaning import WITHHELD, left_out
+from sparse_nonlocal.data.cleaning import left_out
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
 from sparse_nonlocal.data.footprints import read_surroundings
@@ -48,7 +48,7 @@ class LabelledScenePreparation(ScenePreparation):
     def prepare_file(self, path: Path, *companions: Path, context: Sources = ()) -> Scene:
         """Read and prepare a scene, given its label files and the cached footprints of its neighbours."""
         surroundings = read_surroundings(context)
-        cloud, codes = self.layout.read_labelled(path, companions, [WITHHELD])
+        cloud, codes = self.layout.read_labelled(path, companions)
         stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
             if codes is None and self.needs_labels:

@@ -220,7 +220,7 @@ def test_s3dis_is_read_in_spite_of_the_faults_of_its_download(tmp_path):
     room = write_damaged_room(tmp_path / "Area_6/copyRoom_1")
     scenes = benchmark("s3dis", tmp_path, features=["blue"])
     assert [item.name for item in scenes.catalog.items] == ["Area_6/copyRoom_1/copy_Room_1.txt"]
-    cloud, codes = scenes.layout.read_labelled(room, scenes.layout.companions(room), [])
+    cloud, codes = scenes.layout.read_labelled(room, scenes.layout.companions(room))
     np.testing.assert_array_equal(cloud.points, POINTS)
     np.testing.assert_array_equal([cloud.fields["blue"], codes], [COLOURS[:, 2], np.where(RAISED, 0, 1)])
 

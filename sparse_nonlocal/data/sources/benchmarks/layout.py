@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.data.cleaning import WITHHELD
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import read_labels, read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
@@ -19,7 +20,7 @@ from sparse_nonlocal.errors import UserError
 
 
 class Layout:
-    """The layout of a user's name folders, which a benchmark also applies to any file that is not part of it."""
+    """The layout of a user's own folders, which a benchmark also applies to any file that is not part of it."""
 
     parts: ClassVar[dict[str, range]] = {}  # For part segmentation, the class codes of each category of shape.
 
@@ -54,14 +55,16 @@ class Layout:
         """Read a scene with all its fields, in order to write a labelled copy."""
         return read_rows(path, None, **self.settings.read_options)
 
-    def read_labelled(
-        self, path: Path, companions: Sequence[Path], optional: Sequence[str]
-    ) -> tuple[Cloud, np.ndarray | None]:
+    def read_for_training(self, path: Path, *label_fields: str) -> Cloud:
+        """Read a scene with the model's fields, the `label_fields` and any flag of withheld rows."""
+        return self.read(path, [*self.settings.fields, *label_fields], [WITHHELD])
+
+    def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray | None]:
         """Read a scene with the model's fields, and its class codes `[rows]` if it has any."""
         if label_field := self.settings.label_field:
-            cloud = self.read(path, [*self.settings.fields, label_field], optional)
+            cloud = self.read_for_training(path, label_field)
             return cloud, cloud.fields[label_field]
-        cloud = self.read(path, self.settings.fields, optional)
+        cloud = self.read_for_training(path)
         return cloud, read_labels(companions[0], len(cloud.points)) if companions else None
 
     def possible_codes(self, path: Path) -> list[int]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,10 +62,8 @@ class NuScenes(Benchmark):
         scan = _scan(path)
         return (path.parents[2] / f"lidarseg/{scan.version}/{scan.token}_lidarseg.bin",)
 
-    def read_labelled(
-        self, path: Path, companions: Sequence[Path], optional: Sequence[str]
-    ) -> tuple[Cloud, np.ndarray]:
-        cloud = self.read(path, self.settings.fields, optional)
+    def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray]:
+        cloud = self.read_for_training(path)
         with naming_file(companions[0]):
             general = np.fromfile(companions[0], np.uint8)
             if len(general) != len(cloud.points) or general.max() >= len(CLASSES):

@@ -1,7 +1,6 @@
 """The folders that Pointcept's scripts prepare: one for each scene, with an array for each of its fields."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -50,11 +49,9 @@ class Pointcept(Benchmark):
             raise UserError(f"{path.parent} has several sets of labels. Set data.label_field to {names}.")
         return (*segments, *(part for name in FIELDS if segments and (part := path.with_name(f"{name}.npy")).exists()))
 
-    def read_labelled(
-        self, path: Path, companions: Sequence[Path], optional: Sequence[str]
-    ) -> tuple[Cloud, np.ndarray]:
+    def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray]:
         label_field = self.settings.label_field or (companions[0].stem if companions else "segment")
-        cloud = self.read(path, [*self.settings.fields, label_field], optional)
+        cloud = self.read_for_training(path, label_field)
         return cloud, cloud.fields[label_field]
 
     def read_all(self, path: Path) -> Cloud:

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,13 +38,11 @@ class S3dis(Benchmark):
         rows = _read_rows(path)
         return Cloud(rows[:, :3].copy(), dict(zip(COLOURS, rows[:, 3:].T, strict=True)))
 
-    def read_labelled(
-        self, path: Path, companions: Sequence[Path], optional: Sequence[str]
-    ) -> tuple[Cloud, np.ndarray]:
+    def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray]:
         """Give each row the class of the object that has a point there. Unknown kinds of object are clutter."""
         if not companions:
             raise BadFileError("The file has no Annotations folder beside it.", path)
-        cloud, objects = self.read(path, self.settings.fields, optional), [_read_rows(o)[:, :3] for o in companions]
+        cloud, objects = self.read_for_training(path), [_read_rows(o)[:, :3] for o in companions]
         kinds = [part.stem.rpartition("_")[0] for part in companions]
         codes = [CLASSES.index(kind if kind in CLASSES else "clutter") for kind in kinds]
         _, nearest = KDTree(np.vstack(objects)).query(cloud.points, distance_upper_bound=SAME_PLACE)

@@ -1,7 +1,6 @@
 """ScanNet v2 (Dai et al., 2017), with the ids of NYU40."""
 
 import re
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -45,10 +44,8 @@ class ScanNet(Benchmark):
     def companions(self, path: Path) -> tuple[Path, ...]:
         return (path.with_suffix(".labels.ply"),)
 
-    def read_labelled(
-        self, path: Path, companions: Sequence[Path], optional: Sequence[str]
-    ) -> tuple[Cloud, np.ndarray]:
-        cloud = self.read(path, self.settings.fields, optional)
+    def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray]:
+        cloud = self.read_for_training(path)
         codes = read_rows(companions[0], ["label"]).fields["label"]
         if len(codes) != len(cloud.points):
             cause = f"The file has {len(codes):,} vertices, but its scan has {len(cloud.points):,}."

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
@@ -46,10 +45,8 @@ class ShapeNetPart(Benchmark):
             raise BadFileError(f"The file has {3 + count} columns, and needs x, y, z, {', '.join(names)}.", path)
         return Cloud(cloud.points, dict(zip(names, cloud.fields.values(), strict=True)))
 
-    def read_labelled(
-        self, path: Path, companions: Sequence[Path], optional: Sequence[str]
-    ) -> tuple[Cloud, np.ndarray]:
-        cloud = self.read(path, [*self.settings.fields, "part"], optional)
+    def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray]:
+        cloud = self.read_for_training(path, "part")
         if not np.isin(cloud.fields["part"], self.possible_codes(path)).all():
             raise BadFileError(f"The file has parts other than its category's, {self.possible_codes(path)}.", path)
         return cloud, cloud.fields["part"]
