@@ -16,8 +16,7 @@ from sparse_nonlocal.data.formats import read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import UNREFERENCED, Georeference, read_georeference
-from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting, group_for_data_sets
-from sparse_nonlocal.data.geometry.downsample import downsample
+from sparse_nonlocal.data.geometry.downsample import Grouping, downsample, group_by_sorting, group_for_data_sets
 from sparse_nonlocal.data.geometry.grid import require_span
 from sparse_nonlocal.data.input_stats import field_stats
 from sparse_nonlocal.data.placeholders import zero_rows

@@ -20,8 +20,7 @@ from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.crs import Units
 from sparse_nonlocal.data.frames import Frame, Georeference, read_georeference
 from sparse_nonlocal.data.geometry import terrain
-from sparse_nonlocal.data.geometry.cells import Grouping, group_by_sorting
-from sparse_nonlocal.data.geometry.downsample import downsample
+from sparse_nonlocal.data.geometry.downsample import Grouping, downsample, group_by_sorting
 from sparse_nonlocal.data.geometry.grid import bounds_of, require_span, unit_mistake
 from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.low_outliers import low_outliers

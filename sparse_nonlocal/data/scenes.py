@@ -17,8 +17,7 @@ from sparse_nonlocal.data.formats import LABEL_SUFFIXES
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import UNREFERENCED, Georeference
-from sparse_nonlocal.data.geometry.cells import group_for_data_sets
-from sparse_nonlocal.data.geometry.downsample import majority
+from sparse_nonlocal.data.geometry.downsample import group_for_data_sets, majority
 from sparse_nonlocal.data.geometry.grid import block_keys, count_cells
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.voxelizer import field_moments

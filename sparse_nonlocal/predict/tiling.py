@@ -7,7 +7,7 @@ import numpy as np
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.geometry.grid import count_cells
-from sparse_nonlocal.data.geometry.tiles import ground_cells, tiles
+from sparse_nonlocal.data.geometry.tiles import Tile, ground_cells, tiles
 from sparse_nonlocal.data.input_stats import sample_rows
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.inspection import PROBE_VOXELS, input_strides
@@ -18,7 +18,6 @@ from sparse_nonlocal.utils.threads import in_threads
 LEAST_BUDGETS, MOST_BUDGETS = 4, 16
 OVERLAPS_PER_SIDE = 13  # a narrower tile is mostly overlap; in a wider one, full attention costs more than that
 ATTENTION_VOXELS = 50_000  # in one full attention: well below its limit, since its time grows with their square
-Tile = tuple[np.ndarray, np.ndarray]
 
 
 def network_tiles(

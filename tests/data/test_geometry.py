@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sparse_nonlocal.data import Cloud, transforms
 from sparse_nonlocal.data.formats.columns import NORMALS
-from sparse_nonlocal.data.geometry import cells
+from sparse_nonlocal.data.geometry import downsample as downsampling
 from sparse_nonlocal.data.geometry.downsample import downsample
 from sparse_nonlocal.data.geometry.height import heights_v1
 from sparse_nonlocal.data.geometry.tiles import tiles
@@ -57,7 +57,7 @@ def test_open3d_and_the_sort_give_identical_arrays(monkeypatch, rows_at_once):
     monkeypatch.setattr("sparse_nonlocal.data.geometry.downsample._ROWS_AT_ONCE", rows_at_once)
     cloud = random_cloud(0, rows=50_000)
     (first, rows), (second, same) = (
-        downsample(cloud, 0.2, way) for way in (cells.group_with_open3d, cells.group_by_sorting)
+        downsample(cloud, 0.2, way) for way in (downsampling.group_with_open3d, downsampling.group_by_sorting)
     )
     assert 1000 < len(first.points) < 40_000
     for ours, theirs in ((rows, same), (first.points, second.points), (first.fields["heat"], second.fields["heat"])):
@@ -67,9 +67,9 @@ def test_open3d_and_the_sort_give_identical_arrays(monkeypatch, rows_at_once):
 @pytest.mark.parametrize("loads", [True, False])
 def test_data_sets_go_through_open3d_where_it_loads_and_predictions_never(loads, monkeypatch, tmp_path):
     path, calls = write_las(tmp_path / "train/a.laz", *toy_scene(np.random.default_rng(0))), []
-    with_open3d = cells.group_with_open3d
-    monkeypatch.setattr(cells, "group_with_open3d", lambda keys: calls.append(len(keys)) or with_open3d(keys))
-    monkeypatch.setattr(cells, "_open3d_loads", cells._open3d_loads.__wrapped__)
+    with_open3d = downsampling.group_with_open3d
+    monkeypatch.setattr(downsampling, "group_with_open3d", lambda keys: calls.append(len(keys)) or with_open3d(keys))
+    monkeypatch.setattr(downsampling, "_open3d_loads", downsampling._open3d_loads.__wrapped__)
     if not loads:
         monkeypatch.setitem(sys.modules, "open3d", None)
     scenes = dataset_of("scenes", tmp_path, label_field="classification", ignore=[7])

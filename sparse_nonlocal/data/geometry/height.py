@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from sparse_nonlocal.data.geometry.terrain import MIN_STEP, nearest_values
-from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
+from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
 
 HEIGHT_FIELDS = ("_height_narrow", "_height_medium", "_height_wide", "_height_terrain")
 # Windows are in raster cells of two voxels.
@@ -115,7 +115,5 @@ def _by_tiles(
     def in_tile(rows: np.ndarray) -> np.ndarray:
         return np.stack([np.arcsinh(height).astype(np.float32) for height in heights(rows)], 1)
 
-    channels = np.empty((len(points), count), np.float32)
-    for rows, part in map_tiles(in_tile, ground_cells(points, 2 * voxel_size), 2_000_000, overlap, max_side=1024):
-        channels[rows] = part
-    return channels.T
+    all_tiles = tiles(ground_cells(points, 2 * voxel_size), 2_000_000, overlap, max_side=1024)
+    return fill_by_tiles(np.empty((len(points), count), np.float32), in_tile, all_tiles).T

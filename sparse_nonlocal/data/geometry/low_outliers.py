@@ -14,7 +14,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from sparse_nonlocal.data.geometry.grid import bounds_of, cell_populations
-from sparse_nonlocal.data.geometry.tiles import ground_cells, map_tiles
+from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
 
 # Lengths are in voxels.
 DEPTH = 3  # How far below the surface an outlier lies.
@@ -41,10 +41,8 @@ def low_outliers(points: np.ndarray, voxel_size: float) -> np.ndarray:
         tile /= voxel_size
         return _outliers(tile[:2], tile[2])
 
-    outliers, cells = np.zeros(len(points), bool), ground_cells(points, voxel_size, corner)
-    for rows, found in map_tiles(in_tile, cells, 1_000_000, overlap=REACH, max_side=2048):
-        outliers[rows] = found
-    return outliers
+    all_tiles = tiles(ground_cells(points, voxel_size, corner), 1_000_000, overlap=REACH, max_side=2048)
+    return fill_by_tiles(np.zeros(len(points), bool), in_tile, all_tiles)
 
 
 class _Columns:
@@ -60,10 +58,10 @@ class _Columns:
         np.minimum.at(lowest.ravel(), self.of_row, z)
         return lowest
 
-    def count(self, rows: np.ndarray | slice) -> np.ndarray:
+    def count(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return np.bincount(self.of_row[rows], minlength=math.prod(self.shape)).reshape(self.shape)
 
-    def at(self, raster: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    def at(self, raster: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return raster.ravel()[self.of_row[rows]]
 
 
@@ -89,17 +87,17 @@ def _heavy_noise(xy: np.ndarray, z: np.ndarray, found: np.ndarray) -> np.ndarray
     The evidence for noise is the outliers `found`, and rows under level surfaces, where no canopy explains them.
     """
     columns, nothing = _Columns(xy, 2 * CUBE), np.zeros(len(z), bool)
-    counts, least = columns.count(slice(None)), max(NOISY_ROWS, NOISY_SHARE * len(z))
+    counts, least = columns.count(), max(NOISY_ROWS, NOISY_SHARE * len(z))
     if np.median(counts[counts > 0]) < 4 * DENSE_CUBE:
         return nothing
     # Nearly always, few columns have a lowest point that is alone, and that spares the search for dense cubes.
-    at_bottom = columns.count(z < columns.at(columns.lowest(z), slice(None)) + DEPTH)
+    at_bottom = columns.count(z < columns.at(columns.lowest(z)) + DEPTH)
     if max(found.sum(), np.count_nonzero(at_bottom == 1)) <= min(least, np.count_nonzero(counts) / 4):
         return nothing
     floor = columns.lowest(np.where(cell_populations(np.column_stack([*xy, z]), CUBE) >= DENSE_CUBE, z, np.inf))
     low, high = (extreme(floor, 5) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
-    below = z < columns.at(np.where(np.isfinite(low), low - DEPTH, -np.inf), slice(None))
-    is_certain = found | (below & columns.at(high < low + DEPTH, slice(None)))
+    below = z < columns.at(np.where(np.isfinite(low), low - DEPTH, -np.inf))
+    is_certain = found | (below & columns.at(high < low + DEPTH))
     return below if is_certain.sum() > least else nothing
 
 
@@ -108,13 +106,13 @@ def _low_rows(xy: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarray:
     ceiling = _surface_over(columns.lowest(z), roughness=columns.width / 3) - DEPTH
     if not np.isfinite(ceiling).any():
         return np.zeros(0, np.intp)
-    nearby = np.flatnonzero(columns.at(ndimage.maximum_filter(np.isfinite(ceiling), 3), slice(None)) & np.isfinite(z))
+    nearby = np.flatnonzero(columns.at(ndimage.maximum_filter(np.isfinite(ceiling), 3)) & np.isfinite(z))
     is_low = z[nearby] < columns.at(ceiling, nearby)
     low, others = nearby[is_low], nearby[~is_low]
     if not len(others):
         return others
 
-    windows = sliding_window_view(np.pad(columns.count(slice(None)), WINDOW // 2), (WINDOW, WINDOW))
+    windows = sliding_window_view(np.pad(columns.count(), WINDOW // 2), (WINDOW, WINDOW))
     around = windows[np.unravel_index(columns.of_row[low], columns.shape)].reshape(-1, WINDOW**2)
     spacing = columns.width / _median(np.where(around, around, np.inf)) ** 0.5
     distances, nearest = KDTree(xy[:, others].T).query(xy[:, low].T)

@@ -1,13 +1,14 @@
 """Cuts a large scene into vertical tiles that each fit in memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from sparse_nonlocal.utils.threads import in_threads
 
 FILL = 0.9  # Tiles aim at this share of `max_rows`, which leaves room for uneven density.
+Tile = tuple[np.ndarray, np.ndarray]  # The indices of its rows, and a mask of those among them that it owns.
 
 
 def ground_cells(points: np.ndarray, size: float, origin: Sequence[float] | np.ndarray = (0, 0)) -> np.ndarray:
@@ -15,24 +16,23 @@ def ground_cells(points: np.ndarray, size: float, origin: Sequence[float] | np.n
     return np.stack([np.floor((points[:, axis] - origin[axis]) / size).astype(np.int32) for axis in (0, 1)])
 
 
-def map_tiles(
-    work: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, max_rows: int, overlap: int, max_side: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Call `work` on each tile's row indices, in threads. Yield the rows that it owns, and their part of the result.
+def fill_by_tiles(
+    result: np.ndarray, work: Callable[[np.ndarray], np.ndarray], all_tiles: Iterable[Tile]
+) -> np.ndarray:
+    """Call `work` on each tile's row indices, in threads, and return `result` `[n, ...]` with the owners' values."""
 
-    The other arguments are those of `tiles`.
-    """
-
-    def owned_part(tile: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def owned_part(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
         rows, owned = tile
         return rows[owned], work(rows).compress(owned, axis=0)
 
-    return in_threads(owned_part, tiles(cells, max_rows, overlap, max_side))
+    for rows, values in in_threads(owned_part, all_tiles):
+        result[rows] = values
+    return result
 
 
 def tiles(
     cells: np.ndarray, max_rows: int, overlap: int = 0, max_side: float = math.inf, wanted: np.ndarray | None = None
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[Tile]:
     """Cut a scene into overlapping tiles. Each tile owns a box, and every wanted row is owned by exactly one tile.
 
     Args:
