@@ -5,12 +5,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import islice
 from pathlib import Path
 
 from sparse_nonlocal.data.formats import HDF5_SUFFIXES
 from sparse_nonlocal.data.formats.checks import naming_file
-from sparse_nonlocal.data.sources.label_files import holds_labels
+from sparse_nonlocal.data.sources.label_files import first_lines, holds_labels
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
 from sparse_nonlocal.data.sources.splits import LIST_MARK, indices_by_alias, names_in
@@ -33,9 +32,8 @@ def take_split_lists(listing: Listing, data_name: str) -> dict[str, Path]:
     """
     found: dict[str, dict[Path, str | None]] = defaultdict(dict)
     for name in sorted(os.listdir(listing.root)):
-        if (match := _LIST_NAME.fullmatch(name.lower())) and _lists_clouds(
-            path := listing.root / name, listing.suffixes
-        ):
+        match = _LIST_NAME.fullmatch(name.lower())
+        if match and _lists_clouds(path := listing.root / name, listing.suffixes):
             found[SPLIT_NAMES[match["split"]]][path] = match["owner"]
     lists = {}
     for split, owners in found.items():  # ModelNet's resampled version has lists for both of its data sets.
@@ -104,7 +102,7 @@ def _lists_clouds(path: Path, suffixes: Collection[str]) -> bool:
     namesakes = [path.with_suffix(suffix) for suffix in suffixes if suffix != path.suffix.lower()]
     if not path.is_file() or (holds_labels(path) and any(map(Path.exists, namesakes))):
         return False
-    with naming_file(path), path.open(encoding="utf-8-sig", errors="replace") as file:
-        rows = [_SEPARATORS.split(line.lower()) for line in islice(file, 20) if line.strip()]
+    with naming_file(path):
+        rows = [_SEPARATORS.split(line.lower()) for line in first_lines(path)]
     is_cloud = any(sum(bool(_NUMBER.fullmatch(cell)) for cell in row) >= 3 for row in rows)
     return bool(rows) and not is_cloud and not rows[0][0].endswith(HDF5_SUFFIXES)

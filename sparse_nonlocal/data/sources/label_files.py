@@ -58,10 +58,15 @@ def holds_labels(path: Path) -> bool:
         if path.suffix.lower() == ".npy":
             array = np.load(path, mmap_mode="r")
             return array.shape[1:] in ((), (1,)) and not array.dtype.names
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = [line for line in itertools.islice(file, 20) if line.strip()][1:]  # The first may be a header.
+        lines = first_lines(path)[1:]  # The first may be a header.
         return bool(lines) and all(re.fullmatch(r'\s*"?[-+\d.eE]+"?\s*', line) for line in lines)
     return False
+
+
+def first_lines(path: Path) -> list[str]:
+    """Return the lines at the start of a text file that are not blank, to tell what kind of file it is."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return [line for line in itertools.islice(file, 20) if line.strip()]
 
 
 def _candidates_in(folder: Path) -> dict[str, list[Path]]:

@@ -2,12 +2,11 @@
 
 import re
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from sparse_nonlocal.data.formats import LABEL_SUFFIXES, SUFFIXES
-from sparse_nonlocal.data.sources.label_files import LabelFiles, holds_labels
+from sparse_nonlocal.data.sources.label_files import LabelFiles, first_lines, holds_labels
 from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
 from sparse_nonlocal.errors import UserError
 
@@ -91,8 +90,8 @@ def _holds_names(path: Path) -> bool:
     """Whether a text starts as a list of a split does: with one word a line, where a cloud has three numbers."""
     if path.suffix.lower() != ".txt":
         return False
-    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = [line.strip() for line in islice(file, 20) if line.strip() and not line.startswith("#")]
+    with suppress(OSError):
+        lines = [line.strip() for line in first_lines(path) if not line.startswith("#")]
         return bool(lines) and not any(re.search(r"[\s,;|\x00]", line) for line in lines)
     return False
 
