@@ -10,7 +10,7 @@ from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.attention_picture import ATTENTION_COLOURS
-from sparse_nonlocal.predict.runners import runner_for
+from sparse_nonlocal.predict.base import Runner
 from sparse_nonlocal.runtime.inspection import attention_weights, showable_blocks
 from sparse_nonlocal.utils.storage import writing
 
@@ -28,9 +28,8 @@ def attending_stages(trained: Trained) -> list[str]:
     return stages
 
 
-def write_attention_clouds(trained: Trained, path: Path, row: int, destinations: dict[str, Path]) -> None:
+def write_attention_clouds(runner: Runner, path: Path, row: int, destinations: dict[str, Path]) -> None:
     """A PLY for each stage, in the file's own coordinates, with `row` in red. Of a scene, the tile around `row`."""
-    runner = runner_for(trained.task, trained.inference)
     cloud = runner.read(path)
     with naming_file(path):
         if row >= len(cloud.points) or not np.isfinite(cloud.points[row]).all():
@@ -39,7 +38,7 @@ def write_attention_clouds(trained: Trained, path: Path, row: int, destinations:
             )
     seen, point_of_row = runner.input_around(path, cloud, row)
     shown = np.flatnonzero(point_of_row >= 0)
-    for stage, weights in attention_weights(trained.inference, seen, point_of_row[row]).items():
+    for stage, weights in attention_weights(runner.inference, seen, point_of_row[row]).items():
         weights = weights[point_of_row[shown]]
         colours = ATTENTION_COLOURS((weights - weights.min()) / (np.ptp(weights) or 1), bytes=True)[:, :3]
         colours[shown == row] = RED

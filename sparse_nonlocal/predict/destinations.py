@@ -9,10 +9,10 @@ from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.sources.label_files import LabelFiles, label_folders
 from sparse_nonlocal.data.sources.listing import Listing
-from sparse_nonlocal.data.sources.manifest import Entry
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.outputs import TABLE
+from sparse_nonlocal.predict.records import Entry
 
 
 class Job(NamedTuple):

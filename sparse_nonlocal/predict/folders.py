@@ -16,10 +16,9 @@ from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, descr
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.base import Input
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
-from sparse_nonlocal.predict.digest import settings_digest
-from sparse_nonlocal.predict.input_table import require_own_input_table, write_input_table
-from sparse_nonlocal.predict.manifest import Manifest
+from sparse_nonlocal.predict.manifest import Manifest, settings_digest
 from sparse_nonlocal.predict.pipeline import overlapped
+from sparse_nonlocal.predict.records import require_own_input_table, write_input_table
 from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.utils.interrupts import interruptible
@@ -47,7 +46,7 @@ class Folder:
     """The inputs of one command, on their way to the output."""
 
     def __init__(self, config: PredictConfig, trained: Trained) -> None:
-        self.config, self.trained, self.notes = config, trained, NoteLog(log.info, log.warning)
+        self.config, self.notes = config, NoteLog(log.info, log.warning)
         self.runner = runner_for(trained.task, trained.inference)
         self.output = self.runner.output(config)
         self.manifest = Manifest(Path(config.input), Path(config.output), settings_digest(config, trained))
@@ -180,7 +179,7 @@ class Folder:
         notes = prepared.notes if prepared else _EMPTY
         self.notes.add(job.source, notes)
         if self.config.attention_point is not None:
-            write_attention_clouds(self.trained, job.source, self.config.attention_point, job.attention_clouds)
+            write_attention_clouds(self.runner, job.source, self.config.attention_point, job.attention_clouds)
         return self.runner.predict(prepared, self.output.select) if prepared else None, notes
 
     def _write(self, job: Job, outcome: tuple[Any, Notes]) -> None:

@@ -1,5 +1,6 @@
 """What an output folder holds and who is writing to it, so that each process does only what is left."""
 
+import hashlib
 import json
 import math
 import os
@@ -9,10 +10,26 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sparse_nonlocal.checkpoint.migration import without_added_keys
+from sparse_nonlocal.checkpoint.trained import Trained
+from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
-from sparse_nonlocal.data.sources.manifest import Entry, entry_path, read_entry
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.predict.records import Entry, entry_path, read_entry
 from sparse_nonlocal.utils import locks
+
+# A folder may be continued with other values of these.
+FREE_KEYS = {"checkpoint", "input", "output", "overwrite", "resume", "device", "engine", "trust_code", "data", "model"}
+FREE_DATA_KEYS = {"max_voxels", "skip_bad_files", "suffixes", "jobs"}
+
+
+def settings_digest(config: PredictConfig, trained: Trained) -> str:
+    """Return a hash of the checkpoint and the settings. It equals that of release 0.1.0 unless a later key is set."""
+    data = without_added_keys(trained.config.data.model_dump(exclude=FREE_DATA_KEYS), since="0.2.0")
+    data["splits"] = data["splits"] or None  # the migration turns the null of release 0.1.0 into {}
+    # The manifest records which neighbours each file had, so only the explicit `true` counts here.
+    command = config.model_dump(exclude=FREE_KEYS) | {"neighbours": config.neighbours is True}
+    return hashlib.sha256(Path(config.checkpoint).read_bytes() + json.dumps([command, data]).encode()).hexdigest()
 
 
 class Lease(NamedTuple):

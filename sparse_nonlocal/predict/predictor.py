@@ -88,17 +88,19 @@ class Predictor:
         model: Any = None,
         task: Any = None,
     ) -> None:
-        runtime: dict[str, Any] = {
+        live = LiveObjects()
+        values = {
+            "checkpoint": os.fspath(checkpoint),
             "device": str(device),
             "engine": engine,
             "precision": precision,
+            "votes": votes,
             "trust_code": trust_code,
+            "data": data or {},
+            "model": live.as_setting("model", model),
         }
-        runtime["model"] = (live := LiveObjects()).as_setting("model", model)
         live.as_setting("task", task)  # which supplies it under the name that the checkpoint has stored
-        config = checked(
-            InferenceConfig, runtime | {"checkpoint": os.fspath(checkpoint), "votes": votes, "data": data or {}}
-        )
+        config = checked(InferenceConfig, values)
         with live.supplied():
             self._trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
         self._runner = runner_for(self._trained.task, self._trained.inference)

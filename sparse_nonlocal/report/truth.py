@@ -18,8 +18,8 @@ from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
-from sparse_nonlocal.data.sources.manifest import read_entry
 from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.predict.records import read_entry
 
 _RESULT_SUFFIXES = (".labels", ".ply", *LAS_SUFFIXES)
 

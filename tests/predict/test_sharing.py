@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparse_nonlocal.data.sources.manifest import entry_path
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import folders
 from sparse_nonlocal.predict.manifest import Lease, Manifest
+from sparse_nonlocal.predict.records import entry_path
 from tests.commands import finish, predict, refusal, start, table
 from tests.toy_data import toy_scene
 

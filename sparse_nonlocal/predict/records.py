@@ -1,4 +1,7 @@
-"""The records that snl-predict keeps of each input. snl-eval reads them to tell predictions from ground truth."""
+"""The records that snl-predict keeps of each input, and the table that shows them to the user.
+
+snl-eval reads the records to tell predictions from ground truth.
+"""
 
 import hashlib
 import json
@@ -6,7 +9,12 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sparse_nonlocal.data.sources.listing import PREDICTIONS_MARK
+from sparse_nonlocal.data.findings import Notes
+from sparse_nonlocal.data.sources.listing import INPUT_TABLE, PREDICTIONS_MARK
+from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.utils.spreadsheet import write_csv
+
+_HEADER = ["file", "status", "found_and_done"]
 
 
 class Entry(NamedTuple):
@@ -33,9 +41,22 @@ def read_entry(output: Path, name: Path) -> Entry:
     return _read(entry_path(output, name))
 
 
-def all_entries(output: Path) -> list[Entry]:
-    """Read every record in an output folder, in no particular order."""
-    return [_read(path) for path in (output / PREDICTIONS_MARK).glob("*.json")]
+def require_own_input_table(output: Path) -> None:
+    """Refuse an output folder in which a file of the user's has the table's name."""
+    path = output / INPUT_TABLE
+    if path.is_file() and _HEADER[-1].encode() not in path.read_bytes().partition(b"\n")[0]:
+        raise UserError(f"{path} was not written by snl-predict, and would be lost. Choose another output=FOLDER.")
+
+
+def write_input_table(output: Path) -> None:
+    """List what was found and done in each input of every command that has written to `output`."""
+    entries, rows = map(_read, (output / PREDICTIONS_MARK).glob("*.json")), []
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        notes = Notes.from_data(entry.notes)
+        if entry.name and (entry.done or notes.findings):
+            outcomes = sorted({finding.outcome for finding in notes.findings})
+            rows.append([entry.name, ", ".join(outcomes) or "ok", " | ".join(notes.lines())])
+    write_csv(output / INPUT_TABLE, [_HEADER, *rows])
 
 
 def _read(path: Path) -> Entry:
