@@ -21,11 +21,10 @@ from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.meter import Meter
-from sparse_nonlocal.tasks.task import Task
+from sparse_nonlocal.tasks.task import Task, make_targets
 
 D = TypeVar("D", bound=PointDataset[Any, Any])
 Select = Callable[[Columns], Columns]  # what to keep of each result of `Task.decode`
-VALIDATION_SEED = [0]  # of a task's targets, which are thus the same in every validation
 
 
 class Input(NamedTuple):
@@ -55,6 +54,9 @@ class Runner(ABC, Generic[D]):
             meter.add_file(name, examples[name], predicted)
         meter.sum_over(world)
 
+    def _with_targets(self, example: Example) -> tuple[Cloud, np.ndarray]:
+        return make_targets(self.task, *example.whole(), seed=[0])  # so that every validation has the same targets
+
     @abstractmethod
     def _predict_examples(self, examples: list[Any], batch_size: int, meter: Meter) -> Iterator[Columns]:
         """Update `meter` with each pass, and yield the decoded outputs that it needs of each example."""
@@ -76,6 +78,7 @@ class Runner(ABC, Generic[D]):
         """`survey` has the file's neighbours. Rows that are left out keep their value of `field`."""
 
     def list_inputs(self, folder: Path) -> Listing:
+        """The clouds in `folder`, without their label files."""
         listing = Listing(folder)
         listing.keep_only(self.dataset.settings.suffixes)
         set_labels_aside(listing)
@@ -92,11 +95,13 @@ class Runner(ABC, Generic[D]):
         """The decoded outputs: one row for an object, and a row for each of a scene's original rows."""
 
     @abstractmethod
-    def embed(self, prepared: Input, embedding: Embedding) -> np.ndarray: ...
+    def embed(self, prepared: Input, embedding: Embedding) -> np.ndarray:
+        """The features `[width]` of an object, or `[rows, width]` of a scene."""
 
     @abstractmethod
     def input_around(self, path: Path, cloud: Cloud, row: int) -> tuple[Cloud, np.ndarray]:
         """The cloud that the network gets when it predicts `row`, and the index in it of each row of `cloud`, or -1."""
 
     @abstractmethod
-    def output(self, config: PredictConfig) -> Output: ...
+    def output(self, config: PredictConfig) -> Output:
+        """The writer of the results of an snl-predict command."""

@@ -14,11 +14,10 @@ from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.base import VALIDATION_SEED, Input, Runner, Select
+from sparse_nonlocal.predict.base import Input, Runner, Select
 from sparse_nonlocal.predict.outputs import Columns, Table
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.meter import Meter
-from sparse_nonlocal.tasks.targets import make_targets
 from sparse_nonlocal.utils.progress import tracked
 
 
@@ -28,7 +27,7 @@ class ObjectRunner(Runner[ObjectDataset]):
     def _predict_examples(self, examples: list[Example], batch_size: int, meter: Meter) -> Iterator[Columns]:
         batches = [examples[start : start + batch_size] for start in range(0, len(examples), batch_size)]
         for batch in tracked(batches, "Scoring", len(batches), "step"):
-            clouds, targets = zip(*(make_targets(self.task, *e.whole(), VALIDATION_SEED) for e in batch), strict=True)
+            clouds, targets = zip(*map(self._with_targets, batch), strict=True)
             outputs = self._outputs(list(clouds))
             meter.update(np.concatenate(outputs), np.concatenate(targets))
             yield from map(self.task.decode, outputs, clouds)
@@ -39,7 +38,7 @@ class ObjectRunner(Runner[ObjectDataset]):
         return list(self.inference.of_clouds(clouds)[:, None])
 
     def preview(self, example: Example) -> tuple[Cloud, np.ndarray, np.ndarray]:
-        cloud, targets = make_targets(self.task, *example.whole(), VALIDATION_SEED)
+        cloud, targets = self._with_targets(example)
         return cloud, targets, self._outputs([cloud])[0]
 
     def prepare_cloud(self, cloud: Cloud) -> Input:

@@ -13,14 +13,13 @@ from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset, S
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.survey import Survey, find_surveys
 from sparse_nonlocal.errors import BadFileError
-from sparse_nonlocal.predict.base import VALIDATION_SEED, Input, Runner, Select
+from sparse_nonlocal.predict.base import Input, Runner, Select
 from sparse_nonlocal.predict.outputs import Columns, LabelledCopies
 from sparse_nonlocal.predict.scene_inputs import file_input, scene_input
 from sparse_nonlocal.predict.tiling import network_tiles, tile_outputs
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.confusion import CODES
 from sparse_nonlocal.tasks.meter import Meter
-from sparse_nonlocal.tasks.targets import make_targets
 from sparse_nonlocal.utils.progress import tracked
 
 
@@ -37,7 +36,7 @@ class SceneRunner(Runner[SceneDataset]):
             return {name: decoded[name] for name in meter.needs}
 
         for example in tracked(examples, "Scoring", len(examples), "file"):
-            cloud, targets = make_targets(self.task, *example.whole(), VALIDATION_SEED)
+            cloud, targets = self._with_targets(example)
             yield self._decoded(cloud, metered(cloud, targets), example.possible_codes, needed, len(cloud.points))
 
     def predict(self, prepared: Input, select: Select = dict) -> Columns:
@@ -77,7 +76,7 @@ class SceneRunner(Runner[SceneDataset]):
         return columns
 
     def preview(self, example: Example) -> tuple[Cloud, np.ndarray, np.ndarray]:
-        cloud, targets = make_targets(self.task, *example.whole(), VALIDATION_SEED)
+        cloud, targets = self._with_targets(example)
         rows, _ = next(network_tiles(cloud, self.dataset.settings, self.inference))
         return (tile := cloud.select(rows)), targets[rows], self.inference.of_points(tile)
 

@@ -17,8 +17,8 @@ from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.transforms import Transform
 from sparse_nonlocal.data.voxelizer import Statistics, Voxelizer, Voxels, collate
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.tasks.targets import has_target, make_targets
-from sparse_nonlocal.tasks.task import Task
+from sparse_nonlocal.tasks.targets import has_target
+from sparse_nonlocal.tasks.task import Task, make_targets
 from sparse_nonlocal.utils.integers import ceil_div
 
 Group = list[int]  # the indices in an epoch of the one or two samples that the network gets as one

@@ -1,35 +1,11 @@
 """Checks on the targets, the loss and the metrics that a task gives, so that a custom task's mistakes are named."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
 from torch import Tensor
 
 from sparse_nonlocal.data.classes import IGNORED
-from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.errors import UserError
-
-if TYPE_CHECKING:
-    from sparse_nonlocal.tasks.task import Task
-
-
-def make_targets(task: Task, cloud: Cloud, labels: np.ndarray, seed: list[int]) -> tuple[Cloud, np.ndarray]:
-    """Call `task.targets` on a copy of `cloud`, and return its cloud and its targets as float32 or int64."""
-    if not task.makes_targets():
-        return cloud, labels
-    copy = cloud.select(np.arange(len(cloud.points)))
-    made = task.targets(copy, labels.copy(), np.random.default_rng(seed))
-    if not (isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], Cloud)):
-        raise UserError(f"{type(task).__name__}.targets must return a Cloud and an array of targets.")
-    cloud, targets, rows = made[0], np.asarray(made[1]), len(made[0].points) if task.per_point else 1
-    if targets.shape[:1] != (rows,):
-        raise UserError(
-            f"{type(task).__name__}.targets must return a row of targets for each "
-            f"{'point' if task.per_point else 'object'}, [{rows}, ...], but it returned {list(targets.shape)}."
-        )
-    return cloud, targets.astype(np.float32 if targets.dtype.kind == "f" else np.int64)
 
 
 def has_target(targets: Tensor) -> Tensor:

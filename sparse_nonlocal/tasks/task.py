@@ -118,6 +118,12 @@ class Task(ABC):
 
     @classmethod
     def from_config(cls, config: TrainConfig, data: DataInfo) -> "Task":
+        """Build the task for a run or a checkpoint, and check that it has set `num_outputs`.
+
+        Args:
+            config: The run's config. The further keys of its `task` section are the constructor's options.
+            data: What is known of the training data.
+        """
         try:
             task = cls(data, **options_of(config.task.model_extra or {}))
         except (TypeError, ValueError) as error:
@@ -143,3 +149,20 @@ class Task(ABC):
     def meter(self) -> Meter:
         """A new accumulator of the scores of a split."""
         return Meter(self)
+
+
+def make_targets(task: Task, cloud: Cloud, labels: np.ndarray, seed: list[int]) -> tuple[Cloud, np.ndarray]:
+    """Call `task.targets` on a copy of `cloud`, and return its cloud and its targets as float32 or int64."""
+    if not task.makes_targets():
+        return cloud, labels
+    copy = cloud.select(np.arange(len(cloud.points)))
+    made = task.targets(copy, labels.copy(), np.random.default_rng(seed))
+    if not (isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], Cloud)):
+        raise UserError(f"{type(task).__name__}.targets must return a Cloud and an array of targets.")
+    cloud, targets, rows = made[0], np.asarray(made[1]), len(made[0].points) if task.per_point else 1
+    if targets.shape[:1] != (rows,):
+        raise UserError(
+            f"{type(task).__name__}.targets must return a row of targets for each "
+            f"{'point' if task.per_point else 'object'}, [{rows}, ...], but it returned {list(targets.shape)}."
+        )
+    return cloud, targets.astype(np.float32 if targets.dtype.kind == "f" else np.int64)
