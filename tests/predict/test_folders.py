@@ -141,7 +141,8 @@ def test_a_header_with_wrong_bounds_or_a_bad_neighbour_is_named(scene_run, tmp_p
         file.seek(179)  # the highest x
         file.write(np.float64(600_001).tobytes())
     message = refused(scene_run, tmp_path / "in", tmp_path / "out", "neighbours=true")
-    assert ("0.laz: has points outside the bounds in its header" in message, "2.laz: " in message) == (True, True)
+    assert "0.laz: The file has points outside the bounds in its header" in message
+    assert "2.laz: " in message
     assert list(stamps(tmp_path / "out")) == ["1.laz"]
 
 

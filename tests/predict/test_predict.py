@@ -31,7 +31,7 @@ def test_a_bad_file_is_named_and_the_others_are_labelled(object_run, objects, tm
     source = shutil.copytree(objects / "pole/test", tmp_path / "in")
     (source / "1.xyz").write_text("")
     words = [f"checkpoint={object_run / 'best.pt'}", f"input={source}", f"output={tmp_path / 'out'}"]
-    assert "1.xyz: the file is empty" in refusal("predict", *words)
+    assert "1.xyz: The file is empty" in refusal("predict", *words)
     assert [row["file"] for row in table(tmp_path / "out/predictions.csv")] == ["0.xyz", "2.xyz"]
 
 

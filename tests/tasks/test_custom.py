@@ -26,8 +26,9 @@ def test_plain_cross_entropy_as_a_custom_task_trains_as_the_shipped_one(scenes, 
     predict(tmp_path / "custom", scenes / "test", tmp_path / "out", "trust_code=true")
     copy, source = laspy.read(tmp_path / "out/d.laz"), laspy.read(scenes / "test/d.laz")
     np.testing.assert_array_equal(copy.classification, source.classification)
-    found = torch.tensor(np.column_stack([copy.output_0, copy.output_1])).softmax(1)[10:]  # the first rows are noise
-    expected = Predictor(tmp_path / "shipped/best.pt").prediction(scenes / "test/d.laz").probabilities[10:]
+    found = torch.tensor(np.column_stack([copy.output_0, copy.output_1])).softmax(1)
+    shipped = Predictor(tmp_path / "shipped/best.pt", data={"keep_codes": []})  # so that it too sees the noise points
+    expected = shipped.prediction(scenes / "test/d.laz").probabilities
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
