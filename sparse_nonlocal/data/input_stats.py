@@ -74,7 +74,9 @@ def height_stats(points: np.ndarray, cell: float) -> InputStats:
     """
     sample = points[sample_rows(len(points))]
     distances = np.abs(sample - np.median(sample, 0))[:, :2].max(1)
-    sample = _without_isolated_points(sample[distances <= distances.min() + REACH * cell], cell)
+    sample = sample[distances <= distances.min() + REACH * cell]
+    # Heights in feet spread a tree crown out, so that in cubes it would pass for noise.
+    sample = _without_isolated_points(sample, cell * np.array([1, 1, 4]))
     heights = heights_above_terrain(sample, lowest_points(sample, cell), cell)
     top = np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99)  # Leave out clouds and birds.
     return {"top": float(top), "roughness": _roughness(_central_cube(points))}
@@ -104,8 +106,8 @@ def extremes(all_stats: Iterable[InputStats]) -> Extremes:
     return found
 
 
-def _without_isolated_points(points: np.ndarray, size: float) -> np.ndarray:
-    """Drop points that are nearly alone in their cube, if a typical point is among many."""
+def _without_isolated_points(points: np.ndarray, size: float | np.ndarray) -> np.ndarray:
+    """Drop points that are nearly alone in their cell, if a typical point is among many."""
     populations = cell_populations(points, size)
     return points[populations >= min(8, np.median(populations) / 8)]
 

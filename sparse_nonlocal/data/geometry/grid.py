@@ -37,8 +37,8 @@ def count_cells(points: np.ndarray, size: float) -> int:
     return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
 
-def cell_populations(points: np.ndarray, size: float) -> np.ndarray:
-    """Return the number of points `[n]` in each point's cell."""
+def cell_populations(points: np.ndarray, size: float | np.ndarray) -> np.ndarray:
+    """Return the number of points `[n]` in each point's cell. `size` is a number, or `[3]` for each axis."""
     _, cell_of_row, counts = np.unique(cell_keys(np.floor(points / size)), return_inverse=True, return_counts=True)
     return counts[cell_of_row]
 
