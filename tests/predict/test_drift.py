@@ -215,6 +215,7 @@ def test_each_cause_is_told_once_and_each_input_is_listed(scene_run, tmp_path, c
     assert [row["status"] for row in table(tmp_path / "out/snl-predict.csv")][3:] == ["unlike", "ok"]
 
 
+@pytest.mark.slow
 def test_training_on_scenes_that_lie_on_their_side_is_refused(tmp_path):
     points = town(side=30)
     write_las(tmp_path / "train/a.laz", points @ UPRIGHT["y"].T, np.where(points[:, 2] > 1, 5, 2))

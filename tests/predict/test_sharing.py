@@ -73,6 +73,7 @@ def tiles(scenes, tmp_path):
     return tmp_path / "in"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("word", ["overwrite=false", "overwrite=true", "resume=auto"])
 def test_other_work_is_refused_while_a_command_runs(scene_run, scenes, tiles, tmp_path, folder_of, word):
     output = tmp_path / "out"

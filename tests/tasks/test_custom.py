@@ -32,6 +32,7 @@ def test_plain_cross_entropy_as_a_custom_task_trains_as_the_shipped_one(scenes, 
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_number_for_each_object_is_learned_from_a_flat_folder(tmp_path):
     random, root, run = np.random.default_rng(0), tmp_path / "shapes", tmp_path / "runs/a"
     root.mkdir()
@@ -63,6 +64,7 @@ def test_a_number_for_each_object_is_learned_from_a_flat_folder(tmp_path):
     assert "tasks that predict classes" in refusal("predict", *words, "confidence=true")
 
 
+@pytest.mark.slow
 def test_random_targets_resume_exactly_and_the_lowest_loss_is_best(objects, tmp_path):
     words = ["model=unet", *on_objects(objects), task("Denoising"), "optim.warmup=0"]
     words += ["optim.schedule={_target_:torch.optim.lr_scheduler.ConstantLR}"]
