@@ -19,8 +19,11 @@ def applies(settings: SceneSettings) -> bool:
     return settings.asprs and (settings.label_field or "").lower() == CLASSIFICATION
 
 
-def unnamed(codes: set[int], settings: SceneSettings) -> list[int]:
-    """Return the `codes` that are in neither `data.classes` nor `data.ignore`."""
+def left_out_of_training(codes: set[int], settings: SceneSettings, is_las: bool) -> list[int]:
+    """Return the reserved `codes` that have their standard meaning, and are not in `data.classes` or `data.ignore`."""
+    # In another format, a field of that name may well number the user's classes from 0, unless those are named.
+    if not (applies(settings) and (is_las or settings.classes)):
+        return []
     return sorted(codes.difference(settings.ignore, *(settings.classes or {}).values()))
 
 

@@ -110,8 +110,11 @@ class ScenePreparation:
 
     def kept_codes(self, cloud: Cloud) -> Collection[int]:
         """Return the cloud's class codes that a prediction must not overwrite."""
-        codes = present_codes(cloud.fields, self.settings)
-        return () if codes is None or self.classes is None else asprs.kept_codes(codes, self.classes, self.settings)
+        if (codes := present_codes(cloud.fields, self.settings)) is None or not self.drift:
+            return ()
+        if self.classes is None:  # A custom task writes no codes, but must not see the noise that it never trained on.
+            return asprs.left_out_of_training(asprs.NOISE, self.settings, is_las=WITHHELD in cloud.fields)
+        return asprs.kept_codes(codes, self.classes, self.settings)
 
     def to_model(self, stated: Units) -> np.ndarray:
         """Return the `[3, 3]` matrix that turns a file's points upright and into the model's unit."""

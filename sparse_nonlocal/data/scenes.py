@@ -69,11 +69,7 @@ class LabelledScenePreparation(ScenePreparation):
     ) -> Scene:
         """Prepare a cloud and its class `codes` `[rows]` for the cache. `cloud` is emptied, to free its rows."""
         settings, given = self.settings, cloud
-        # In another format, a field of that name may well number the user's classes from 0, unless those are named.
-        is_standard = asprs.applies(settings) and (is_las or bool(settings.classes))
-        noise, unlabelled = (
-            asprs.unnamed(group, settings) if is_standard else [] for group in (asprs.NOISE, asprs.UNLABELLED)
-        )
+        noise, unlabelled = (asprs.left_out_of_training(c, settings, is_las) for c in (asprs.NOISE, asprs.UNLABELLED))
         left, is_finite = left_out(cloud, codes, settings, noise), np.isfinite(cloud.points).all(1)
         self.require_precision(cloud.points, stated)
         cloud, kept = self.clean(cloud, left, stated)

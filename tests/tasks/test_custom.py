@@ -33,6 +33,13 @@ def test_plain_cross_entropy_as_a_custom_task_trains_as_the_shipped_one(scenes, 
 
 
 @pytest.mark.slow
+def test_noise_that_training_left_out_is_left_out_of_a_prediction_too(scenes, tmp_path):
+    words = [*on_scenes(scenes), "data.ignore=[]", task("PlainSegmentation"), "train.epochs=1"]
+    snl("train", *words, f"output={tmp_path}")
+    outputs = Predictor(tmp_path / "best.pt", trust_code=True).predict(scenes / "test/d.laz")["output"]
+    np.testing.assert_array_equal(np.isnan(outputs).any(1), laspy.read(scenes / "test/d.laz").classification == 7)
+
+
 def test_a_number_for_each_object_is_learned_from_a_flat_folder(tmp_path):
     random, root, run = np.random.default_rng(0), tmp_path / "shapes", tmp_path / "runs/a"
     root.mkdir()
