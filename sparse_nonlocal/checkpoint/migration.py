@@ -69,7 +69,7 @@ def migrate_checkpoint(content: Values) -> Values:
         _ignore_split_lists(content["config"])
         _keep_learned_las_codes(content)
         _rescore_semantickitti(content)
-        _assume_default_cross(content)
+    _assume_default_cross(content)
     return content
 
 

@@ -17,12 +17,12 @@ CODE = {"_target_": "not_imported.Code"}
 OPTIM = {key: value for key, value in SETTINGS["optim"].items() if key != "name"}
 CASES = [
     ("model", {"model": CODE}),
-    ("attention.block", {"attention": {"name": "x", "block": CODE}}),
+    ("attention.block", {"attention": {"name": "x", "block": CODE, "after": None}}),
     ("attention.block", {"attention": ["nonlocal", {"name": "x", "block": CODE}]}),
     ("data", {"data": SETTINGS["data"] | CODE}),
     ("data.augment", {"data": SETTINGS["data"] | {"augment": [CODE]}}),
     ("task", {"task": CODE}),
-    ("loss", {"loss": CODE}),
+    ("loss", {"loss": CODE | {"weight": 1}}),
     ("loss", {"loss": ["dice", CODE]}),
     ("optim", {"optim": OPTIM | CODE}),
     ("optim.schedule", {"optim": SETTINGS["optim"] | {"schedule": CODE}}),

@@ -118,7 +118,8 @@ def test_what_would_mislead_is_named(scene_run, other_site, tmp_path, capsys):
     assert ("merged into ['roof']" in warnings, "of an snl command: labelled/a.laz" in warnings) == (True, True)
     labelled = f"data.root={tmp_path / 'site/labelled'}"
     assert "labelled/a.laz and 1 more were written by" in refusal("eval", *words, "merge={soil:2,roof:6}", labelled)
-    assert "taken for data" in refusal("eval", *words, "errors=true", f"output={tmp_path / 'site/checked'}")
+    words += ["merge={soil:2,roof:6}", "errors=true"]
+    assert "taken for data" in refusal("eval", *words, f"output={tmp_path / 'site/checked'}")
 
 
 def test_merged_classes_forgive_mistakes_among_them(object_run, tmp_path):

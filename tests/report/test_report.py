@@ -52,7 +52,7 @@ def test_runs_on_other_data_are_not_compared(object_run, scene_run, tmp_path):
     assert "no finished run" in refusal("report", f"runs={tmp_path}")
     for run in (object_run, scene_run):
         shutil.copytree(run, tmp_path / run.name)
-    assert "differ in their classes" in refusal("report", f"runs={tmp_path}")
+    assert "differ in their task, their classes" in refusal("report", f"runs={tmp_path}")
 
 
 def test_the_margin_is_a_paired_t_interval():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.commands import metrics, predict, refusal, snl
-from tests.toy_data import toy_scene
+from tests.toy_data import GROUND, ROOF, toy_scene, write_las
 
 
 @pytest.fixture
@@ -46,9 +46,12 @@ def as_released(output):
 
 
 @pytest.mark.parametrize("released", [False, True])
-def test_only_the_field_that_was_predicted_is_refused(scene_run, scenes, tmp_path, scoring, released):
+def test_only_the_field_that_was_predicted_is_refused(scene_run, tmp_path, scoring, released):
+    points, codes = toy_scene(np.random.default_rng(0))
+    codes[10:20] = GROUND + ROOF - codes[10:20]  # so that even a perfect prediction differs from the labels
+    source = write_las(tmp_path / "source/d.laz", points, codes).parent
     for name, field in {"replaced": "classification", "kept": "predicted"}.items():
-        predict(scene_run, scenes / "test", tmp_path / name, f"field={field}")
+        predict(scene_run, source, tmp_path / name, f"field={field}")
         if released:
             as_released(tmp_path / name)
     assert "written by snl-predict" in refusal("eval", *scoring(tmp_path / "replaced"))

@@ -31,7 +31,7 @@ def test_blocks_are_found_by_walking_the_modules():
     strides = input_strides(network, voxelizer(cloud))
     assert (strides[model.fine[1]], strides[model.coarse[1]]) == (1, 2)
 
-    inference = Inference(network, voxelizer)
+    inference = Inference(network, voxelizer, nn.Softmax(1))
     assert inference.of_clouds([cloud, cloud]).shape == (2, 3)
     _, one_point_a_voxel = np.unique(voxelizer(cloud).voxel_of_point, return_index=True)
     np.testing.assert_allclose(attention_weights(inference, cloud, 0)["fine.1"][one_point_a_voxel].sum(), 1, rtol=1e-5)

@@ -92,7 +92,7 @@ def test_a_recipe_moves_the_weights_as_its_sources_optimizer_does_though_it_is_r
 @each_recipe
 def test_a_recipe_has_its_sources_batch_norms(recipe):
     config = config_of(recipe, "model.widths=[16,16,16,16]", "model.decoder_widths=[16,16,16,16]")
-    model = build_model(config, config, torch.device("cpu"), channels=4, classes=3)
+    model = build_model(config, config, torch.device("cpu"), channels=4, outputs=3)
     norms = {(module.momentum, module.eps) for module in model.modules() if isinstance(module, nn.BatchNorm1d)}
     assert norms == {SOURCES[recipe][1]}
 

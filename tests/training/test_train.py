@@ -36,7 +36,7 @@ def test_training_never_opens_the_test_split(tmp_path):
     for path in root.glob("*/test/*"):
         path.write_text("damaged")
     snl("train", *on_objects(root), "train.epochs=1", f"output={tmp_path / 'run'}")
-    assert "Bad files: 9" in refusal("eval", f"checkpoint={tmp_path / 'run/best.pt'}")
+    assert "All 9 files have the same problem" in refusal("eval", f"checkpoint={tmp_path / 'run/best.pt'}")
 
 
 @pytest.mark.slow
