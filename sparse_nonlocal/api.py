@@ -77,6 +77,7 @@ def evaluate(checkpoint: str | os.PathLike[str], *words: str, **settings: Any) -
         checkpoint: The path of a checkpoint, or the `Run` that `train` returned.
         *words: Settings as they are written on the command line, such as `"split=val"`.
         **settings: Further settings, which win over the words. A live `model` is given the checkpoint's weights.
+            `task` supplies the class of a custom task that cannot be imported.
 
     Returns:
         The evaluation's folder, the checkpoint and its scores.
@@ -96,6 +97,8 @@ def _request(command: str, words: tuple[str, ...], settings: Mapping[str, Any]) 
         raise UserError(f"{wrong[0]!r} is not a setting. Write 'key=value', or give it as a keyword.")
     live = LiveObjects()
     values = {key: live.as_setting(key, value) for key, value in settings.items()}
+    if command == "eval":  # A live task is now supplied under the name that the checkpoint has stored.
+        values.pop("task", None)
     if isinstance(values.get("config"), str):
         words = (*words, f"config={values.pop('config')}")
     with config_errors_as_user_errors(), console_logging(), live.supplied(), torch.random.fork_rng(devices=[]):

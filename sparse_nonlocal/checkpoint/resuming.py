@@ -10,16 +10,29 @@ _NAMES_SHOWN = 3
 
 def require_resumable(config: TrainConfig, resumed: Checkpoint) -> None:
     """Refuse a config that differs from the checkpoint's in a key that is not `Role.RESUMABLE`."""
-    now, before = config.as_stored(epochs=None).flattened(), resumed.config.flattened()
-    resumable = keys_with(Role.RESUMABLE, TrainConfig)
-    if changed := [key for key in now | before if now.get(key) != before.get(key) and key not in resumable]:
-        listing = "".join(f"\n  {key}: was {before.get(key)}, is now {now.get(key)}" for key in changed)
+    if listing := _changes(config.as_stored(epochs=None), resumed, free=Role.RESUMABLE):
         raise UserError(
             "These settings cannot change on resume. To go on with the run's own, leave them out, with any config= "
             f"that names them. To start a new run, use init_from=FILE.{listing}"
         )
     if not resumed.training:
         raise UserError("The checkpoint has no optimizer state to resume from. Start a new run with init_from=FILE.")
+
+
+def require_unchanged(config: TrainConfig, finished: Checkpoint) -> None:
+    """Refuse new settings for a run that has no step left, whose record would then name settings that it never used."""
+    if listing := _changes(config, finished, free=Role.NOT_COMPARED):
+        raise UserError(
+            "The run has finished, so these changes would have no effect. To train on with them, also raise "
+            f"train.epochs. To start a new run, use init_from=FILE.{listing}"
+        )
+
+
+def _changes(config: TrainConfig, stored: Checkpoint, free: Role) -> str:
+    """A line for each key that differs, unless it has the role `free`."""
+    now, before, exempt = config.flattened(), stored.config.flattened(), keys_with(free, TrainConfig)
+    changed = [key for key in now | before if now.get(key) != before.get(key) and key not in exempt]
+    return "".join(f"\n  {key}: was {before.get(key)}, is now {now.get(key)}" for key in changed)
 
 
 def require_same_data(now: Checkpoint, resumed: Checkpoint) -> None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.config.presets import key_comments, shipped_options
 from sparse_nonlocal.config.roles import fields_of
 from sparse_nonlocal.config.section import Section
@@ -67,6 +68,8 @@ def _describe(problem: Any, schema: type[Section]) -> str:
     if problem["type"] == "extra_forbidden":
         if schema is not TrainConfig:
             return not_settable(key, dict(fields_of(schema)))
+        if path[0] == "data" and path[-1] in SceneSettings.model_fields:
+            return f"{key} is for scenes, and the chosen data has whole objects. Add data=scenes."
         if key in (known := _training_keys()):
             return f"The chosen {path[0]} has no key {key}. Choose another, or see its keys with --help."
         return _unknown(key, known)

@@ -96,7 +96,7 @@ def supplied_object(name: str) -> Any:
     if name not in (objects := _supplied.get({})):
         raise UserError(
             f"The run was given {name.removeprefix(PREFIX)} as a live object, which no checkpoint can hold. From "
-            "Python, give it again. On the command line, name a class instead, as in model._target_=my_nets.Net or "
-            "data._target_=my_data.load; data._target_=false reads files from data.root."
+            "Python, give it again, as model=, task= or data=. On the command line, name a class instead, as in "
+            "model._target_=my_nets.Net or data._target_=my_data.load; data._target_=false reads files from data.root."
         )
     return objects[name]

@@ -6,6 +6,8 @@ from pydantic import ConfigDict, Discriminator, Tag
 
 from sparse_nonlocal.config.section import Section, WithTarget, builtin_or_custom, names_a_class
 
+TASKS_WITH_CLASSES = ("classification", "semantic_segmentation")  # the tasks that use `loss` and the class weights
+
 
 class TaskSettings(Section):
     """A shipped task, which the `tasks` package finds by its name. Every other key is an option of its class."""

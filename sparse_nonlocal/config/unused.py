@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.section import as_list, label_of
-from sparse_nonlocal.config.tasks import CustomTask
+from sparse_nonlocal.config.tasks import TASKS_WITH_CLASSES
 from sparse_nonlocal.config.training import OptimSettings
 
 PLACEMENT_KEYS = {"attention.after", "model.attention_stages", "train.attention_point"}
@@ -31,9 +31,9 @@ def _data_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
 
 
 def _loss_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
-    if isinstance(config.task, CustomTask):
+    if config.task.label not in TASKS_WITH_CLASSES:
         for key in ("loss", "train.label_smoothing", "train.class_balance", "train.class_weights"):
-            yield key, f"with the custom task {config.task.label}, which computes its own loss. Leave {key} out."
+            yield key, f"with the task {config.task.label}, which computes its own loss. Leave {key} out."
         return
     names, cause = {loss.label for loss in as_list(config.loss)}, f"with loss={label_of(config.loss)}"
     if "cross_entropy" not in names:

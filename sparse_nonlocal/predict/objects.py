@@ -18,6 +18,7 @@ from sparse_nonlocal.predict.base import Input, Runner, Select
 from sparse_nonlocal.predict.outputs import Columns, Table
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.meter import Meter
+from sparse_nonlocal.tasks.task import decode_outputs
 from sparse_nonlocal.utils.progress import tracked
 
 
@@ -51,7 +52,7 @@ class ObjectRunner(Runner[ObjectDataset]):
 
     def predict(self, prepared: Input, select: Select = dict) -> Columns:
         self._require_one_output()
-        return select(self.task.decode(self.inference.of_clouds([prepared.cloud]), prepared.cloud))
+        return select(decode_outputs(self.task, self.inference.of_clouds([prepared.cloud]), prepared.cloud))
 
     def embed(self, prepared: Input, embedding: Embedding) -> np.ndarray:
         return embedding.of_clouds([prepared.cloud])[0]

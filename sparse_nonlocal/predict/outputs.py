@@ -22,7 +22,7 @@ from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.errors import NoPointsError, UserError
 from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
 from sparse_nonlocal.tasks.confusion import CODES
-from sparse_nonlocal.tasks.task import Task
+from sparse_nonlocal.tasks.task import Task, decode_outputs
 from sparse_nonlocal.utils.spreadsheet import write_csv
 
 TABLE = Path("predictions.csv")
@@ -47,7 +47,7 @@ class Output(ABC):
             self._refuse(["confidence", "entropy", "probabilities", "paint", "field"], "tasks that predict classes")
         self._probability_names = self._name_probabilities() if config.probabilities else []
         no_points = Cloud(np.zeros((0, 3)), dict.fromkeys(task.data.dataset.settings.fields, np.zeros(0, np.float32)))
-        self.no_rows = self.select(task.decode(np.zeros((0, task.num_outputs), np.float32), no_points))
+        self.no_rows = self.select(decode_outputs(task, np.zeros((0, task.num_outputs), np.float32), no_points))
 
     def _refuse(self, keys: Sequence[str], purpose: str) -> None:
         if given := [key for key in keys if getattr(self.config, key)]:

@@ -20,6 +20,7 @@ from sparse_nonlocal.predict.tiling import network_tiles, tile_outputs
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.confusion import CODES
 from sparse_nonlocal.tasks.meter import Meter
+from sparse_nonlocal.tasks.task import decode_outputs
 from sparse_nonlocal.utils.progress import tracked
 
 
@@ -64,11 +65,11 @@ class SceneRunner(Runner[SceneDataset]):
         def decode(rows: np.ndarray, outputs: np.ndarray) -> Columns:
             points = cloud.select(rows)
             points.fields[POSSIBLE_CODES] = np.broadcast_to(possible_codes, (len(rows), len(possible_codes)))
-            return select(self.task.decode(outputs, points))
+            return select(decode_outputs(self.task, outputs, points))
 
         columns = {}
         for name, empty in decode(np.zeros(0, int), np.zeros((0, self.task.num_outputs), np.float32)).items():
-            dtype = np.float32 if empty.dtype.kind == "f" else np.int32
+            dtype = np.result_type(empty, np.float32 if empty.dtype.kind == "f" else np.int32)  # which holds `_missing`
             columns[name] = np.full((size, *empty.shape[1:]), _missing(empty), dtype)
         for rows, outputs in tiles:
             for name, values in decode(rows, outputs).items():

@@ -42,8 +42,10 @@ class Meter:
         if not (kept := has_target(targets)).any():
             return
         outputs, targets = outputs[kept], targets[kept]
-        means = {"loss": self.task.loss(outputs, targets), **self.task.metrics(outputs, targets)}
-        for name, mean in means.items():
+        means = self.task.metrics(outputs, targets)
+        if taken := means.keys() & {"loss", "count", "epoch", "split", "training"}:
+            raise UserError(f"The task's metric {min(taken)!r} needs another name, since metrics.json uses that one.")
+        for name, mean in ({"loss": self.task.loss(outputs, targets)} | means).items():
             weight = float(self.task.loss_weight(targets)) if name == "loss" else len(targets)
             self._totals.update({name: float(as_scalar(mean, f"The task's {name}")) * weight})
             self._weights.update({name: weight})
@@ -72,6 +74,7 @@ class Meter:
         if (value := metrics.get(self.task.primary_metric)) is None:
             raise UserError(
                 f"The task's primary_metric {self.task.primary_metric!r} is missing or not finite. "
+                "A target that is NaN in only some of its columns must be masked by the task. "
                 f"The scores are: {self.summary(metrics)}."
             )
         return value

@@ -130,6 +130,8 @@ class Task(ABC):
             raise UserError(f"{config.task.label}: {error}") from error
         if not isinstance(outputs := getattr(task, "num_outputs", None), int | np.integer) or outputs < 1:
             raise UserError(f"{config.task.label} must set num_outputs to a positive whole number, not {outputs}.")
+        if late := vars(task).keys() & {"per_point", "uses_labels"}:
+            raise UserError(f"{config.task.label} must set {min(late)} on its class, and not in __init__.")
         task.data, task.num_outputs = data, int(outputs)  # a subclass may not have called `super().__init__`
         return task
 
@@ -156,7 +158,11 @@ def make_targets(task: Task, cloud: Cloud, labels: np.ndarray, seed: list[int]) 
     if not task.makes_targets():
         return cloud, labels
     copy = cloud.select(np.arange(len(cloud.points)))
-    made = task.targets(copy, labels.copy(), np.random.default_rng(seed))
+    try:
+        made = task.targets(copy, labels.copy(), np.random.default_rng(seed))
+    except KeyError as error:
+        known = f"A cloud has only the fields that data.features names: {list(task.data.field_statistics)}"
+        raise UserError(f"{type(task).__name__}.targets did not find {error}. {known}.") from error
     if not (isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], Cloud)):
         raise UserError(f"{type(task).__name__}.targets must return a Cloud and an array of targets.")
     cloud, targets, rows = made[0], np.asarray(made[1]), len(made[0].points) if task.per_point else 1
@@ -165,4 +171,21 @@ def make_targets(task: Task, cloud: Cloud, labels: np.ndarray, seed: list[int]) 
             f"{type(task).__name__}.targets must return a row of targets for each "
             f"{'point' if task.per_point else 'object'}, [{rows}, ...], but it returned {list(targets.shape)}."
         )
+    if targets.ndim == 1 and targets.dtype.kind == "f" and task.num_outputs == 1:
+        raise UserError(
+            f"{type(task).__name__}.targets returned the shape [rows], which would broadcast against the outputs "
+            "[rows, 1] to [rows, rows]. Return `targets[:, None]`."
+        )
     return cloud, targets.astype(np.float32 if targets.dtype.kind == "f" else np.int64)
+
+
+def decode_outputs(task: Task, outputs: np.ndarray, cloud: Cloud) -> dict[str, np.ndarray]:
+    """Call `task.decode` on `outputs` `[rows, num_outputs]`, and refuse a result that could not be written."""
+    decoded = task.decode(outputs, cloud)
+    if not isinstance(decoded, dict) or not all(
+        isinstance(values, np.ndarray) and values.shape[:1] == outputs.shape[:1] for values in decoded.values()
+    ):
+        raise UserError(f"{type(task).__name__}.decode must return a dict of arrays, with a row for each output row.")
+    if task.per_point and (texts := [name for name, values in decoded.items() if values.dtype.kind not in "biuf"]):
+        raise UserError(f"{type(task).__name__}.decode must give numbers for points, and its {texts[0]!r} does not.")
+    return decoded

@@ -10,7 +10,7 @@ import torch
 from sparse_nonlocal import experimental
 from sparse_nonlocal.checkpoint.fine_tuning import head_of, load_fitting_weights
 from sparse_nonlocal.checkpoint.format import Checkpoint
-from sparse_nonlocal.checkpoint.resuming import require_resumable, require_same_data
+from sparse_nonlocal.checkpoint.resuming import require_resumable, require_same_data, require_unchanged
 from sparse_nonlocal.checkpoint.start import Start, find_start, paths_of
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import CustomModel
@@ -90,6 +90,8 @@ def train(request: Request) -> Result:
         trainer = Trainer(network, task, config.train, config.optim, steps, config.seed, world, batches.steps_per_epoch)
         if start.resumed:
             trainer.restore(start.resumed)
+            if trainer.counters.steps == steps:
+                require_unchanged(template.config, start.resumed)
         messages.log_setup(config, prepared, batches, network)
         log_kernels(config, device)
 

@@ -122,7 +122,9 @@ def test_a_longer_schedule_is_honoured(objects, tmp_path):
     assert len(extended) == 40
 
 
-@pytest.mark.parametrize("change", ["seed=1", "data.voxel_size=0.3", "train.batch_size=4", "train.epochs=2"])
+@pytest.mark.parametrize(
+    "change", ["seed=1", "data.voxel_size=0.3", "train.batch_size=4", "train.epochs=2", "optim.lr=0.3"]
+)
 def test_a_change_that_cannot_be_honoured_is_refused_by_name(object_run, change):
     before = {path: path.read_bytes() for path in object_run.iterdir() if path.is_file() and path.name != ".lock"}
     assert change.partition("=")[0] in refusal("train", "resume=auto", f"output={object_run}", change)

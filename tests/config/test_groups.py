@@ -93,3 +93,8 @@ def test_a_model_takes_a_class_a_yaml_file_and_one_registration(monkeypatch, cap
 def test_the_predictor_runs_without_hydra():
     code = "import sys; sys.modules['hydra'] = None; from sparse_nonlocal.predict import Predictor\n"
     subprocess.run([sys.executable, "-c", f"{code}Predictor({str(CHECKPOINT)!r})"], check=True)
+
+
+def test_a_key_of_scenes_names_the_option_that_has_it():
+    with pytest.raises(UserError, match=r"data\.label_field is for scenes.*Add data=scenes"):
+        config_of("data.label_field=classification")

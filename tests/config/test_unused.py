@@ -30,7 +30,7 @@ def elsewhere(tmp_path, monkeypatch):
         ("loss=dice train.class_weights.cone=2", "train.class_weights"),
         ("loss._target_=a.loss train.class_balance=0.5", "train.class_balance"),
         ("config=lidarhd loss=lovasz", "train.class_balance"),
-        ("task._target_=a.Task loss=cross_entropy", "loss=cross_entropy has no effect with the custom task a.Task"),
+        ("task._target_=a.Task loss=cross_entropy", "loss=cross_entropy has no effect with the task a.Task"),
         ("task._target_=a.Task loss.weight=2", "Leave loss out"),
         ("task._target_=a.Task train.label_smoothing=0.1", "train.label_smoothing"),
         ("task._target_=a.Task train.class_balance=0.5", "train.class_balance"),

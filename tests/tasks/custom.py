@@ -63,3 +63,30 @@ class UnknownMetric(Denoising):
 class NoOutputs(Task):
     def loss(self, outputs, targets):
         return outputs.sum()
+
+
+class FlatTargets(Denoising):
+    num_outputs = 1
+
+    def targets(self, cloud, labels, random):
+        return cloud, cloud.points[:, 2]
+
+
+class UnreadField(Denoising):
+    def targets(self, cloud, labels, random):
+        return cloud, cloud.fields["moisture"]
+
+
+class MetricNamedLoss(Denoising):
+    def metrics(self, outputs, targets):
+        return {"loss": outputs.mean()}
+
+
+class WideValues(Denoising):
+    def decode(self, outputs, cloud):
+        return {"northing": np.full(len(outputs), 5_400_000.123), "id": np.full(len(outputs), 3_000_000_000)}
+
+
+class NoDict(Denoising):
+    def decode(self, outputs, cloud):
+        return outputs

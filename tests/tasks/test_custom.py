@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from sparse_nonlocal import train
+from sparse_nonlocal import evaluate, train
 from sparse_nonlocal.predict import Predictor
 from tests.commands import assert_same_weights, curve, metrics, on_objects, on_scenes, predict, refusal, snl, table
 from tests.tasks import custom
@@ -90,6 +90,15 @@ def test_a_class_that_cannot_be_imported_is_given_again(scenes, tmp_path):
     run = train(*on_scenes(scenes), "train.epochs=1", task=Local, output=tmp_path)
     found = Predictor(run, task=Local).predict(scenes / "test/d.laz")
     assert (found["output"].shape, run.score) == ((3000, 3), run.scores["loss"])
+    assert evaluate(run, "split=val", task=Local).score == pytest.approx(run.score)
+
+
+@pytest.mark.slow
+def test_decoded_values_keep_their_precision(scenes, tmp_path):
+    snl("train", *on_scenes(scenes), task("WideValues"), "train.epochs=1", f"output={tmp_path}")
+    predict(tmp_path, scenes / "test", tmp_path / "out", "trust_code=true")
+    copy = laspy.read(tmp_path / "out/d.laz")
+    assert (copy.northing[-1], copy.id[-1]) == (5_400_000.123, 3_000_000_000)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +107,10 @@ def test_a_class_that_cannot_be_imported_is_given_again(scenes, tmp_path):
         ([task("TooFewTargets")], "a row of targets for each point"),
         ([task("LossForEachRow")], "one number"),
         ([task("UnknownMetric")], "'psnr' is missing"),
+        ([task("FlatTargets")], "would broadcast"),
+        ([task("UnreadField")], "did not find 'moisture'"),
+        ([task("MetricNamedLoss")], "needs another name"),
+        ([task("NoDict")], "must return a dict of arrays"),
         ([task("NoOutputs")], "must set num_outputs"),
         ([task("Denoising"), "task.sigma=1"], "sigma"),
         ([task("Flatness")], "needs objects"),

@@ -41,7 +41,7 @@ def test_every_bad_file_is_named_or_skipped_and_counted(tmp_path):
     write_objects(tmp_path)
     (tmp_path / "cube/train/0.xyz").write_text("")
     (tmp_path / "pole/val/new.ply").write_text("no ply")
-    with pytest.raises(UserError, match=r"(?s)Bad files: 2.*0\.xyz.*new\.ply"):
+    with pytest.raises(UserError, match=r"(?s)2 of 37 files.*0\.xyz.*new\.ply"):
         load("folder", tmp_path, jobs=2)
     dataset = load("folder", tmp_path, skip_bad_files=True)
     assert (dataset.skipped_files, len(dataset.split("train"))) == (2, 20)

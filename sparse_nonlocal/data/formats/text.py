@@ -31,10 +31,11 @@ from sparse_nonlocal.data.formats.text_cells import (
 )
 from sparse_nonlocal.errors import NoPointsError, UserError
 
-_MAX_TITLE_LINES = 1000
+_MAX_TITLE_LINES, _PROBED_LINES = 1000, 1000
 _SEPARATORS = (";", "|", "\t", ",", None)  # None stands for any white space.
 _COUNT = re.compile(r'[\s"]*(\d+)[\s,;|"]*')  # A spreadsheet pads it with empty cells.
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3}){1,2}([.,]\d+)?")
+_SPLIT_NUMBER = re.compile(r"(?=-?\d+ )(\S+ )*-?[1-9]\d* 0\d")
 _RASTER_KEYS = ({"ncols", "nrows"}, {"north", "south", "rows", "cols"})  # The header keys of ESRI and GRASS.
 # The first lines of formats whose headers would pass for titles, and whose counts, faces or pixels for points.
 _OTHER_FORMAT = re.compile(r"(ply|C?N?OFF[\d\s]*|P[1-3]|# vtk DataFile.*|%%MatrixMarket.*|~V.*)\s*")
@@ -44,6 +45,7 @@ _CONVENTIONS = {
     (".xyzn", 6): [*AXES, *NORMALS],
     (".xyzrgb", 6): [*AXES, *COLOURS],
 }
+_MAP_COORDINATE = 100_000  # Eastings and northings are mostly above this, and heights in metres or feet never are.
 _COUNTING_SHARE = 0.47  # Among random points that are sorted by x, at most 41% of the steps are one in the last digit.
 
 
@@ -63,13 +65,15 @@ def read_text(path: Path, names: Sequence[str] | None = None, label_field: str |
         cells = split_cells(first[1], separator)
         for line in above:
             refuse_error_values(line, separator, len(cells))
-        header = _find_header(above, cells, separator)
+        header, head = _find_header(above, cells, separator), [first, *itertools.islice(lines, _PROBED_LINES)]
+        if not header and not names:
+            _refuse_split_numbers(head, separator)
         counts = [int(count[1]) for _, line in above if (count := _COUNT.fullmatch(line))]
         check_limit(sum(counts))
 
         known_names, named_cells = (header, cells) if header else (names or AXES, [cell for cell in cells if cell])
         axes = [cell for name, cell in zip(standard_names(known_names), named_cells, strict=False) if name in AXES]
-        rows = _rows(itertools.chain([first], lines), separator, len(cells), counts)
+        rows = _rows(itertools.chain(head, lines), separator, len(cells), counts)
         record = np.dtype([("", float if NUMBER.fullmatch(cell) else object) for cell in cells])
         table = load_rows(normalize_rows(rows, separator, axes), record, separator)
     if counts:
@@ -121,6 +125,18 @@ def _refuse_other_formats(above: list[NumberedLine]) -> None:
         raise UserError(
             "The file is a raster grid, not a list of points. Convert it with: gdal_translate -of XYZ IN OUT.xyz"
         )
+
+
+def _refuse_split_numbers(rows: list[NumberedLine], separator: str | None) -> None:
+    """A separator inside numbers, as in `500 011` or `100,067`, leaves a zero-padded cell after a plain whole one."""
+    for row in rows:
+        cells = split_cells(row[1], separator)
+        if len(cells) >= 5 and _SPLIT_NUMBER.match(" ".join(cells[:6])):
+            raise line_error(
+                row,
+                "Its numbers seem to be split at thousands marks or decimal commas. Save the file without these, or "
+                "name its columns in data.text_fields.",
+            )
 
 
 def _find_header(above: list[NumberedLine], first_row: list[str], separator: str | None) -> list[str] | None:
@@ -216,8 +232,8 @@ def _cloud_with_default_names(columns: Sequence[np.ndarray], suffix: str, is_cou
 def _starts_with_point_numbers(columns: Sequence[np.ndarray]) -> bool:
     """Return whether the first column looks like a surveyor's point numbers instead of x.
 
-    Point numbers count up in their last digit, or are whole where the next column is not. A grid's x may do either,
-    but its values repeat, and from one row to the next one of its axes stays the same.
+    Point numbers stand before two map coordinates, or count up in their last digit, or are whole where the next column
+    is not. A grid's x may do the last two, but its values repeat, and from row to row one of its axes stays the same.
     """
     if len(columns) < 4 or not all(map(is_numeric, columns[1:4])):
         return False
@@ -226,6 +242,8 @@ def _starts_with_point_numbers(columns: Sequence[np.ndarray]) -> bool:
     table = np.stack(columns[:3], axis=1)
     table = table[np.isfinite(table).all(axis=1)]
     first, second, _ = table.T
+    if len(table) and np.abs(first).max() < _MAP_COORDINATE < np.abs(table[:, 1:]).min() and (table[:, 1:] % 1).any():
+        return True
     distinct, steps = np.unique(first), np.diff(table, axis=0)
     if len(distinct) < 2 or (2 * len(distinct) <= len(first) and steps.all(axis=1).mean() <= 1 / 4):
         return False
