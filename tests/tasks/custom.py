@@ -84,7 +84,7 @@ class MetricNamedLoss(Denoising):
 
 class WideValues(Denoising):
     def decode(self, outputs, cloud):
-        return {"northing": np.full(len(outputs), 5_400_000.123), "id": np.full(len(outputs), 3_000_000_000)}
+        return {"distance": np.full(len(outputs), 5_400_000.123), "id": np.full(len(outputs), 3_000_000_000)}
 
 
 class NoDict(Denoising):

@@ -98,7 +98,7 @@ def test_decoded_values_keep_their_precision(scenes, tmp_path):
     snl("train", *on_scenes(scenes), task("WideValues"), "train.epochs=1", f"output={tmp_path}")
     predict(tmp_path, scenes / "test", tmp_path / "out", "trust_code=true")
     copy = laspy.read(tmp_path / "out/d.laz")
-    assert (copy.northing[-1], copy.id[-1]) == (5_400_000.123, 3_000_000_000)
+    assert (copy.distance[-1], copy.id[-1]) == (5_400_000.123, 3_000_000_000)
 
 
 @pytest.mark.parametrize(
