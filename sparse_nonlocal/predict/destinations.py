@@ -29,7 +29,7 @@ class Job(NamedTuple):
         return [self.result, *self.attention_clouds.values()]
 
     @property
-    def own_files(self) -> list[Path]:
+    def result_files(self) -> list[Path]:
         """The destinations that no other job shares."""
         return [path for path in self.destinations if path.name != TABLE.name]
 
@@ -89,7 +89,7 @@ def require_replaceable(jobs: Sequence[Job], config: PredictConfig, manifest: Ma
         path = next(path for path in job.destinations if path.exists())
         if not config.resume:
             raise UserError(f"{path} exists. Choose another output=FOLDER, or add resume=auto or overwrite=true.")
-        if entries[job.name].settings or path not in job.own_files:
+        if entries[job.name].settings or path not in job.result_files:
             cause = "was made from another input, or with another checkpoint or other settings"
         else:
             cause = "is of unknown origin: nothing says which checkpoint made it, or that it is complete"
@@ -97,7 +97,7 @@ def require_replaceable(jobs: Sequence[Job], config: PredictConfig, manifest: Ma
 
 
 def _is_ours(job: Job, entry: Entry, config: PredictConfig, manifest: Manifest) -> bool:
-    merely_moved = entry.stamp == job.stamp and job.result in job.own_files
+    merely_moved = entry.stamp == job.stamp and job.result in job.result_files
     same_work = entry.settings == manifest.settings and (entry.input == manifest.input or merely_moved)
     return same_work if config.resume else manifest.is_of_this_launch(entry)
 

@@ -114,7 +114,7 @@ class Folder:
                 if not self._is_finished(job):  # once more, since another process may have done it meanwhile
                     yield job
                     continue
-                for path in job.own_files:
+                for path in job.result_files:
                     aside_of(path).unlink(missing_ok=True)  # what a killed launch left
                 self.manifest.release(name)
                 progress.advance(count=name not in finished)
@@ -152,16 +152,16 @@ class Folder:
         return bool(counts and self._is_done(job))
 
     def _is_done(self, job: Job) -> bool:
-        return self._is_recorded(job) and all(path.exists() for path in job.own_files) and not self._damaged(job)
+        return self._is_recorded(job) and all(path.exists() for path in job.result_files) and not self._damaged(job)
 
     def _is_recorded(self, job: Job) -> bool:
         entry = self.manifest.entry(job.name)
-        has_same_names = entry.sizes is None or all(path.name in entry.sizes for path in job.own_files)
+        has_same_names = entry.sizes is None or all(path.name in entry.sizes for path in job.result_files)
         return has_same_names and entry[:3] == (self.manifest.settings, job.stamp, True)
 
     def _damaged(self, job: Job) -> list[Path]:
         sizes = self.manifest.entry(job.name).sizes or {}
-        unchecked = [path for path in job.own_files if path not in self._inspected and path.exists()]
+        unchecked = [path for path in job.result_files if path not in self._inspected and path.exists()]
         self._inspected.update(p for p in unchecked if self.output.is_whole(job.source, p, sizes.get(p.name)))
         return [path for path in unchecked if path not in self._inspected]
 
@@ -188,7 +188,7 @@ class Folder:
             self.output.write_empty(job.source, job.result)
         else:
             row = self.output.write(job.source, job.result, columns)
-        self.manifest.record(job.name, job.stamp, job.own_files, row, notes.as_data())
+        self.manifest.record(job.name, job.stamp, job.result_files, row, notes.as_data())
 
 
 def _fit_together(first: Job, second: Job) -> bool:

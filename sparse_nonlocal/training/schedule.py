@@ -28,21 +28,21 @@ class Schedule:
         self._curve = settings.curve
         self._peaks = [group["lr"] for group in optimizer.param_groups]
         self._steps_per_tick, self._ticks = steps_per_epoch if settings.schedule_every == "epoch" else 1, 0
-        self._own = None
+        self._scheduler = None
         if settings.schedule:
             if (kind := resolve(settings.schedule)) is ReduceLROnPlateau:
                 raise UserError("optim.schedule cannot follow a score. Choose another, and stop with train.patience.")
             known = dict.fromkeys(LENGTHS, total_steps // self._steps_per_tick) | {"max_lr": self._peaks}
             taken = {name: value for name, value in known.items() if name in inspect.signature(kind).parameters}
-            self._own = instantiate(taken | settings.schedule, optimizer)
+            self._scheduler = instantiate(taken | settings.schedule, optimizer)
 
     def set_rates(self, step: int) -> float:
         """Return the rate of the parameters that have none of their own."""
-        if self._own:
+        if self._scheduler:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*lr_scheduler.step")  # as it catches up, or after a skipped step
                 while self._ticks < step // self._steps_per_tick:
-                    self._own.step()
+                    self._scheduler.step()
                     self._ticks += 1
         elif self._curve == "one_cycle":
             self._cycle(step)
