@@ -6,7 +6,6 @@ from typing import Annotated, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from sparse_nonlocal.attention.serialized import patches_of
@@ -17,6 +16,7 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import SparseTensor, conv_unit, set_batch_norms
 from sparse_nonlocal.models.stages import (
     AttentionFactory,
+    Bounds,
     Depth,
     DropRate,
     KernelSize,
@@ -196,8 +196,8 @@ class PTv3(nn.Module):
         decoder_widths: Sequence[Width] = (256, 128, 64, 64),
         decoder_depths: Sequence[Depth] = (2, 2, 2, 2),
         channels_per_head: Width = 16,
-        patch_size: Annotated[int, Field(ge=1, le=100_000)] = 1024,
-        mlp_ratio: Annotated[int, Field(ge=1, le=16)] = 4,
+        patch_size: Annotated[int, Bounds(ge=1, le=100_000)] = 1024,
+        mlp_ratio: Annotated[int, Bounds(ge=1, le=16)] = 4,
         drop_path: DropRate = 0.3,
         norm_momentum: NormMomentum = 0.1,
         norm_eps: NormEps = 1e-5,

@@ -5,7 +5,6 @@ from types import ModuleType
 from typing import Annotated
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from sparse_nonlocal.batch.groups import Groups
@@ -13,6 +12,7 @@ from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import Residual, SparseTensor, conv_unit
 from sparse_nonlocal.models.stages import (
     AttentionFactory,
+    Bounds,
     Depth,
     DropRate,
     StageAttention,
@@ -95,8 +95,8 @@ class ResNet(nn.Module):
         depths: Sequence[Depth] = (1, 1, 1, 1),
         bottleneck: bool = False,
         dropout: DropRate = 0.3,
-        pooled_stages: Annotated[int, Field(ge=1)] = 1,
-        head_width: Annotated[int, Field(ge=0, le=8192)] = 0,
+        pooled_stages: Annotated[int, Bounds(ge=1)] = 1,
+        head_width: Annotated[int, Bounds(ge=0, le=8192)] = 0,
         attention: AttentionFactory | None = None,
         attention_stages: Stages = (2, 3),
     ) -> None:

@@ -1,10 +1,9 @@
 """What the networks share: the types of their settings, the checks of their sizes, and their attention blocks."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field
 from torch import nn
 
 from sparse_nonlocal.errors import UserError
@@ -12,15 +11,28 @@ from sparse_nonlocal.models.blocks import SparseTensor
 
 AttentionFactory = Callable[[int], nn.Module]  # builds a block for a number of channels
 
+
+class Bounds:
+    """The limits of a setting, as the keywords of pydantic's `Field`. Networks must import without pydantic."""
+
+    def __init__(self, **limits: float) -> None:
+        self.limits: dict[str, Any] = limits
+
+    def __get_pydantic_core_schema__(self, kind: Any, handler: Any) -> Any:
+        from pydantic import Field
+
+        return handler.generate_schema(Annotated[kind, Field(**self.limits)])
+
+
 # A network's keyword-only parameters are its config keys, which `config.model` checks against these annotations.
-Width = Annotated[int, Field(ge=1, le=8192)]
-Widths = Annotated[Sequence[Width], Field(min_length=1, max_length=10)]
-Depth = Annotated[int, Field(ge=0, le=100)]
-Stages = Sequence[Annotated[int, Field(ge=1)]]
+Width = Annotated[int, Bounds(ge=1, le=8192)]
+Widths = Annotated[Sequence[Width], Bounds(min_length=1, max_length=10)]
+Depth = Annotated[int, Bounds(ge=0, le=100)]
+Stages = Sequence[Annotated[int, Bounds(ge=1)]]
 KernelSize = Literal[1, 3, 5, 7]
-DropRate = Annotated[float, Field(ge=0, lt=1)]
-NormMomentum = Annotated[float, Field(gt=0, le=1)]
-NormEps = Annotated[float, Field(gt=0)]
+DropRate = Annotated[float, Bounds(ge=0, lt=1)]
+NormMomentum = Annotated[float, Bounds(gt=0, le=1)]
+NormEps = Annotated[float, Bounds(gt=0)]
 
 
 class StageAttention(nn.ModuleDict):
