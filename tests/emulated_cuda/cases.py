@@ -18,8 +18,8 @@ DECODER = ["model.decoder_widths=[8,8]", "model.decoder_depths=[1,1]", "model.st
 NETWORKS = {
     "resnet": ("objects", ["model=resnet14"]),
     "unet": ("scenes", ["model=unet"]),
-    "minkunet": ("scenes", ["model=minkunet", *DECODER]),
-    "ptv3": ("scenes", ["model=ptv3_small", *DECODER, "model.channels_per_head=4"]),
+    "minkunet": ("scenes", ["model=minkunet", "attention=nonlocal", *DECODER]),
+    "ptv3": ("scenes", ["model=ptv3_small", "attention=nonlocal", *DECODER, "model.channels_per_head=4"]),
     "own-objects": ("objects", ["attention=nonlocal", "attention.after=[down]"]),
     "own-scenes": ("scenes", ["model.gives=voxels"]),
 }
