@@ -1,6 +1,7 @@
 """Detects coordinates that were stored too coarsely: as float32, with few decimals, or with a large LAS scale."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from sparse_nonlocal.data.frames import Georeference
 from sparse_nonlocal.data.input_stats import sample_rows
@@ -10,6 +11,7 @@ from sparse_nonlocal.errors import UserError
 MAX_STEPS = np.array([1, 1, 0.5]) * 1.001
 MIN_LEVELS = 8  # Fewer distinct values cannot reveal a lattice.
 PILED_SHARE = 0.1  # If this share of the points duplicates others, rounding has piled them up.
+MIXED_SHARE = 0.05  # On terraces, fewer points than this have their nearest neighbour on another level.
 MAX_CELL_ASPECT = 4.5  # An axis whose steps are this many times those of both others is rounded, not part of a grid.
 
 
@@ -31,7 +33,7 @@ def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.n
     steps = np.maximum(np.abs(stated.scales), [*_horizontal_steps(points, sample, lattice[:2]), 0])
     lengths = np.array([axis.min(initial=np.inf) for axis in gaps]) * np.linalg.norm(to_voxels, axis=1)
     _, coarser, coarsest = np.argsort(lengths)
-    if lengths[coarsest] > MAX_CELL_ASPECT * lengths[coarser]:
+    if lengths[coarsest] > MAX_CELL_ASPECT * lengths[coarser] and not (coarsest == 2 and _is_terraced(sample)):
         steps[coarsest] = max(steps[coarsest], lattice[coarsest])
     moves = np.abs(steps[:, None] * to_voxels)
     if (excess := (moves / MAX_STEPS).max(1))[axis := excess.argmax()] > 1:
@@ -60,6 +62,12 @@ def _horizontal_steps(points: np.ndarray, sample: np.ndarray, steps: np.ndarray)
     spacing = np.spacing(np.abs(single).max(0))
     # Whole numbers fit into float32 too, so its spacing counts only where the lattice is no wider.
     return np.where((single == sample[:, :2]).all(0) & (steps <= spacing), spacing, 0)
+
+
+def _is_terraced(points: np.ndarray) -> bool:
+    """Whether the points lie on level areas side by side. Rounded trees and walls mix their levels instead."""
+    nearest = KDTree(points[:, :2]).query(points[:, :2], k=2)[1]
+    return bool(np.mean(np.ptp(points[nearest, 2], axis=1) > 0) < MIXED_SHARE)
 
 
 def _lattice_step(gaps: np.ndarray) -> float:

@@ -25,13 +25,16 @@ NETWORKS = {
 }
 # Between them, these have every other block, optimizer and loss.
 OPTIONS = {
-    "multihead": ("objects", ["attention=multihead", "optim=sgd", "loss=focal", "train.clip_norm=1"]),
-    "serialized": ("scenes", ["attention=serialized", "optim=muon", "loss=[lovasz,dice]", "train.class_balance=0.5"]),
+    "multihead": ("objects", ["attention=multihead", "optim=sgd", "loss=focal", "train.class_balance=0.5"]),
+    "serialized": ("scenes", ["attention=serialized", "optim=muon", "loss=[lovasz,dice]"]),
     "global_context": ("objects", ["attention=global_context", "train.average_decay=0.9", "train.accumulate=2"]),
     "squeeze_excite": ("scenes", ["attention=squeeze_excite", "train.voxelize_on_device=true"]),
     "gaussian": ("objects", ["attention.block.pairwise=gaussian", "attention.block.key_stride=2"]),
-    "dot_product": ("objects", ["attention.block.pairwise=dot_product", "train.workers=1"]),
-    "concatenation": ("objects", ["attention.block.pairwise=concatenation", "model.bottleneck=true"]),
+    "dot_product": ("objects", ["attention.block.pairwise=dot_product", "train.workers=1", "train.clip_norm=1"]),
+    "concatenation": (
+        "objects",
+        ["attention.block.pairwise=concatenation", "model.bottleneck=true"],
+    ),
 }
 
 
@@ -108,7 +111,9 @@ def test_the_options_of_training(option, precision, words_for, tmp_path):
 
 @pytest.mark.parametrize("optim", ["adamw", "sgd", "muon"])
 def test_a_run_that_moves_between_devices_ends_as_one_that_stays(optim, words_for, tmp_path):
-    words = words_for("objects", f"optim={optim}", "optim.lr=0.001", "resume=auto")
+    # The stem's central weights on the channel of ones act as a bias before a batch norm. Their gradient is therefore
+    # rounding noise, which differs between the devices and which Adam would scale up to whole steps.
+    words = words_for("objects", f"optim={optim}", "optim.lr=0.001", "optim.frozen=[encoder.stem.0]", "resume=auto")
     for name, devices in {"moved": ["cpu", "cuda", "cpu"], "stayed": ["cpu"] * 3}.items():
         for epochs, place in enumerate(devices, 1):
             snl("train", *words, f"device={place}", f"train.epochs={epochs}", f"output={tmp_path / name}")
