@@ -79,6 +79,7 @@ def test_a_lock_excludes_others_until_it_is_released_and_leaves_nothing(tmp_path
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock_error", [0, -3600, 3600])
 def test_the_living_are_told_from_the_dead_whatever_the_clocks_say(tmp_path, monkeypatch, hold, clock_error):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 600)
@@ -110,6 +111,7 @@ def test_a_marker_that_cannot_be_taken_over_is_named(tmp_path):
         locks.acquire(tmp_path / ".lock")
 
 
+@pytest.mark.slow
 def test_a_run_is_refused_while_another_lives_and_resumes_once_that_is_killed(objects, tmp_path, hold, monkeypatch):
     words = [*on_objects(objects), f"output={tmp_path}"]
     (tmp_path / ".lock").touch()  # as in a folder that was copied from a disk with flock

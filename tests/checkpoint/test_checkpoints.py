@@ -44,6 +44,7 @@ def test_pickled_code_is_not_run(altered, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["marker.Block", "sparse_nonlocal.utils.storage.os.getpid"])
 @pytest.mark.parametrize("place", ["attention", "augment"])
 def test_a_named_class_is_not_even_imported_without_trust(altered, tmp_path, monkeypatch, target, place):
@@ -65,6 +66,7 @@ def test_a_named_class_is_not_even_imported_without_trust(altered, tmp_path, mon
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "trusted"),
     [
@@ -79,6 +81,7 @@ def test_a_class_that_the_user_types_needs_no_trust(altered, setting, trusted):
     assert ("Cannot import" if trusted else "trust_code=true") in refusal("train", f"init_from={path}", setting)
 
 
+@pytest.mark.slow
 def test_a_stored_resolver_stays_text(altered, tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVATE", "leaked")
     path = altered(lambda content: content["config"]["model"].update(name="${oc.env:PRIVATE}"))

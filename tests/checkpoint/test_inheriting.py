@@ -30,6 +30,7 @@ def shown(capsys, tmp_path, monkeypatch):
     return show
 
 
+@pytest.mark.slow
 def test_new_classes_get_a_new_head_and_all_else_stays(scenes, tmp_path):
     words = [SOURCE, f"data.root={scenes}", "data.classes={toit:[6],sol_végétalisé:[2]}", "optim.lr=1e-12"]
     snl("train", *words, "train.epochs=1", "train.class_weights={sol_végétalisé:2}", f"output={tmp_path}")

@@ -122,6 +122,7 @@ def test_a_longer_schedule_is_honoured(objects, tmp_path):
     assert len(extended) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", ["seed=1", "data.voxel_size=0.3", "train.batch_size=4", "train.epochs=2", "optim.lr=0.3"]
 )
@@ -154,6 +155,7 @@ def edit_in_place(path):
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edited", ["train/a.xyz", "train/a.labels", "val/b.xyz", "val/b.labels"])
 def test_a_file_that_was_edited_in_place_is_refused_by_name(tmp_path, edited):
     root, resume = tmp_path / "data", ["resume=auto", f"output={tmp_path / 'run'}"]
@@ -168,6 +170,7 @@ def test_a_file_that_was_edited_in_place_is_refused_by_name(tmp_path, edited):
     assert metrics(tmp_path / "run")["training"]["steps"] == steps_done(tmp_path / "run") > 1
 
 
+@pytest.mark.slow
 def test_an_edited_object_of_an_hdf5_file_is_refused(tmp_path):
     resume = ["resume=auto", f"output={tmp_path / 'run'}"]
     with h5py.File(tmp_path / "train.h5", "w") as file:

@@ -62,6 +62,7 @@ def test_a_chosen_model_is_whole_in_every_shipped_experiment(experiment, compose
     assert (model.widths, model.depths) == ([32, 64, 128, 256], [3, 4, 6, 3] if is_of_objects else [2, 3, 4, 6])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "choice", ["optim=sgd", "optim=adamw", "model=resnet14", "model=resnet18", "data=modelnet10", "data=folder"]
 )
@@ -71,6 +72,7 @@ def test_a_chosen_option_starts_from_its_own_settings(choice, composed):
     assert dict(composed("config=modelnet40", choice)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("section", "choice"),
     [
@@ -91,6 +93,7 @@ def test_a_chosen_option_sets_the_files_section_aside(section, choice, composed,
     assert composed("config=my.yaml", choice) == composed(choice)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("section", "choice", "kept"),
     [
@@ -116,6 +119,7 @@ def test_the_runs_log_names_what_was_set_aside(objects, tmp_path):
     assert stored(tmp_path / "run/last.pt")["config"]["optim"]["lr"] == 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [["data._target_=a.load", "data.kind=scenes"], ["data={_target_:a.load,kind:scenes}"], ["config=my.yaml"]],
@@ -138,6 +142,7 @@ def test_a_file_from_windows_reads_the_same(composed, tmp_path, encoding):
     assert composed("config=my.yaml").seed == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -159,6 +164,7 @@ def test_a_mistake_in_the_users_file_is_named(tmp_path, text, cause):
     assert cause in refusal("train", "config=my.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -202,6 +208,7 @@ def test_a_mistake_goes_to_stderr_without_a_traceback():
     assert errors == "error: data.voxel_size=0: Input should be greater than 0.\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["epoch=3.pt", "données/a.pt", "scan (1).pt", "a,b.pt", "2024_01", "it's ${x}.pt", "back\\slash\\"]
 )

@@ -32,6 +32,7 @@ def shown(capsys):
     return show
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shipped", SHIPPED)
 def test_a_copy_gives_the_config_that_its_name_does_and_keeps_its_comments(shipped, shown):
     group, _, name = shipped.rpartition("/")
@@ -91,6 +92,7 @@ def test_it_needs_neither_torch_nor_open3d():
     assert Path("scenes.yaml").is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", ["lidarhd", "configs/experiment/lidarhd.yaml"])
 def test_in_a_checkout_an_edit_in_configs_changes_the_next_run(experiment, tmp_path):
     for name in ("sparse_nonlocal", "configs"):

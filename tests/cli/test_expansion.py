@@ -30,6 +30,7 @@ def test_endless_yaml_is_refused_as_a_file_and_as_an_option(tmp_path, case):
     assert cause in refusal("train", "--config-dir", str(tmp_path), "optim=mine")
 
 
+@pytest.mark.slow
 def test_defaults_that_include_themselves_and_deep_settings_are_refused(tmp_path):
     (tmp_path / "mine.yaml").write_text("defaults: [mine]")
     assert "includes itself" in refusal("train", "--config-dir", str(tmp_path), "--config-name", "mine")

@@ -36,6 +36,7 @@ def test_help_explains_each_key(line, capsys):
     assert [key for key in keys if " # " not in key and not key.endswith(":")] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -62,6 +63,7 @@ def test_a_folder_of_the_users_configs(words, capsys):
         assert (config["model"]["stem_width"], config["model"]["depths"], config["seed"]) == (5, [1, 1, 1, 1], 7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--cfg=job", "--help"])
 def test_a_preview_refuses_what_the_job_would(flag):
     assert "Did you mean train.epochs?" in refusal("train", "train.epoch=1", flag)
@@ -69,6 +71,7 @@ def test_a_preview_refuses_what_the_job_would(flag):
     assert "train.epochs='abc'" in refusal("train", "train.epochs=abc", flag)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "shown"),
     [

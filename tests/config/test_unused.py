@@ -19,6 +19,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -61,6 +62,7 @@ def test_a_setting_without_effect_is_refused(words, cause):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["unet", "minkunet", "ptv3"])
 @pytest.mark.parametrize("setting", ["dropout=0.2", "bottleneck=true", "head_width=8", "pooled_stages=2"])
 def test_a_resnets_setting_is_refused_for_another_network(model, setting):
@@ -74,6 +76,7 @@ def test_files_and_keywords_are_held_to_the_same():
         train(loss="focal", train={"label_smoothing": 0.4})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -94,6 +97,7 @@ def test_defaults_baselines_and_the_advised_remedies_pass(words):
     snl("train", *words.split(), "--cfg", "job")
 
 
+@pytest.mark.slow
 def test_a_stored_run_with_an_unused_setting_repeats_and_resumes(objects, capsys):
     words = [*on_objects(objects), "loss=focal", "train.epochs=1", "train.log_every=1"]
     snl("train", *words, "output=first")

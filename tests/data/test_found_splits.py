@@ -25,6 +25,7 @@ def write_resampled(root):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("data", "classes"), [("modelnet10", 2), ("modelnet40", 3), ("folder", 3)])
 def test_the_lists_of_resampled_modelnet_are_used(tmp_path, capsys, data, classes):
     root = write_resampled(tmp_path / "data")

@@ -31,6 +31,7 @@ def rows_by_cell(points, size):
     return groups
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000))
 def test_downsampling_averages_each_half_voxel(seed):
     cloud = random_cloud(seed)
@@ -108,6 +109,7 @@ def test_a_voxels_features_are_means_over_its_points():
         assert voxels.features[voxel] == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000), st.integers(1, 200), st.integers(0, 6))
 def test_each_row_has_one_owner_that_sees_all_its_neighbours(seed, max_rows, overlap):
     cells = np.random.default_rng(seed).integers(-30, 30, (2, 200))

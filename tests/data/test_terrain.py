@@ -61,6 +61,7 @@ def test_points_on_the_walls_do_not_lead_the_terrain_onto_a_roof():
     assert (found[inside > 0.7].min() > 2, np.median(found[inside > 0.7])) == (True, pytest.approx(5, abs=0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("surface", "share"),
     [

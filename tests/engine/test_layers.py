@@ -58,6 +58,7 @@ LAYERS = WINDOWED | {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYERS)
 def test_gradcheck(cloud, name):
     features, coordinates = cloud(2, samples=2, rows=14, low=-2, high=2)

@@ -186,6 +186,7 @@ def test_a_pass_that_leaves_the_plan_gets_what_it_would_without_one(way):
     assert_as_plain(PrefetchingPasses(copy.deepcopy(network)), network, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PADDED)
 def test_padding_changes_no_result(name):
     network = network_of(name).to(torch.float64)

@@ -27,6 +27,7 @@ def neighbours(cells, size=3, stride=1):
     return x.coordinate_manager.kernel_map_between(key, key, cube((size,) * 3), (1,) * 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [3, pytest.param(5, marks=pytest.mark.slow)])
 def test_a_mirrored_map_serves_both_ways(interpret, size):
     kernel_map = neighbours(random_batch((70,), 1, 3, torch.Generator().manual_seed(0))[0], size)
@@ -48,6 +49,7 @@ def test_a_folded_norm(interpret, volume):
     assert_close(interpret(tiled.convolve, features, weight, kernel_map, folded), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "width", "dtype", "training", "add", "relu"),
     [

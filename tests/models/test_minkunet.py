@@ -61,6 +61,7 @@ def shapes(model):
     return [(key, value.shape) for key, value in model.state_dict().items()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", [*PUBLISHED, "minkunet"])
 def test_a_preset_has_the_keys_and_shapes_of_the_example(engine, preset, capsys):
     snl("train", "data=scenes", f"model={preset}", "--cfg", "job")
@@ -91,6 +92,7 @@ def test_weights_from_minkowski_give_their_logits(minkowski, engine, skip):
     torch.testing.assert_close(found, example(minkowski.SparseTensor(features, coordinates)))
 
 
+@pytest.mark.slow
 def test_init_from_takes_every_tensor_of_a_bare_state_dict(minkowski, scenes, tmp_path):
     weights = Example(minkowski, 3, 2, 4, WIDTHS, DEPTHS).state_dict()
     torch.save(weights, tmp_path / "weights.pth", _use_new_zipfile_serialization=False)

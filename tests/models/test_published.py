@@ -105,6 +105,7 @@ def test_an_empty_input_is_refused_before_minkowski_can_crash(engine, name):
         build(name, engine)(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -126,6 +127,7 @@ def test_a_bad_setting_is_named(scenes, tmp_path, words, cause):
     assert cause in refusal("train", *data, *words.split(), f"output={tmp_path}")
 
 
+@pytest.mark.slow
 def test_objects_are_refused(name):
     assert "or data=scenes" in refusal("train", f"model={name}")
 

@@ -30,6 +30,7 @@ def labelled(run, folder, points, codes=None, *words, **options):
     return np.array(laspy.read(folder / "out/a.laz").classification)
 
 
+@pytest.mark.slow
 def test_noise_gets_its_codes_and_a_return_from_indoors_is_not_ground(run, tmp_path):
     low, high = [[1, 17, -4], [17, 1, -20]], [[5, 5, 90], [15, 15, 300]]
     indoors, hall = [[10, 7, 0.05], [10, 13, 1.5]], POINTS * [1, 1, 0]
@@ -42,6 +43,7 @@ def test_noise_gets_its_codes_and_a_return_from_indoors_is_not_ground(run, tmp_p
     assert set(labelled(run, tmp_path, np.vstack([POINTS, low, high]), None, "data.asprs=false")) == {GROUND, ROOF}
 
 
+@pytest.mark.slow
 def test_codes_without_a_class_are_kept_and_noise_is_hidden(run, tmp_path, capsys):
     ghost = POINTS[:1500] - np.array([0, 0, 3])  # too many to be found as noise
     codes = np.resize([0, 1, 12, 9, 17, GROUND, ROOF], ROWS)
@@ -55,6 +57,7 @@ def test_codes_without_a_class_are_kept_and_noise_is_hidden(run, tmp_path, capsy
     np.testing.assert_array_equal(only_water, np.where(codes == 9, 9, clean))
 
 
+@pytest.mark.slow
 def test_noise_is_not_scored_and_a_kept_code_is_no_prediction(run, tmp_path):
     codes = np.where(np.arange(ROWS) < 300, np.resize([0, 7, 12, 18], ROWS), CODES)
     write_las(tmp_path / "site/a.laz", POINTS, codes)
@@ -86,6 +89,7 @@ def test_a_released_run_that_learned_such_a_code_keeps_it(tmp_path):
     assert load_checkpoint(tmp_path / "best.pt").config.data.classes == {"0": [0], "2": [2]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fill", "code"), [(-9999, 7), (0, 7), (32767, 18)])
 def test_rows_with_a_fill_value_for_their_height_change_no_other(run, tmp_path, fill, code):
     points, filled = POINTS + np.array([0, 0, 30]), POINTS[:1200] * [1, 1, 0] + [0, 0, fill]
@@ -115,6 +119,7 @@ def test_level_ground_and_a_real_point_at_the_origin_stay():
     assert (filled_rows(points, 0.25).any(), zero_rows(points).any()) == (False, False)
 
 
+@pytest.mark.slow
 def test_one_row_at_the_origin_is_left_out_of_a_georeferenced_scene(run, tmp_path):
     points = POINTS + np.array([600_000, 900_000, 50])
     clean, found = (labelled(run, tmp_path, p, offset=(0, 0, 0)) for p in (points, np.vstack([points, [0, 0, 0]])))
@@ -128,6 +133,7 @@ def test_a_depth_cameras_zero_rows_count_as_missing(object_run, count, centre):
     assert zeros == nans == predictor.classify(Cloud(points))
 
 
+@pytest.mark.slow
 def test_a_scene_of_a_few_voxels_is_refused_with_a_size_that_fits(tmp_path):
     write_las(tmp_path / "train/a.laz", POINTS / 20, CODES)
     words = [*TINY, "data=scenes", f"data.root={tmp_path}", "data.label_field=classification", "train.epochs=1"]

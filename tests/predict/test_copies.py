@@ -30,6 +30,7 @@ def test_the_copy_of_a_copc_has_a_plain_name(scene_run, tmp_path):
     assert (len(found["X"]), crs.to_epsg()) == (len(POINTS), 2154)
 
 
+@pytest.mark.slow
 def test_the_errors_of_a_copc_have_a_plain_name(scene_run, tmp_path):
     (site := tmp_path / "site").mkdir()
     pdal("translate", write_las(tmp_path / "plain.laz", POINTS, CODES), site / "a.copc.laz")
@@ -52,6 +53,7 @@ def test_a_copc_beside_its_twin_gets_another_name(scene_run, tmp_path):
     assert len(laspy.read(output / "a.laz")) == len(POINTS) - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["laz", "las", "ply"])
 def test_an_empty_tile_gets_an_empty_copy(scene_run, tmp_path, suffix):
     source, output, words = tmp_path / "in", tmp_path / "out", [f"format={suffix}", "confidence=true", "paint=true"]
@@ -87,6 +89,7 @@ def test_an_empty_object_has_no_class(object_run, tmp_path):
     assert "a.laz: The file holds no points" in refusal("predict", *words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("version", "word"), [("1.2", "confidence=true"), ("1.2", "field=mine"), ("1.4", "field=mine")]
 )
@@ -117,6 +120,7 @@ def test_each_class_has_a_field_that_tells_it_apart():
     ]
 
 
+@pytest.mark.slow
 def test_probabilities_of_classes_with_any_name(scenes, tmp_path):
     (tmp_path / "names.yaml").write_text('data:\n  classes: {"veg: low": [2], 建物: [6]}\n', "utf-8")
     snl("train", f"config={tmp_path / 'names.yaml'}", *on_scenes(scenes), "train.epochs=1", f"output={tmp_path}/run")

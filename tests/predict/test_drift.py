@@ -90,6 +90,7 @@ def test_a_surface_that_could_face_either_way_is_refused(prepared):
         prepared(bare @ UPRIGHT["y"].T)
 
 
+@pytest.mark.slow
 def test_feet_are_corrected_on_clear_evidence_and_otherwise_refused(prepared):
     assert prepared(town() / FOOT) == ([60, 60, 18], ["unit"])
     with pytest.raises(UserError, match=r"data\.unit=ft or data\.unit=m"):
@@ -124,6 +125,7 @@ def test_no_real_tile_raises_a_false_alarm(shared_data):
     assert (len(paths) > 80, causes) == (True, {"density"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("released", [False, True])
 @pytest.mark.parametrize("changed", [14 * INTENSITY, INTENSITY / 99, INTENSITY / 5 - 25], ids=["gain", "unit", "dB"])
 def test_intensity_on_another_scale_gives_the_clean_files_answer(scene_run, released, changed):
@@ -183,6 +185,7 @@ def test_a_blank_field_counts_as_missing(scene_run):
     np.testing.assert_array_equal(blank.probabilities, missing.probabilities)
 
 
+@pytest.mark.slow
 def test_each_cause_is_told_once_and_each_input_is_listed(scene_run, tmp_path, capsys):
     for name, intensity in {"a": INTENSITY, "b": 14 * INTENSITY, "c": 14 * INTENSITY, "d": 0 * INTENSITY}.items():
         write_las(tmp_path / f"in/{name}.laz", POINTS[10:], CODES[10:], intensity=intensity[10:])

@@ -46,6 +46,7 @@ def joined(folder, piece, field):
     return values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("small_bytes", [0, survey.SMALL_BYTES], ids=["by headers", "by points"])
 def test_a_tile_cut_into_four_gets_the_whole_tiles_answers(scene_run, tmp_path, monkeypatch, small_bytes):
     monkeypatch.setattr(survey, "SMALL_BYTES", small_bytes)
@@ -74,6 +75,7 @@ def test_a_file_gets_only_the_points_near_it_on_the_common_grid(tmp_path, monkey
     assert moved == pytest.approx([2048, 0, 0], abs=1e-3)  # a whole number of any stride
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [[], ["data.standardize=[intensity]"]], ids=["by default", "standardized"])
 def test_a_neighbour_on_another_scale_is_rescaled_apart(scene_run, tmp_path, words):
     piece = (POINTS[:, 0] > 10).astype(int)
@@ -98,6 +100,7 @@ def test_all_tiles_on_another_scale_get_one_correction(scene_run, tmp_path):
     assert second / first == pytest.approx(17 / 14, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("offset", "shift", "crs", "are_tiles"),
     [
@@ -146,6 +149,7 @@ def test_a_header_with_wrong_bounds_or_a_bad_neighbour_is_named(scene_run, tmp_p
     assert list(stamps(tmp_path / "out")) == ["1.laz"]
 
 
+@pytest.mark.slow
 def test_resuming_does_only_what_is_missing_or_changed(scene_run, scenes, tmp_path):
     source, output = shutil.copytree(scenes / "train", tmp_path / "in"), tmp_path / "out"
     for name in ("c.laz", "d.laz"):
@@ -162,6 +166,7 @@ def test_resuming_does_only_what_is_missing_or_changed(scene_run, scenes, tmp_pa
     assert list(output.glob(".*.partial")) == []
 
 
+@pytest.mark.slow
 def test_results_of_other_settings_are_not_taken_for_finished(scene_run, scenes, tmp_path):
     predict(scene_run, scenes / "test", tmp_path)
     assert "other settings" in refused(scene_run, scenes / "test", tmp_path, "resume=auto", "confidence=true")
@@ -174,6 +179,7 @@ def test_results_of_other_settings_are_not_taken_for_finished(scene_run, scenes,
     assert (stamps(tmp_path), (tmp_path / ".snl-predict").exists()) == (before, False)
 
 
+@pytest.mark.slow
 def test_resuming_spares_another_inputs_results(scene_run, object_run, objects, tmp_path):
     for name, rows in {"first": 3000, "second": 2000}.items():
         write_las(tmp_path / name / "a.laz", POINTS[:rows], CODES[:rows])
@@ -198,6 +204,7 @@ def test_a_later_array_is_refused_or_overwrites(scene_run, scenes, tmp_path, mon
     assert len(laspy.read(tmp_path / "d.laz")) == 3000
 
 
+@pytest.mark.slow
 def test_objects_go_on_after_an_interruption(object_run, objects, tmp_path, monkeypatch, capsys):
     predict(object_run, objects / "pole", tmp_path / "whole")
     read, calls = np.loadtxt, iter(range(100))
@@ -247,6 +254,7 @@ def test_ranks_label_each_file_once(scene_run, scenes, tmp_path):
     assert len(stamps(tmp_path / "out")) == 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truth", ["labels/s.labels", "s.txt", "s.labels"])
 def test_a_prediction_never_shadows_the_truth(scene_run, tmp_path, truth):
     (tmp_path / "test/labels").mkdir(parents=True)

@@ -106,6 +106,7 @@ def test_lengths_under_a_geographic_crs_are_refused(scene_run, tmp_path):
         Predictor(scene_run / "best.pt").segment(write_las(tmp_path / "a.laz", POINTS, RAW, (0, 0, 0), GEOGRAPHIC))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crs", [GEOCENTRIC, GEOGRAPHIC, MERCATOR])
 def test_the_copy_has_the_labels_of_its_twin_in_its_own_coordinates(scene_run, tmp_path, crs):
     twin = Predictor(scene_run / "best.pt").segment(Cloud(POINTS, {"intensity": np.arange(len(RAW)) % 100}))
@@ -162,6 +163,7 @@ def test_latitude_in_x_is_named(tmp_path):
         seen(tmp_path / "a.laz")
 
 
+@pytest.mark.slow
 def test_training_tiles_share_their_terrain(tmp_path):
     """The middle one of nine files is all roof, so only the others show the ground."""
     heights = {}

@@ -58,6 +58,7 @@ def test_a_scene_5000_km_away_gets_the_same_labels(scene_run, tmp_path):
     np.testing.assert_array_equal(near, far)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [[], ["data.max_voxels=100"], ["votes=3"]], ids=["whole", "tiled", "votes"])
 def test_each_row_of_a_text_file_gets_its_code_in_order(scene_run, tmp_path, words):
     points, codes = toy_scene(np.random.default_rng(1))
@@ -70,6 +71,7 @@ def test_each_row_of_a_text_file_gets_its_code_in_order(scene_run, tmp_path, wor
     assert (found == codes).mean() > 0.97
 
 
+@pytest.mark.slow
 def test_inputs_and_earlier_results_are_not_overwritten(scene_run, scenes, tmp_path):
     source = shutil.copytree(scenes / "test", tmp_path / "in")
     (tmp_path / "link").symlink_to(source)

@@ -93,6 +93,7 @@ def test_a_declared_no_data_value_is_missing(tmp_path):
     assert scene.field_moments[0, 1:].tolist() == [5, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("crs", "factors", "words"),
     [
@@ -163,6 +164,7 @@ def test_a_remedy_for_no_field_is_refused(scene_run, scenes, tmp_path):
     assert "names 'intensty'" in refusal("predict", *words, "data.field_scale={intensty:2}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["lidarhd", "airborne"])
 def test_the_recipes_train_on_all_of_igns_codes(recipe, tmp_path, capsys):
     codes = np.concatenate([[1, 3, 4, 5, 9, 17, 64, 65, 66, 67], CODES[10:]])

@@ -86,6 +86,7 @@ def test_other_work_is_refused_while_a_command_runs(scene_run, scenes, tiles, tm
     predict(scene_run, scenes / "test", output, word)  # the folder is free again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("word", ["overwrite=false", "overwrite=true", "resume=auto"])
 def test_identical_commands_share_the_work(scene_run, tiles, tmp_path, folder_of, monkeypatch, word):
     first, second = (folder_of(scene_run, tiles, tmp_path / "out", word) for _ in range(2))
@@ -133,6 +134,7 @@ def as_released(output, name, digest=None):
     entry_path(output, name).write_text(json.dumps([digest or settings, stamp, done, source, "None None", row]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "name"), [("scenes", "test/d.laz"), ("objects", "pole/test/0.xyz")])
 def test_a_released_output_folder_resumes(task, name, request, tmp_path, capsys):
     source = request.getfixturevalue(task) / name
@@ -142,6 +144,7 @@ def test_a_released_output_folder_resumes(task, name, request, tmp_path, capsys)
     assert "1 of 1 files are done already" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", ["whole", "released", "absent"])
 @pytest.mark.parametrize("suffix", ["laz", "las", "ply", "labels"])
 def test_a_truncated_result_is_refused_or_redone(scene_run, tmp_path, suffix, record):

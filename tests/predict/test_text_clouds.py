@@ -41,6 +41,7 @@ def test_scenes_without_their_label_column_are_labelled(run, tmp_path):
     np.testing.assert_array_equal(written.fields["intensity"], np.arange(len(points)) % 50)
 
 
+@pytest.mark.slow
 def test_objects_are_learned_and_classified(tmp_path):
     random = np.random.default_rng(0)
     for name in ("cube", "pole"):

@@ -72,6 +72,7 @@ def test_the_comparison_tells_a_break_from_an_addition(present, accepted):
     assert accepts_the_same_calls(["a", "b=1"], present) == accepted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "line"), [(release, name) for release, names in SURFACES.items() for name in names if " " in name]
 )
@@ -102,6 +103,7 @@ def test_a_released_checkpoint_resumes(release, task, request, tmp_path):
     assert metrics(tmp_path)["epoch"] == 21
 
 
+@pytest.mark.slow
 @each_release
 @each_task
 def test_a_released_config_gives_the_released_losses(release, task, request, tmp_path):
@@ -159,6 +161,7 @@ def write_drives(root):
     return root
 
 
+@pytest.mark.slow
 def test_a_released_run_keeps_its_drawn_splits_and_new_data_gets_its_own(tmp_path):
     released, data = CHECKPOINTS["cfcfb88"] / "drives.pt", f"data.root={write_drives(tmp_path / 'data')}"
 
@@ -178,6 +181,7 @@ def test_a_released_run_keeps_its_drawn_splits_and_new_data_gets_its_own(tmp_pat
     assert stored(tmp_path / "tuned/last.pt")["config"]["data"]["split_by"] == "auto"
 
 
+@pytest.mark.slow
 def test_a_released_run_goes_on_without_files_that_its_release_could_not_read(scenes, tmp_path, capsys):
     run, root = (
         shutil.copytree(RUNS["f74782a"] / "scenes", tmp_path / "run"),

@@ -47,6 +47,7 @@ def test_a_made_split_is_scored_only_while_it_is_the_runs_own(tmp_path):
     assert metrics(tmp_path / "run/eval_all")["count"] == 31
 
 
+@pytest.mark.slow
 def test_classes_are_matched_by_name(object_run, tmp_path):
     root = write_objects(tmp_path / "data", names=["plate", "pole"])
     words = [f"checkpoint={object_run / 'best.pt'}", f"data.root={root}", f"output={tmp_path}"]
@@ -75,6 +76,7 @@ def other_site(tmp_path):
     return [f"data.root={tmp_path / 'site'}", "split=all", f"output={tmp_path}"], codes
 
 
+@pytest.mark.slow
 def test_another_sites_codes_meet_the_checkpoints_classes(scene_run, other_site, tmp_path):
     words, codes = other_site
     words += [f"checkpoint={scene_run / 'best.pt'}"]

@@ -27,6 +27,7 @@ def folders(run, pattern):
     return sorted(path.name for path in run.glob(pattern))
 
 
+@pytest.mark.slow
 def test_another_evaluation_gets_a_folder_of_its_own(run, tmp_path, capsys):
     checkpoint, root = f"checkpoint={run / 'best.pt'}", write_objects(tmp_path / "data", names=["plate", "pole"])
     snl("eval", checkpoint)
@@ -53,6 +54,7 @@ def test_results_whose_settings_are_not_recorded_are_kept(run):
     assert (folders(run, "eval_*"), metrics(run / "eval_test")) == (["eval_test", "eval_test_2"], before)
 
 
+@pytest.mark.slow
 def test_other_weights_or_other_live_data_are_another_evaluation(run, objects):
     cube, pole = (read_cloud(objects / name / "test/0.xyz") for name in ("cube", "pole"))
     names = [evaluate(run / "best.pt", data={"test": [(cloud, "cube")]}).folder.name for cloud in (cube, pole, cube)]
@@ -71,6 +73,7 @@ def test_a_users_file_is_refused_before_any_work(run, tmp_path, monkeypatch, nam
     assert (name in message, "output=" in message, contents(output)) == (True, True, {name: b"mine"})
 
 
+@pytest.mark.slow
 def test_a_chosen_output_takes_only_the_same_evaluation(run, tmp_path):
     words = [f"checkpoint={run / 'best.pt'}", f"output={tmp_path / 'out'}"]
     for _ in range(2):
@@ -95,6 +98,7 @@ def test_a_failed_evaluation_claims_nothing(run, tmp_path):
     assert contents(run / "eval_test") == before
 
 
+@pytest.mark.slow
 def test_a_report_replaces_only_itself(run, tmp_path):
     snl("report", f"runs={run}")
     before = contents(run / "report_val")

@@ -35,6 +35,7 @@ def test_absent_classes_count_as_zero_and_only_true_ones_are_present():
     assert [meter.compute()[key] for key in ("miou", "miou_present")] == pytest.approx([1.5 / 19, 1.5 / 2])
 
 
+@pytest.mark.slow
 def test_every_command_gives_the_official_figure(run, tmp_path, capsys):
     sequence = run.with_name("data") / "sequences/08"
     predict(run, sequence, tmp_path / "out")

@@ -24,6 +24,7 @@ def scoring(scene_run, tmp_path):
     return words
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["laz", "las", "ply"])
 def test_predictions_are_refused_wherever_they_are_copied(scene_run, scenes, tmp_path, scoring, suffix):
     predict(scene_run, scenes / "test", tmp_path / "out", f"format={suffix}")
@@ -45,6 +46,7 @@ def as_released(output):
         path.write_text(json.dumps(json.loads(path.read_text())[:6]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("released", [False, True])
 def test_only_the_field_that_was_predicted_is_refused(scene_run, tmp_path, scoring, released):
     points, codes = toy_scene(np.random.default_rng(0))
@@ -67,6 +69,7 @@ def test_true_files_beside_predictions_are_scored(scene_run, scenes, tmp_path, s
     assert metrics(tmp_path / "scores")["count"] == 2990
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["site", "site/labels"])
 def test_a_predicted_label_file_is_refused(scene_run, tmp_path, scoring, output):
     points, codes = toy_scene(np.random.default_rng(1))

@@ -100,6 +100,7 @@ def test_the_import_gives_each_runs_engine_and_rows_may_come_in_any_order(minkow
     assert sys.modules["MinkowskiEngine"] is minkowski
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -79,6 +79,7 @@ def test_a_run_is_trained_once_then_reported_and_timed(tmp_path):
     assert latency.milliseconds([run], tmp_path, output)[run.arm] > 0
 
 
+@pytest.mark.slow
 def test_a_failed_run_stops_the_study_and_names_its_log(tmp_path, monkeypatch):
     monkeypatch.setattr(Run, "settings", lambda *_: ["no_such_key=1"])
     with pytest.raises(SystemExit, match=r"snl-train failed.*output\.txt"):

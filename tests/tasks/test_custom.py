@@ -16,6 +16,7 @@ def task(name):
     return f"task._target_=tests.tasks.custom.{name}"
 
 
+@pytest.mark.slow
 def test_plain_cross_entropy_as_a_custom_task_trains_as_the_shipped_one(scenes, tmp_path):
     words = [*on_scenes(scenes), "train.epochs=1", "train.accumulate=2", "optim=sgd"]
     snl("train", *words, "train.label_smoothing=0", f"output={tmp_path / 'shipped'}")
@@ -40,6 +41,7 @@ def test_noise_that_training_left_out_is_left_out_of_a_prediction_too(scenes, tm
     np.testing.assert_array_equal(np.isnan(outputs).any(1), laspy.read(scenes / "test/d.laz").classification == 7)
 
 
+@pytest.mark.slow
 def test_a_number_for_each_object_is_learned_from_a_flat_folder(tmp_path):
     random, root, run = np.random.default_rng(0), tmp_path / "shapes", tmp_path / "runs/a"
     root.mkdir()
@@ -83,6 +85,7 @@ def test_random_targets_resume_exactly_and_the_lowest_loss_is_best(objects, tmp_
     assert metrics(tmp_path / "whole")["loss"] == pytest.approx(min(losses)) != max(losses)
 
 
+@pytest.mark.slow
 def test_a_class_that_cannot_be_imported_is_given_again(scenes, tmp_path):
     class Local(custom.Denoising):
         pass
@@ -101,6 +104,7 @@ def test_decoded_values_keep_their_precision(scenes, tmp_path):
     assert (copy.distance[-1], copy.id[-1]) == (5_400_000.123, 3_000_000_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -13,6 +13,7 @@ from tests.commands import curve, metrics, on_objects, refusal, snl
 from tests.toy_data import EXTENTS
 
 
+@pytest.mark.slow
 def test_without_a_terminal_lines_give_step_loss_speed_and_time_left(objects, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     snl("train", *on_objects(objects), "train.epochs=1", "train.log_every=1", f"output={tmp_path}")

@@ -69,6 +69,7 @@ def set_gradients(model, step):
         parameter.grad = torch.from_numpy(random.normal(size=parameter.shape))
 
 
+@pytest.mark.slow
 @each_recipe
 def test_a_recipe_moves_the_weights_as_its_sources_optimizer_does_though_it_is_resumed(recipe):
     settings, ours, theirs, state = config_of(recipe).optim, small_model(), small_model(), None
@@ -89,6 +90,7 @@ def test_a_recipe_moves_the_weights_as_its_sources_optimizer_does_though_it_is_r
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.slow
 @each_recipe
 def test_a_recipe_has_its_sources_batch_norms(recipe):
     config = config_of(recipe, "model.widths=[16,16,16,16]", "model.decoder_widths=[16,16,16,16]")
@@ -110,6 +112,7 @@ def batches_of(recipe, root, scans, rows, *words):
     return TrainingBatches(task_on(dataset), dataset.prepare(["train"]).split("train"), sampling_of(config, {}))
 
 
+@pytest.mark.slow
 @each_recipe
 def test_an_epoch_takes_one_sample_of_each_scene_however_large(recipe, tmp_path):
     batches = batches_of(recipe, tmp_path, 4, 1000, "train.batch_size=2", "data.max_voxels=600")
@@ -117,6 +120,7 @@ def test_an_epoch_takes_one_sample_of_each_scene_however_large(recipe, tmp_path)
     assert sorted(label for step in range(2) for label in batches[step][0].targets.unique().tolist()) == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["minkunet_semantickitti", "ptv3_semantickitti"])
 def test_street_scans_of_the_real_size_are_taken_whole_even_when_mixed(recipe, tmp_path):
     batches = batches_of(recipe, tmp_path, 2, 100_000, *(["data.mix=1"] if "ptv3" in recipe else []))

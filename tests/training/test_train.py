@@ -31,6 +31,7 @@ def test_scenes_are_drawn_beside_their_truth(scene_run):
     assert "val/truth_and_prediction" in EventAccumulator(str(scene_run)).Reload().Tags()["images"]
 
 
+@pytest.mark.slow
 def test_training_never_opens_the_test_split(tmp_path):
     root = write_objects(tmp_path / "data")
     for path in root.glob("*/test/*"):
@@ -133,6 +134,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(object_run, tmp_path, monkeypatc
     assert not list(run.glob(".*partial"))
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_names_the_setting(objects, object_run, tmp_path, monkeypatch):
     monkeypatch.setattr(Network, "forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert "train.batch_size" in refusal("train", *on_objects(objects), f"output={tmp_path}")

@@ -88,6 +88,7 @@ def test_a_broken_crs_states_nothing(units, number, content):
     assert units([laspy.VLR("LASF_Projection", number, "", content)]) == (None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("crs", "expected"), [("EPSG:2263", (US_FOOT, None)), ("EPSG:2991+6360", (1, US_FOOT)), ("EPSG:2154", (1, None))]
 )

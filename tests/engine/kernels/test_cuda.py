@@ -37,6 +37,7 @@ def operands(kernel_map, in_channels, out_channels, dtype):
 
 
 # The interpreter has no bfloat16 product. That type is compiled below, and computed by scripts/gpu_check.
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 1e-3), (torch.float64, 1e-12)])
 @pytest.mark.parametrize(
     ("volume", "in_rows", "out_rows", "in_channels", "out_channels"),
@@ -77,6 +78,7 @@ def test_neighbours_match_the_reference(interpret, in_count, out_count):
     assert torch.equal(interpret(cuda.find_neighbours, *arguments), reference.find_neighbours(*arguments))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "precision", "channels", "tensor_core_type"),
     [
