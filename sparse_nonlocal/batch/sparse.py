@@ -60,6 +60,11 @@ def _batch_indices(x: Sparse) -> list[int]:
     return x.C[:, 0].unique().tolist()
 
 
+def share_voxels(a: Sparse, b: Sparse) -> bool:
+    """Return whether two tensors lie on the same set of voxels, so that their rows match without a lookup."""
+    return a.coordinate_manager is b.coordinate_manager and a.coordinate_map_key == b.coordinate_map_key
+
+
 def require_same_samples(a: Sequence[int], b: Sequence[int]) -> None:
     """Raise a `ValueError` unless two lists of batch indices are equal."""
     if len(a) != len(b):

@@ -75,8 +75,9 @@ class TrainConfig(RunPaths, Runtime):
 
     @model_validator(mode="after")
     def _check_input_channels(self) -> "TrainConfig":
-        is_shipped = not isinstance(self.model, CustomModel)
-        if is_shipped and getattr(self.model, "skip_first_channel", False) and not self.data.features:
+        if isinstance(self.model, CustomModel):
+            return self
+        if self.model.options.get("skip_first_channel") and not self.data.features:
             raise ValueError("model.skip_first_channel leaves no input channel, since data.features is empty")
         return self
 

@@ -33,8 +33,9 @@ def require_fine_steps(points: np.ndarray, stated: Georeference, to_voxels: np.n
     steps = np.maximum(np.abs(stated.scales), [*_horizontal_steps(points, sample, lattice[:2]), 0])
     lengths = np.array([axis.min(initial=np.inf) for axis in gaps]) * np.linalg.norm(to_voxels, axis=1)
     _, coarser, coarsest = np.argsort(lengths)
-    if lengths[coarsest] > MAX_CELL_ASPECT * lengths[coarser] and not (coarsest == 2 and _is_terraced(sample)):
-        steps[coarsest] = max(steps[coarsest], lattice[coarsest])
+    is_coarse = lattice[coarsest] > steps[coarsest] and lengths[coarsest] > MAX_CELL_ASPECT * lengths[coarser]
+    if is_coarse and not (coarsest == 2 and _is_terraced(sample)):
+        steps[coarsest] = lattice[coarsest]
     moves = np.abs(steps[:, None] * to_voxels)
     if (excess := (moves / MAX_STEPS).max(1))[axis := excess.argmax()] > 1:
         cause = "the scale in its header" if steps[axis] < 1.5 * stated.scales[axis] else "float32 or few decimals"

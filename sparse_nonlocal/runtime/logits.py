@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.batch.groups import Groups
-from sparse_nonlocal.batch.sparse import batch_indices_of
+from sparse_nonlocal.batch.sparse import batch_indices_of, share_voxels
 from sparse_nonlocal.errors import UserError
 
 
@@ -23,7 +23,7 @@ class Expected(NamedTuple):
         features = getattr(out, "F", out)
         if not isinstance(features, Tensor) or features.shape != (rows, self.classes):
             raise self._mistake(rows, _described(out), len(x.F), features)
-        if not hasattr(out, "coordinate_map_key") or (self.per_voxel and _has_the_rows_of(out, x)):
+        if not hasattr(out, "coordinate_map_key") or (self.per_voxel and share_voxels(out, x)):
             return features
         if not self.per_voxel:
             if batch_indices_of(out) != list(range(rows)):
@@ -52,10 +52,6 @@ def rows_holding(coordinates: Tensor, x: Any) -> Tensor:
     order = row_keys.argsort()
     rows = order[np.searchsorted(row_keys, wanted, sorter=order).clip(max=len(order) - 1)]
     return torch.from_numpy(np.where(row_keys[rows] == wanted, rows, -1))
-
-
-def _has_the_rows_of(out: Any, x: Any) -> bool:
-    return out.coordinate_manager is x.coordinate_manager and out.coordinate_map_key == x.coordinate_map_key
 
 
 def _described(out: Any) -> str:
