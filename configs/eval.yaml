@@ -5,7 +5,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-checkpoint: null # the best.pt or last.pt to score
+checkpoint: null # the best.pt or last.pt to score, or airborne for the pretrained model
 split: test # train, val, test or all
 output: null # the folder for the results; by default eval_SPLIT beside the checkpoint, numbered if that is taken
 overwrite: false # replace the results of another evaluation in output, and any other files of their names
@@ -37,6 +37,9 @@ data: # a key that is null keeps the checkpoint's value
   splits: null # the files of each split, as {test: [names, patterns or @list.txt]}
   root: null # the folder of the data
   classes: null # the label codes of these files, if they differ from the training data's, as {class: [codes]}
+  site_codes: null # what codes mean in some files or folders, as {pattern: {code: [classes]}}
+  ground_tolerance: null # points this close above the labelled ground are not scored, unless they are ground or building
+  check_ground: null # take isolated ground off roofs and crowns
   ignore: null # codes that are not scored
   other_codes: null # refuse or ignore codes that are in neither classes nor ignore
   jobs: null # the number of processes that prepare files

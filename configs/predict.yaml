@@ -5,7 +5,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-checkpoint: null # the best.pt or last.pt to predict with
+checkpoint: null # the best.pt or last.pt to predict with, or airborne for the pretrained model
 input: null # a file, or a folder of them
 output: null # the folder for the results
 overwrite: false # replace earlier results; inputs are never replaced
@@ -17,6 +17,7 @@ paint: false # colour the points by class, even if they have colours of their ow
 confidence: false # add the predicted class's probability
 entropy: false # add the entropy of the probabilities, in nats
 probabilities: false # add every class's probability
+height_above_ground: false # add the field HeightAboveGround, the height above the predicted terrain in the unit of the file
 votes: 1 # test-time augmentation (TTA): average the plain cloud and votes - 1 augmented views
 attention_point: null # also write PLY files with the attention map of this row of each input
 model: null # a custom network that replaces the checkpoint's, as {_target_: CLASS, OPTION: VALUE}
@@ -34,6 +35,8 @@ data: # a key that is null keeps the checkpoint's value
   leave_out: null # codes whose points the network never sees, such as [7,18]; they come back unchanged
   keep_codes: null # input codes that are left unchanged; auto keeps codes without a class, except 0, 1 and 12; [] keeps none
   asprs: null # set it to false if the codes in classification are not the LAS standard's; no code is then kept or written for noise
+  check_ground: null # take isolated ground off roofs and crowns, and mark what lies far below the ground as noise
+  vegetation_heights: null # the heights at which medium and high vegetation begin, as [0.5,2], in the model's unit; [] does not split it
   colours: null # the colours of the classes, as {class: colour}
   label_field: null # the field that holds the input's codes
   max_voxels: null # an inference tile holds 4 to 16 times this many points; lower it to save memory
@@ -52,6 +55,7 @@ hydra:
       other scenes give a .labels file with one code for each row, or a PLY if more is asked for.
 
       Examples:
+        snl-predict checkpoint=airborne input=tiles output=labelled   (the pretrained model for airborne LiDAR)
         snl-predict checkpoint=runs/first/best.pt input=new_objects output=labelled
         snl-predict checkpoint=runs/lidar/best.pt input=tile.laz output=labelled
         snl-predict checkpoint=runs/lidar/best.pt input=survey output=labelled resume=auto

@@ -13,7 +13,7 @@ defaults:
 
 output: null # the run's folder; by default a new one in runs/
 resume: null # a checkpoint to continue from; auto continues the run in output, or starts it if there is none
-init_from: null # a checkpoint or state dict with pretrained weights to fine-tune
+init_from: null # a checkpoint or state dict with pretrained weights to fine-tune, or airborne
 seed: 0 # the random seed of the weights, the order of samples, augmentation and dropout
 
 train:

@@ -15,13 +15,19 @@ reproject: true # give the network a local projection of files whose CRS is geog
 allow_coarse: false # use files whose coordinates are rounded too coarsely for voxel_size
 label_field: null # the field that holds the labels; null reads a label file beside each scene
 classes: null # the label codes of each class, as {name: [codes]}; by default each code is a class
+site_codes: null # what codes mean in some files or folders, as {pattern: {code: [classes]}}; a code may be any of several classes, or none
+site_balance: 0.0 # how evenly crops are drawn from the folders, from 0 (by their size) to 1 (equally)
+ground_tolerance: 0.0 # points this close above the labelled ground are neither learned nor scored, unless they are ground or building
 ignore: [] # codes that are neither learned nor scored
 other_codes: refuse # refuse or ignore codes that are in neither classes nor ignore
 leave_out: [] # codes whose points are hidden from the network; predictions keep these codes
 asprs: true # in LAS classification, 0 and 12 are unlabelled and 7 and 18 are noise, unless classes or ignore name them
 keep_codes: auto # input codes that predictions leave unchanged; auto keeps codes without a class, except 0, 1 and 12
+check_ground: false # after the network, take isolated ground off roofs and crowns, and mark what lies far below the ground as noise
+vegetation_heights: [] # predictions split a class with the codes 3, 4 and 5 at these two heights above the predicted ground
 colours: null # the colours of the classes, as {class: colour}; by default the conventional ones
-features: [offset, height] # the input features: offset (the position within the voxel), height (above the ground), or fields of the files
+features: [offset, height] # the input features: offset (the position within the voxel), height (above the ground), relief (heights above the lowest points at seven scales), or fields of the files
+optional_fields: [] # fields among the features that a file may lack; one that is the same everywhere counts as missing
 height_version: 2 # how height estimates the terrain: 2 uses a window of 200 m, and 1 a window of 102 voxels
 bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]; by default KITTI's
 text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; by default x, y, z, column4, ...

@@ -17,6 +17,7 @@ from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.training import CustomOptim
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.pretrained import NAMES
 from sparse_nonlocal.utils.storage import is_intact, save_tensors
 
 FORMAT = "sparse_nonlocal"
@@ -72,7 +73,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a checkpoint, such as {path / BEST}.")
     if not path.is_file():
-        raise UserError(f"There is no checkpoint {path}.")
+        shipped = "" if path.suffix else f" The pretrained ones are: {', '.join(NAMES)}."
+        raise UserError(f"There is no checkpoint {path}.{shipped}")
     if not is_intact(path):
         raise DamagedCheckpointError(f"{path} is damaged, unreadable or not a checkpoint.{_recovery_advice(path)}")
     foreign = ForeignFileError(f"{path} is not a sparse_nonlocal checkpoint.")

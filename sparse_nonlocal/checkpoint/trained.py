@@ -13,6 +13,7 @@ from sparse_nonlocal.config.data import DATA_KEYS, CustomData, SceneSettings
 from sparse_nonlocal.config.request import Request, as_literal
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values, as_list
+from sparse_nonlocal.data.asprs import vegetation_code
 from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, TrainingData
@@ -60,6 +61,7 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
         raise UserError("Votes are drawn from data.augment, which was empty in this checkpoint's run.")
 
     task = _task(checkpoint, config, data)
+    _require_effect(task, data)
     voxelizer, augment, *_ = sampling_of(config, checkpoint.field_statistics)
     device = choose_device(runtime)
     with torch.random.fork_rng(devices=[]):
@@ -74,6 +76,14 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
         ) from error
     views = [transform for transform in augment if not changes_terrain(transform)]  # the others only make it harder
     return Trained(checkpoint, config, task, Inference(network, voxelizer, task.activate, views, votes))
+
+
+def _require_effect(task: Task, data: Values) -> None:
+    given = [key for key in ("check_ground", "ground_tolerance", "vegetation_heights") if data.get(key)]
+    if given and getattr(task, "ground_code", None) is None:
+        raise UserError(f"data.{given[0]} has no effect, since the checkpoint has no class for the ground.")
+    if data.get("vegetation_heights") and vegetation_code(task.data.dataset.steps.classes) is None:
+        raise UserError("data.vegetation_heights has no effect, since no class has all of the codes 3, 4 and 5.")
 
 
 def _task(checkpoint: Checkpoint, config: TrainConfig, data: Values) -> Task:
@@ -100,6 +110,10 @@ def _data_changes(checkpoint: Checkpoint, data: Values, runtime: Runtime, votes:
     if fixed := sorted({f"data.{key}" for key in changes if key in DATA_KEYS or not is_custom} - settable):
         raise UserError(not_settable(fixed[0], settable))
     if isinstance(classes := changes.get("classes"), dict):  # another site may use a code that this one ignored
+        if changes.get("site_codes"):
+            raise UserError("data.site_codes names the checkpoint's classes, so it cannot go with data.classes.")
+        if getattr(checkpoint.config.data, "site_codes", None):
+            changes["site_codes"] = None
         used = [code for codes in classes.values() for code in as_list(codes)]
         for key in {"ignore", "leave_out"} & dict(checkpoint.config.data).keys():
             changes.setdefault(key, [code for code in getattr(checkpoint.config.data, key) if code not in used])

@@ -13,8 +13,10 @@ from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Location, Section, Seed, Values, as_list
 from sparse_nonlocal.config.tasks import AnyTask, with_chosen_task
 from sparse_nonlocal.config.training import AnyOptim, TrainSettings
+from sparse_nonlocal.pretrained import checkpoint_file
 
 Precision = Literal["fp32", "bf16", "fp16"]
+CheckpointFile = Annotated[Location, BeforeValidator(checkpoint_file)]
 ClassName = Annotated[str, Field(coerce_numbers_to_str=True)]
 # Such a key is absent from what a run inherits, and a checkpoint stores the default that its field has.
 PER_LAUNCH = Role.NOT_STORED | Role.NOT_INHERITED | Role.RESUMABLE | Role.NOT_COMPARED
@@ -50,7 +52,7 @@ class RunPaths(Section):
 
     output: Annotated[Location | None, Role.RAW_STRING | PER_LAUNCH] = None
     resume: Annotated[Literal["auto"] | Location | None, Role.RAW_STRING | PER_LAUNCH] = None
-    init_from: Annotated[Location | None, Role.RAW_STRING | Role.RESUMABLE]
+    init_from: Annotated[CheckpointFile | None, Role.RAW_STRING | Role.RESUMABLE]
 
 
 class TrainConfig(RunPaths, Runtime):
@@ -108,7 +110,7 @@ class TrainConfig(RunPaths, Runtime):
 class InferenceConfig(Runtime):
     """The settings shared by everything that runs a checkpoint on data."""
 
-    checkpoint: Annotated[Location, Role.RAW_STRING]
+    checkpoint: Annotated[CheckpointFile, Role.RAW_STRING]
     votes: Annotated[int, Field(ge=1, le=1000)]
     data: Values  # each value that is not None replaces the checkpoint's
     model: Values | None  # a `_target_` that replaces the checkpoint's network
@@ -141,6 +143,7 @@ class PredictConfig(InferenceConfig):
     confidence: bool
     entropy: bool
     probabilities: bool
+    height_above_ground: bool
 
 
 class ReportConfig(Runtime):
@@ -159,7 +162,7 @@ class ExportConfig(Runtime):
 
     engine: Literal["builtin"]
     precision: Literal["fp32"]
-    checkpoint: Annotated[Location, Role.RAW_STRING]
+    checkpoint: Annotated[CheckpointFile, Role.RAW_STRING]
     output: Annotated[Location | None, Role.RAW_STRING]
     overwrite: bool
     model: Values | None

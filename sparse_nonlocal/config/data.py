@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -30,7 +31,7 @@ from sparse_nonlocal.config.section import (
     names_a_class,
 )
 
-GEOMETRIC_FEATURES = ("xyz", "offset", "moments", "height")
+GEOMETRIC_FEATURES = ("xyz", "offset", "moments", "height", "relief")
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us_ft": 1200 / 3937}
 UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 LayoutName = Literal["folders", "nuscenes", "pointcept", "s3dis", "scannet", "semantickitti", "shapenetpart"]
@@ -38,6 +39,7 @@ Unit = Literal["auto", "m", "cm", "mm", "ft", "us_ft"]
 FILE_PROPERTY = Role.CACHE_KEY | Role.READING  # describes the files, so it may change at inference
 Code = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Codes = Annotated[list[Code], BeforeValidator(as_list)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 def _require_colour(colour: str) -> str:
@@ -53,6 +55,12 @@ def _require_pattern(pattern: str) -> str:
         return re.compile(pattern).pattern
     except re.error as error:
         raise ValueError(f"{pattern!r} is not auto, file, name, folder or a regular expression ({error})") from error
+
+
+def _require_bands(heights: list[float]) -> list[float]:
+    if heights and not (len(heights) == 2 and heights[0] <= heights[1]):
+        raise ValueError("give the two heights at which medium and high vegetation begin, as in [0.5,2], or []")
+    return heights
 
 
 def _require_text(entry: object) -> object:
@@ -79,7 +87,7 @@ class DataSettings(Section):
     bin_fields: Annotated[list[str] | None, FILE_PROPERTY]
     text_fields: Annotated[list[str] | None, FILE_PROPERTY]
     field_scale: Annotated[dict[str, PositiveFloat] | None, Role.ATOMIC | FILE_PROPERTY]
-    standardize: Annotated[list[str], BeforeValidator(as_list), FILE_PROPERTY]
+    standardize: Annotated[Names, FILE_PROPERTY]
     reproject: Annotated[bool, FILE_PROPERTY]
     augment: list[Target]
     val_fraction: Fraction
@@ -95,6 +103,11 @@ class DataSettings(Section):
     def fields(self) -> list[str]:
         """The features that are read from the files."""
         return [name for name in self.features if name not in GEOMETRIC_FEATURES]
+
+    @property
+    def required_fields(self) -> list[str]:
+        """The fields that every file must have."""
+        return self.fields
 
     @property
     def read_options(self) -> Values:
@@ -123,8 +136,8 @@ class ObjectSettings(DataSettings):
 
     @model_validator(mode="after")
     def _check(self) -> "ObjectSettings":
-        if "height" in self.features:
-            raise ValueError("the feature 'height' is for scenes; objects have 'xyz'")
+        if of_scenes := {"height", "relief"}.intersection(self.features):
+            raise ValueError(f"the feature {min(of_scenes)!r} is for scenes; objects have 'xyz'")
         if self.kind == "synthetic" and self.root:
             raise ValueError("synthetic data has no root. For your own files, add data=folder or data=scenes")
         return self
@@ -140,11 +153,19 @@ class SceneSettings(DataSettings):
     layout: Annotated[LayoutName, FILE_PROPERTY]
     label_field: Annotated[str | None, Role.RAW_STRING | FILE_PROPERTY]
     classes: Annotated[dict[str, Annotated[Codes, Field(min_length=1)]] | None, Role.ATOMIC | Role.CACHE_KEY]
+    site_codes: Annotated[dict[str, dict[Code, Names]] | None, Role.ATOMIC | FILE_PROPERTY]
+    site_balance: Annotated[float, Field(ge=0, le=1)]
+    ground_tolerance: Annotated[NonNegativeFloat, FILE_PROPERTY]
+    optional_fields: Annotated[Names, Role.CACHE_KEY]
     ignore: Annotated[Codes, FILE_PROPERTY]
     other_codes: Annotated[Literal["refuse", "ignore"], FILE_PROPERTY]
     leave_out: Annotated[Codes, AfterValidator(sorted), FILE_PROPERTY]
     asprs: Annotated[bool, FILE_PROPERTY]
     keep_codes: Annotated[Literal["auto"] | Codes, Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
+    check_ground: Annotated[bool, Role.READING]
+    vegetation_heights: Annotated[
+        list[PositiveFloat], AfterValidator(_require_bands), Role.READING | Role.RESUMABLE | Role.NOT_COMPARED
+    ]
     height_version: Annotated[Literal[1, 2], Role.CACHE_KEY]
     colours: Annotated[dict[str, Colour] | None, Role.ATOMIC | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
     unit: Annotated[Unit, FILE_PROPERTY]
@@ -166,7 +187,18 @@ class SceneSettings(DataSettings):
         uses = Counter(code for codes in [*(self.classes or {}).values(), self.ignore] for code in set(codes))
         if repeated := [code for code, count in uses.items() if count > 1]:
             raise ValueError(f"code {repeated[0]} is listed more than once in classes and ignore. List it only once")
+        if unknown := [name for name in self.optional_fields if name not in self.fields]:
+            raise ValueError(
+                f"optional_fields names {unknown[0]!r}, but the fields among the features are {self.fields}"
+            )
+        for site, codes in (self.site_codes or {}).items():
+            if unknown := [name for names in codes.values() for name in names if name not in (self.classes or {})]:
+                raise ValueError(f"site_codes gives {site} the class {unknown[0]!r}, which data.classes must list")
         return self
+
+    @property
+    def required_fields(self) -> list[str]:
+        return [name for name in self.fields if name not in self.optional_fields]
 
 
 class CustomData(DataSettings, WithTarget):

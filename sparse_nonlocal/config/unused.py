@@ -17,9 +17,18 @@ PLACEMENT_KEYS = {"attention.after", "model.attention_stages", "train.attention_
 def unused_settings(config: TrainConfig) -> dict[str, str]:
     """Return a message with the cause and the remedy for each dotted key that is set but has no effect."""
     values = config.flattened() | {"loss": label_of(config.loss)}
+    all_rules = _data_rules, _ground_rules, _loss_rules, _optimizer_rules, _schedule_rules, _attention_rules, _run_rules
     return {
         key: f"{key}={values[key]} has no effect {reason}"
-        for rules in (_data_rules, _loss_rules, _optimizer_rules, _schedule_rules, _attention_rules, _run_rules)
+        for rules in (
+            _data_rules,
+            _ground_rules,
+            _loss_rules,
+            _optimizer_rules,
+            _schedule_rules,
+            _attention_rules,
+            _run_rules,
+        )
         for key, reason in rules(config)
         if values.get(key)
     }
@@ -28,6 +37,15 @@ def unused_settings(config: TrainConfig) -> dict[str, str]:
 def _data_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
     if config.batch_size == 1 and getattr(config.data, "mix_mode", None) == "merge":
         yield "data.mix", "with train.batch_size=1, which leaves no two crops to merge. Set data.mix_mode=overlay."
+
+
+def _ground_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
+    classes = getattr(config.data, "classes", None) or {}
+    if classes and not any(name.lower() == "ground" or 2 in codes for name, codes in classes.items()):
+        for key in ("data.ground_tolerance", "data.check_ground", "data.vegetation_heights"):
+            yield key, "without a class that is named ground or has the code 2. Leave it out."
+    if not any({3, 4, 5} <= set(codes) for codes in classes.values()):
+        yield "data.vegetation_heights", "unless data.classes joins the codes 3, 4 and 5 in one class. Set it to []."
 
 
 def _loss_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.data.classes import Classes
 
 CLASSIFICATION = "classification"
-GROUND, LOW_NOISE, HIGH_NOISE = 2, 7, 18
+UNCLASSIFIED, GROUND, BUILDING, LOW_NOISE, HIGH_NOISE = 1, 2, 6, 7, 18
+VEGETATION = (3, 4, 5)  # Low, medium and high.
 NOISE = {LOW_NOISE, HIGH_NOISE}
 UNLABELLED = {0, 12}  # "Never classified" and "overlap".
-RELABELLED = {*UNLABELLED, 1}  # With "unclassified", these are the codes of raw tiles, which predictions replace.
+RELABELLED = {*UNLABELLED, UNCLASSIFIED}  # These are the codes of raw tiles, which predictions replace.
 ClassCodes = Mapping[str, Sequence[int]]  # Each class's codes, by its name. The first is the one that is predicted.
 
 
@@ -32,6 +34,20 @@ def ground_code(classes: ClassCodes, settings: SceneSettings) -> int | None:
     by_name = (codes[0] for name, codes in classes.items() if name.lower() == "ground")
     by_code = (codes[0] for codes in classes.values() if GROUND in codes and applies(settings))
     return next(by_name, next(by_code, None))
+
+
+def vegetation_code(classes: ClassCodes) -> int | None:
+    """Return the code that a model predicts for a class that joins low, medium and high vegetation, if it has one."""
+    return next((codes[0] for codes in classes.values() if set(VEGETATION) <= set(codes)), None)
+
+
+def with_vegetation_bands(classes: Classes, settings: SceneSettings) -> Classes:
+    """Return the classes that predictions have, once `data.vegetation_heights` has split the vegetation."""
+    if not settings.vegetation_heights or vegetation_code(settings.classes or {}) is None:
+        return classes
+    names = dict(zip(classes.codes, classes.names, strict=True))
+    names = dict(zip(VEGETATION, ("low_vegetation", "medium_vegetation", "high_vegetation"), strict=True)) | names
+    return Classes(list(names.values()), list(names))
 
 
 def marks_noise(classes: ClassCodes, settings: SceneSettings) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 IGNORED = -1  # the label of a point or an object that is neither learned nor scored
+NO_CODE = -(2**31)  # the code of such a point, in the cache
 
 
 class Classes(NamedTuple):

@@ -9,7 +9,7 @@ from sparse_nonlocal.data.asprs import CLASSIFICATION
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.crs import Units
 from sparse_nonlocal.data.input_stats import BANDS, FIELD_FACTOR, INTENSITIES, typical_values
-from sparse_nonlocal.data.transforms import UPRIGHT
+from sparse_nonlocal.data.transforms import UPRIGHT, with_blank_fields
 from sparse_nonlocal.errors import UserError
 
 WITHHELD = "withheld"
@@ -24,6 +24,17 @@ def left_out(cloud: Cloud, codes: np.ndarray | None, settings: SceneSettings, no
     """Return a mask `[rows]` of the rows that are flagged as withheld, or have codes in `data.leave_out` or `noise`."""
     rows = cloud.fields[WITHHELD] > 0 if WITHHELD in cloud.fields else np.zeros(len(cloud.points), bool)
     return rows if codes is None else rows | np.isin(codes, [*settings.leave_out, *noise])
+
+
+def with_model_fields(cloud: Cloud, settings: SceneSettings) -> Cloud:
+    """Keep the model's fields. An optional one is blank if it is absent or constant, as LAS stores a missing field."""
+
+    def is_missing(name: str) -> bool:
+        values = cloud.fields.get(name, np.zeros(0))
+        return not (len(values) and np.fmax.reduce(values) > np.fmin.reduce(values))
+
+    fields = with_blank_fields(cloud, list(filter(is_missing, settings.optional_fields))).fields
+    return Cloud(cloud.points, {name: fields[name] for name in settings.fields})
 
 
 def units_of(stated: Units, settings: SceneSettings) -> Units:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+CODE_FIELD = "_code"  # the field that holds a training crop's class codes while it is augmented
+
 
 @dataclass(eq=False)
 class Cloud:

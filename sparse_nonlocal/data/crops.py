@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sparse_nonlocal.data.cloud import Cloud
+from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
-from sparse_nonlocal.data.geometry.ground import refreshed_heights
+from sparse_nonlocal.data.geometry.ground import ground_fields, is_low, refreshed_heights
+from sparse_nonlocal.data.geometry.surfaces import relief_fields
 from sparse_nonlocal.data.scenes import Scene
 from sparse_nonlocal.data.voxelizer import Voxels
-
-CODE_FIELD = "_code"
 
 
 def random_crop(scene: Scene, voxel_size: float, voxels: int, random: np.random.Generator) -> Cloud:
@@ -61,6 +61,16 @@ def _distances(points: np.ndarray) -> np.ndarray:
 def with_new_heights(crop: Cloud, voxel_size: float, version: int) -> Cloud:
     """Return the crop with its height fields computed anew, after an augmentation has changed its terrain."""
     return Cloud(crop.points, crop.fields | refreshed_heights(crop.points, crop.fields, voxel_size, version))
+
+
+def with_new_terrain(crop: Cloud, settings: SceneSettings, cell: float) -> Cloud:
+    """Return the crop with the height and relief that it would have as a scene. It keeps its known outliers."""
+    points, size, nothing_around, fields = crop.points, settings.voxel_size, np.zeros((0, 3)), dict(crop.fields)
+    if "height" in settings.features:
+        fields |= ground_fields(points, is_low(crop.fields), nothing_around, size, cell, settings.height_version)
+    if "relief" in settings.features:
+        fields |= relief_fields(points, is_low(crop.fields), nothing_around, size)
+    return Cloud(points, fields)
 
 
 def within_budget(voxels: Voxels, labels: np.ndarray, budget: int) -> tuple[Voxels, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.asprs import CLASSIFICATION, ClassCodes
-from sparse_nonlocal.data.cleaning import WITHHELD, left_out, present_codes, rescaled, to_model
+from sparse_nonlocal.data.cleaning import WITHHELD, left_out, present_codes, rescaled, to_model, with_model_fields
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.fields import Rescaling, field_corrections, with_rescaled_fields
 from sparse_nonlocal.data.drift.geometry import geometry_correction, uncorrected_drift
@@ -24,6 +24,7 @@ from sparse_nonlocal.data.geometry.downsample import Grouping, downsample, group
 from sparse_nonlocal.data.geometry.grid import bounds_of, require_span, unit_mistake
 from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.low_outliers import low_outliers
+from sparse_nonlocal.data.geometry.surfaces import relief_fields
 from sparse_nonlocal.data.input_stats import InputStats, field_stats, height_stats, sample_rows, shape_stats, unit_stats
 from sparse_nonlocal.data.neighbours import is_georeferenced
 from sparse_nonlocal.data.placeholders import filled_rows, zero_rows
@@ -83,8 +84,9 @@ class ScenePreparation:
 
     @property
     def terrain_reach(self) -> float:
-        """The distance up to which other files affect the terrain. Only height version 2 uses it."""
-        return terrain.REACH * self.terrain_cell if self._height_version == 2 else 0
+        """The distance up to which other files affect the terrain. Height version 1 does not use it."""
+        looks_far = self._height_version == 2 or "relief" in self.settings.features
+        return terrain.REACH * self.terrain_cell if looks_far else 0
 
     @property
     def _height_version(self) -> int | None:
@@ -93,7 +95,8 @@ class ScenePreparation:
     def read(self, path: Path, optional: tuple[str, ...] = ()) -> Cloud:
         """Read the fields that the model needs, and any that mark rows to leave out or are `optional`."""
         label_field = self.settings.label_field or CLASSIFICATION
-        return self.layout.read(path, self.settings.fields, [WITHHELD, label_field, CLASSIFICATION, *optional])
+        optional = (*self.settings.optional_fields, WITHHELD, label_field, CLASSIFICATION, *optional)
+        return self.layout.read(path, self.settings.required_fields, optional)
 
     def georeference(self, path: Path) -> Georeference:
         """Read a file's georeference, using the shared frame if there is one."""
@@ -131,7 +134,7 @@ class ScenePreparation:
         Returns:
             The remaining rows, upright and in the model's unit, and a mask `[rows]` of them in the given cloud.
         """
-        cloud = Cloud(cloud.points, {name: cloud.fields[name] for name in self.settings.fields})
+        cloud = with_model_fields(cloud, self.settings)
         kept = np.ones_like(left)
 
         def drop(rows: np.ndarray) -> Cloud:
@@ -189,14 +192,15 @@ class ScenePreparation:
     ) -> np.ndarray:
         """Correct and downsample a clean cloud in place, and add its height fields.
 
-        The voxel grid goes through the origin of the `surroundings`, or else through the cloud's `corner`.
+        The voxel grid goes through the origin of the `surroundings`, or else through the cloud's `corner`. The
+        cloud's former array of points is left in the coordinates of the new one.
 
         Returns:
             For each of the cloud's former rows, the index of the point that it was merged into, `[rows]`.
         """
         settings, size, matrix = self.settings, self.settings.voxel_size, inspection.matrix
-        corrected = _mapped(cloud, matrix)
-        cloud.points, cloud.fields = corrected.points, corrected.fields
+        if (corrected := _mapped(cloud, matrix)) is not cloud:
+            cloud.points[:], cloud.fields = corrected.points, corrected.fields
         del corrected
         # If the up axis has been corrected, the neighbours were found in the wrong plane and do not count.
         seeds, origin = surroundings if surroundings and matrix[2, 2] > 0 else Surroundings(np.zeros((0, 3)))
@@ -217,11 +221,12 @@ class ScenePreparation:
             low[merged_into[noise]] = True
             around = seeds @ matrix - corner
             cloud.fields |= ground_fields(cloud.points, low, around, size, self.terrain_cell, self._height_version)
+            cloud.fields |= relief_fields(cloud.points, low, around, size) if "relief" in settings.features else {}
         return merged_into
 
     @property
     def _finds_ground(self) -> bool:
-        return bool(self._height_version) or asprs.applies(self.settings)
+        return bool(self._height_version or self.terrain_reach) or asprs.applies(self.settings)
 
     def corner(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the grid's default origin `[3]`, and a mask `[n]` of the low outliers.
@@ -231,7 +236,7 @@ class ScenePreparation:
         lowest, highest = bounds_of(points)
         require_span((highest - lowest).max(), self.settings.voxel_size)
         noise = low_outliers(points, self.settings.voxel_size) if self._finds_ground else np.zeros(len(points), bool)
-        moves = self._height_version and (points[noise] == lowest).any()
+        moves = (self._height_version or self.terrain_reach) and (points[noise] == lowest).any()
         return bounds_of(points[~noise])[0] if moves else lowest, noise
 
     def terrain_seeds(self, points: np.ndarray, origin: np.ndarray) -> np.ndarray:

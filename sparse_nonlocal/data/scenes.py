@@ -1,7 +1,7 @@
 """A scene that has a class at each point, as the cache holds it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.cache import PreparedCloud, Sources
+from sparse_nonlocal.data.classes import NO_CODE
 from sparse_nonlocal.data.cleaning import left_out
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
@@ -19,11 +20,11 @@ from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import UNREFERENCED, Georeference
 from sparse_nonlocal.data.geometry.downsample import group_for_data_sets, majority
 from sparse_nonlocal.data.geometry.grid import block_keys, count_cells
+from sparse_nonlocal.data.geometry.surfaces import heights_above
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import UnknownCodesError, UserError
 
-NO_CODE = -(2**31)
 MAX_CLASSES = 1000
 
 
@@ -40,9 +41,13 @@ class Scene(PreparedCloud):
 
 @dataclass(frozen=True)
 class LabelledScenePreparation(ScenePreparation):
-    """Prepares scenes for the cache. Unless it `needs_labels`, a file without labels counts as wholly unlabelled."""
+    """Prepares scenes for the cache. Unless it `needs_labels`, a file without labels counts as wholly unlabelled.
+
+    `site_codes` maps some of the files' codes to those of the cache, in place of `data.classes`.
+    """
 
     needs_labels: bool = True
+    site_codes: Mapping[int, int] = field(default_factory=dict)
 
     def prepare_file(self, path: Path, *companions: Path, context: Sources = ()) -> Scene:
         """Read and prepare a scene, given its label files and the cached footprints of its neighbours."""
@@ -69,7 +74,10 @@ class LabelledScenePreparation(ScenePreparation):
     ) -> Scene:
         """Prepare a cloud and its class `codes` `[rows]` for the cache. `cloud` is emptied, to free its rows."""
         settings, given = self.settings, cloud
-        noise, unlabelled = (asprs.left_out_of_training(c, settings, is_las) for c in (asprs.NOISE, asprs.UNLABELLED))
+        noise, unlabelled = (
+            asprs.left_out_of_training(reserved - self.site_codes.keys(), settings, is_las)
+            for reserved in (asprs.NOISE, asprs.UNLABELLED)
+        )
         left, is_finite = left_out(cloud, codes, settings, noise), np.isfinite(cloud.points).all(1)
         self.require_precision(cloud.points, stated)
         cloud, kept = self.clean(cloud, left, stated)
@@ -77,13 +85,20 @@ class LabelledScenePreparation(ScenePreparation):
         if not kept.any():
             raise UserError("The scene has only points that are withheld, noise, or in data.leave_out.")
         row_codes, merged_into = np.full(len(kept), NO_CODE, np.int32), np.full(len(kept), -1, np.int32)
-        row_codes[kept], other_codes = _class_codes(codes[kept], settings, unlabelled)
+        row_codes[kept], other_codes = _class_codes(codes[kept], settings, unlabelled, self.site_codes)
         inspection = self.inspect(cloud, stated)
+        near_ground = np.zeros(0, np.intp)
+        if settings.ground_tolerance:
+            near_ground = np.flatnonzero(kept)[
+                _near_ground(cloud.points @ inspection.matrix, row_codes[kept], settings)
+            ]
+            row_codes[near_ground] = NO_CODE
         merged_into[kept] = self.prepare(cloud, inspection, surroundings, group_for_data_sets)
         present_codes, code_counts = np.unique(row_codes[row_codes != NO_CODE], return_counts=True)
-        counts = {
+        counts: dict[str, int | np.intp] = {
             **{f"points of code {code} (noise) left out": np.count_nonzero(codes == code) for code in noise},
             **{f"points of code {code} taken as unlabelled": np.count_nonzero(codes == code) for code in unlabelled},
+            "points within data.ground_tolerance taken as unlabelled": len(near_ground),
             "rows left out whose coordinates are not finite": np.count_nonzero(~is_finite),
             PLACEHOLDERS: np.count_nonzero(~kept & ~left & is_finite),
         }
@@ -105,7 +120,19 @@ class LabelledScenePreparation(ScenePreparation):
         return Scene(cloud, summary, codes, blocks[by_block], by_block, row_codes, merged_into)
 
 
-def _class_codes(codes: np.ndarray, settings: SceneSettings, unlabelled: list[int]) -> tuple[np.ndarray, list[int]]:
+def _near_ground(points: np.ndarray, codes: np.ndarray, settings: SceneSettings) -> np.ndarray:
+    """The labelled rows that may well be ground, which many producers thin out and leave in another class."""
+    if (ground := asprs.ground_code(settings.classes or {"": [asprs.GROUND]}, settings)) is None:
+        return np.zeros(0, np.intp)
+    building = (settings.classes or {}).get("building", [asprs.BUILDING])[0]
+    rows = np.flatnonzero(~np.isin(codes, [ground, building, NO_CODE]))
+    heights = heights_above(points[rows], points[codes == ground], 2 * settings.voxel_size)
+    return rows[heights < settings.ground_tolerance]
+
+
+def _class_codes(
+    codes: np.ndarray, settings: SceneSettings, unlabelled: list[int], site_codes: Mapping[int, int]
+) -> tuple[np.ndarray, list[int]]:
     """Each row's class, by its first code, and the codes that no setting names."""
     distinct, inverse = np.unique(codes, return_inverse=True)
     labelled = [
@@ -116,6 +143,7 @@ def _class_codes(codes: np.ndarray, settings: SceneSettings, unlabelled: list[in
     first_codes = {code: int(code) for code in labelled}
     if settings.classes:
         first_codes = {code: group[0] for group in settings.classes.values() for code in group}
+    first_codes |= site_codes
     others = [int(code) for code in labelled if code not in first_codes]
     if others and settings.other_codes == "refuse":
         raise UnknownCodesError(f"The scene has the codes {others}, which are in neither data.classes nor data.ignore.")

@@ -5,7 +5,9 @@ returns the augmented cloud and does not modify the given one. Lengths are in th
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,17 +17,47 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import COLOURS, NORMALS
 from sparse_nonlocal.errors import UserError
 
-__all__ = ["Colour", "DropPoints", "Elastic", "Gain", "Jitter", "Mirror", "Rotate", "Scale", "Shift", "Thin", "Tilt"]
+__all__ = [
+    "Colour",
+    "DropFields",
+    "DropPoints",
+    "Elastic",
+    "Gain",
+    "Jitter",
+    "Mirror",
+    "RangeNoise",
+    "Rotate",
+    "Scale",
+    "Shift",
+    "Thin",
+    "Tilt",
+]
 
 Transform = Callable[[Cloud, np.random.Generator], Cloud]
 # For each up axis, the rotation for which `points @ matrix` has z up.
 UPRIGHT = {axis: np.roll(np.eye(3), turns, axis=1) for turns, axis in enumerate("zyx")}
 UPRIGHT |= {f"-{axis}": matrix * [1, -1, -1] for axis, matrix in UPRIGHT.items()}
 ELASTIC_WAVES = 24
-_validated_dataclass = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False})
+RETURNS = ("return_number", "number_of_returns")
+validated_dataclass = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False})
 
 
-@_validated_dataclass
+@validated_dataclass
+class Sometimes(ABC):
+    """A transform that is applied with the probability `chance`."""
+
+    _: KW_ONLY
+    chance: float = Field(1, ge=0, le=1)
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        return self.apply(cloud, random) if random.random() < self.chance else cloud
+
+    @abstractmethod
+    def apply(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        """Transform the cloud in any case."""
+
+
+@validated_dataclass
 class Rotate:
     """Rotates the cloud and its normals about the z axis by a random angle.
 
@@ -41,7 +73,7 @@ class Rotate:
         return map_linearly(cloud, np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]))
 
 
-@_validated_dataclass
+@validated_dataclass
 class Mirror:
     """Flips the cloud and its normals along the x axis, with a probability of 0.5."""
 
@@ -49,7 +81,7 @@ class Mirror:
         return map_linearly(cloud, np.diag([-1.0, 1, 1])) if random.random() < 0.5 else cloud
 
 
-@_validated_dataclass
+@validated_dataclass
 class Scale:
     """Scales the cloud about the origin by a uniformly drawn factor.
 
@@ -68,7 +100,7 @@ class Scale:
         return map_linearly(cloud, np.eye(3) * factors)
 
 
-@_validated_dataclass
+@validated_dataclass
 class Shift:
     """Translates the whole cloud by a uniformly drawn offset.
 
@@ -82,7 +114,7 @@ class Shift:
         return Cloud(cloud.points + random.uniform(-self.distance, self.distance, 3), cloud.fields)
 
 
-@_validated_dataclass
+@validated_dataclass
 class Jitter:
     """Adds independent Gaussian noise to each coordinate.
 
@@ -96,7 +128,38 @@ class Jitter:
         return Cloud(cloud.points + random.normal(0, self.sigma, cloud.points.shape), cloud.fields)
 
 
-@_validated_dataclass
+@validated_dataclass
+class RangeNoise(Sometimes):
+    """Adds Gaussian noise to the heights, to simulate a less precise scanner.
+
+    Args:
+        sigma: The largest standard deviation. The deviation is drawn uniformly between 0 and this value.
+    """
+
+    sigma: NonNegativeFloat = 0.1
+
+    def apply(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        noise = random.normal(0, random.uniform(0, self.sigma), (len(cloud.points), 1))
+        return Cloud(cloud.points + noise * [0, 0, 1], cloud.fields)
+
+
+@validated_dataclass
+class DropFields(Sometimes):
+    """Blanks fields, so that a model learns to do without those in `data.optional_fields`.
+
+    Args:
+        fields: The names of the fields, which must be in `data.features`.
+    """
+
+    fields: tuple[str, ...] = ("intensity",)
+
+    def apply(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        if unknown := [name for name in self.fields if name not in cloud.fields]:
+            raise UserError(f"data.augment: DropFields blanks the field {unknown[0]!r}, which is not in data.features.")
+        return with_blank_fields(cloud, self.fields)
+
+
+@validated_dataclass
 class DropPoints:
     """Drops random points. At least one point is kept.
 
@@ -111,7 +174,7 @@ class DropPoints:
         return cloud.select(draws >= min(random.uniform(0, self.fraction), draws.max()))
 
 
-@_validated_dataclass
+@validated_dataclass
 class Tilt:
     """Shears the cloud onto a slope in a random direction, so that walls stay upright.
 
@@ -131,26 +194,29 @@ class Tilt:
         return map_linearly(cloud, np.array([[1, 0, rise[0]], [0, 1, rise[1]], [0, 0, 1]]))
 
 
-@_validated_dataclass
+@validated_dataclass
 class Thin:
     """Subsamples the cloud, to simulate a sparser scan. At least one point is kept.
 
     Args:
         keep: The smallest share of points to keep. The share is drawn log-uniformly between this value and 1.
         chance: The probability of applying the transform.
+        density: The share is never so small that fewer points than this remain in a square unit.
     """
 
     keep: float = Field(0.1, gt=0, le=1)
     chance: float = Field(1, ge=0, le=1)
+    density: NonNegativeFloat = 0
 
     def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
         if random.random() >= self.chance:
             return cloud
         draws = random.random(len(cloud.points))
-        return cloud.select(draws <= max(self.keep ** random.random(), draws.min()))
+        least = self.density * np.ptp(cloud.points[:, 0]) * np.ptp(cloud.points[:, 1]) / len(draws)
+        return cloud.select(draws <= max(max(self.keep, least) ** random.random(), draws.min()))
 
 
-@_validated_dataclass
+@validated_dataclass
 class Gain:
     """Rescales and offsets one field, to simulate another sensor.
 
@@ -171,7 +237,7 @@ class Gain:
         return Cloud(cloud.points, cloud.fields | {self.field: values})
 
 
-@_validated_dataclass
+@validated_dataclass
 class Elastic:
     """Applies a smooth elastic distortion (Simard et al., 2003).
 
@@ -194,7 +260,7 @@ class Elastic:
         return waves, phases, random.normal(0, self.distance * (2 / ELASTIC_WAVES) ** 0.5, (ELASTIC_WAVES, 3))
 
 
-@_validated_dataclass
+@validated_dataclass
 class Colour:
     """Applies colour jitter to the fields `red`, `green` and `blue`.
 
@@ -228,7 +294,12 @@ class Colour:
 
 def changes_terrain(transform: Transform) -> bool:
     """Return whether the height features must be computed again after this transform."""
-    return isinstance(transform, Tilt | Thin)
+    return isinstance(transform, Tilt | Thin | Sometimes) and not isinstance(transform, DropFields)
+
+
+def with_blank_fields(cloud: Cloud, names: Sequence[str]) -> Cloud:
+    """Return the cloud with NaN, which stands for a missing value, in the fields `names`."""
+    return Cloud(cloud.points, cloud.fields | {name: np.full(len(cloud.points), np.nan, np.float32) for name in names})
 
 
 def augmented(cloud: Cloud, transforms: Sequence[Transform], random: np.random.Generator) -> Cloud:

@@ -14,6 +14,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.data.geometry.grid import cell_keys, cell_means
 from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
+from sparse_nonlocal.data.geometry.surfaces import RELIEF_FIELDS
 
 Statistics = dict[str, list[float]]  # each field's mean and standard deviation
 
@@ -28,11 +29,15 @@ class Voxels(NamedTuple):
 
 @dataclass(frozen=True)
 class Voxelizer:
-    """Gives each occupied voxel a 1, then the mean of each of `features` over its points."""
+    """Gives each occupied voxel a 1, then the mean of each of `features` over its points.
+
+    An `optional` field has a second channel, which is 1 where it is known.
+    """
 
     voxel_size: float
     features: Sequence[str]
     statistics: Statistics
+    optional: Sequence[str] = ()
 
     @property
     def channels(self) -> int:
@@ -45,6 +50,8 @@ class Voxelizer:
             "offset": [f"offset_{axis}" for axis in "xyz"],
             "moments": [f"moment_{a}{b}" for a, b in combinations_with_replacement("xyz", 2)],
             "height": list(HEIGHT_FIELDS),
+            "relief": list(RELIEF_FIELDS),
+            **{name: [name, f"has_{name}"] for name in self.optional},
         }
         return ["one", *(part for name in self.features for part in parts.get(name, [name]))]
 
@@ -68,10 +75,11 @@ class Voxelizer:
             return [a * b for a, b in combinations_with_replacement(offsets, 2)]
         if name == "xyz":
             return cloud.points.T
-        if name == "height":
-            return [cloud.fields[field] for field in HEIGHT_FIELDS]
+        if name in ("height", "relief"):
+            return [cloud.fields[field] for field in (HEIGHT_FIELDS if name == "height" else RELIEF_FIELDS)]
         mean, deviation = self.statistics.get(name, (0, 1))
-        return [arrays.nan_to_num((cloud.fields[name] - mean) / deviation, posinf=0, neginf=0)]
+        values = arrays.nan_to_num((cloud.fields[name] - mean) / deviation, posinf=0, neginf=0)
+        return [values, 1.0 * arrays.isfinite(cloud.fields[name])] if name in self.optional else [values]
 
 
 def field_moments(cloud: Cloud, names: Sequence[str]) -> np.ndarray:

@@ -1,13 +1,16 @@
-"""Exporting a checkpoint to ONNX, for snl-export."""
+"""Exporting a checkpoint for snl-export: to ONNX, or to a checkpoint that can be shared."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
+from sparse_nonlocal.checkpoint.format import BEST, LAST, load_checkpoint
+from sparse_nonlocal.checkpoint.sharing import write_shareable
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import ExportConfig
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.export.graph import export_onnx
+from sparse_nonlocal.pretrained import beside
 from sparse_nonlocal.runtime.custom_models import importing_on
 
 log = logging.getLogger(__name__)
@@ -15,14 +18,23 @@ _DESCRIBED = {"voxel_size", "up_axis", "normalize", "points", "field_scale", "st
 
 
 def export(config: ExportConfig) -> None:
-    """Write the checkpoint's network as one ONNX file, with what is needed to prepare its input as metadata."""
-    path = Path(config.output or Path(config.checkpoint).with_suffix(".onnx"))
-    if path.suffix.lower() != ".onnx" or path.is_dir():
-        raise UserError(f"output={path} must name a file that ends in .onnx.")
+    """Write a shareable checkpoint, or the network as ONNX with what is needed to prepare its input as metadata."""
+    source = Path(config.checkpoint)
+    path = Path(config.output or beside(source, f"{source.stem}.onnx"))
+    if path.suffix.lower() not in (".onnx", ".pt") or path.is_dir():
+        raise UserError(f"output={path} must name a file that ends in .onnx, or in .pt for a checkpoint to share.")
+    if path.resolve() == source.resolve() or (path.name in (BEST, LAST) and path.with_name(LAST).exists()):
+        raise UserError(f"output={path} would replace a checkpoint that can be resumed. Choose another output=FILE.")
     if path.exists() and not config.overwrite:
         raise UserError(f"{path} exists already. Add overwrite=true, or choose another output=FILE.")
+    if path.suffix.lower() == ".pt":
+        if config.model:
+            raise UserError("model is for ONNX files. A shared checkpoint keeps its own network.")
+        write_shareable(load_checkpoint(source), path)
+        log.info(f"Wrote {path}, {path.stat().st_size / 1e6:.1f} MB, without the optimizer's state and without paths.")
+        return
     with importing_on(config.engine):
-        trained = open_trained(Path(config.checkpoint), config, {})
+        trained = open_trained(source, config, {})
         model, channels = trained.inference.network.model, trained.inference.voxelizer.channels
         log.info("Exporting, which takes up to a few minutes.")
         error = export_onnx(model, path, channels, metadata=_metadata(trained))

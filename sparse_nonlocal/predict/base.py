@@ -36,6 +36,8 @@ class Input(NamedTuple):
     fixed_rows: np.ndarray = np.zeros(0, np.intp)  # the rows whose code the network does not decide
     fixed_codes: np.ndarray = np.zeros(0, np.int32)
     possible_codes: Sequence[int] = ()  # if only some codes can occur in this file
+    rows: np.ndarray = np.zeros((0, 3))  # if heights are wanted: the rows that are not left out, placed like `cloud`
+    z_unit: float = 1.0  # the unit of the file's heights, in the model's
 
 
 @dataclass
@@ -45,6 +47,10 @@ class Runner(ABC, Generic[D]):
     dataset: D
     task: Task
     inference: Inference
+
+    def with_heights(self) -> Any:
+        """A runner whose predictions also have each row's height above the predicted ground."""
+        raise UserError("Heights above the ground need a checkpoint with a class for the ground, and this has none.")
 
     def score(self, examples: dict[str, Any], batch_size: int, meter: Meter, world: World) -> None:
         """Add `examples` to `meter`. Each rank runs its share, and all ranks end with the sum."""

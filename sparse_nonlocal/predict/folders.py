@@ -47,7 +47,8 @@ class Folder:
 
     def __init__(self, config: PredictConfig, trained: Trained) -> None:
         self.config, self.notes = config, NoteLog(log.info, log.warning)
-        self.runner = runner_for(trained.task, trained.inference)
+        runner = runner_for(trained.task, trained.inference)
+        self.runner = runner.with_heights() if config.height_above_ground else runner
         self.output = self.runner.output(config)
         self.manifest = Manifest(Path(config.input), Path(config.output), settings_digest(config, trained))
         names = find_inputs(Path(config.input), Path(config.output), self.runner.list_inputs)
@@ -177,10 +178,11 @@ class Folder:
 
     def _compute(self, job: Job, prepared: Input | None) -> tuple[Any, Notes]:
         notes = prepared.notes if prepared else _EMPTY
-        self.notes.add(job.source, notes)
         if self.config.attention_point is not None:
             write_attention_clouds(self.runner, job.source, self.config.attention_point, job.attention_clouds)
-        return self.runner.predict(prepared, self.output.select) if prepared else None, notes
+        columns = self.runner.predict(prepared, self.output.select) if prepared else None
+        self.notes.add(job.source, notes)  # only now, since the check of the terrain adds its counts
+        return columns, notes
 
     def _write(self, job: Job, outcome: tuple[Any, Notes]) -> None:
         (columns, notes), row = outcome, None

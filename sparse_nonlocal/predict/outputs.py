@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import entr
 
 from sparse_nonlocal.config.commands import PredictConfig
-from sparse_nonlocal.data.asprs import CLASSIFICATION
+from sparse_nonlocal.data.asprs import CLASSIFICATION, with_vegetation_bands
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours, warn_of_unused_colours
 from sparse_nonlocal.data.formats import read_cloud, read_labels
@@ -26,6 +26,7 @@ from sparse_nonlocal.tasks.task import Task, decode_outputs
 from sparse_nonlocal.utils.spreadsheet import write_csv
 
 TABLE = Path("predictions.csv")
+HEIGHT_ABOVE_GROUND = "HeightAboveGround"  # as PDAL spells it
 Columns = dict[str, np.ndarray]
 
 
@@ -121,14 +122,16 @@ class LabelledCopies(Output):
     def __init__(self, config: PredictConfig, task: Task, layout: Layout) -> None:
         super().__init__(config, task)
         self._layout, settings = layout, layout.settings
+        self.no_rows |= {HEIGHT_ABOVE_GROUND: np.zeros(0, np.float32)} if config.height_above_ground else {}
         self._only_codes = self.has_classes and len(self.no_rows) == 1 and not (config.paint or config.field)
         self._spelled_field = config.field or settings.label_field or CLASSIFICATION
         (self.field,) = standard_names([self._spelled_field])
         if self.has_classes and self.field in self.no_rows.keys() - {CODES}:
             raise UserError(f"field={self._spelled_field} would hold both the prediction and its {self.field}.")
         if self.has_classes:
-            warn_of_unused_colours(settings, self.classes.names)
-            self._colours = class_colours(self.classes.names, settings)
+            self._written = with_vegetation_bands(self.classes, settings)
+            warn_of_unused_colours(settings, self._written.names)
+            self._colours = class_colours(self._written.names, settings)
 
     def _name_probabilities(self) -> list[str]:
         return class_field_names("probability", *self.classes)
@@ -156,7 +159,7 @@ class LabelledCopies(Output):
         if self._submission(source):
             self._layout.write_submission(destination, columns[CODES])
             return
-        colours = (lambda rows: self._colours[self.classes.labels(columns[CODES][rows])]) if self.has_classes else None
+        colours = (lambda rows: self._colours[self._written.labels(columns[CODES][rows])]) if self.has_classes else None
         fields = {self._spelled_field if name == CODES else name: values for name, values in columns.items()}
         write_labelled(source, destination, fields, colours, self.config.paint, read=read, predicted=True)
         if destination.suffix.lower() in LAS_SUFFIXES:

@@ -18,8 +18,8 @@ from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.cleaning import checked_copy
 from sparse_nonlocal.data.findings import NoteLog
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.base import Input
-from sparse_nonlocal.predict.outputs import entropy
+from sparse_nonlocal.predict.base import Input, Runner
+from sparse_nonlocal.predict.outputs import HEIGHT_ABOVE_GROUND, entropy
 from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
@@ -41,10 +41,12 @@ class Prediction:
         codes: The class codes, int32 `[rows]`.
         probabilities: float32 `[rows, classes]`, in the order of `Predictor.classes`. They are NaN where the network
             did not decide the code: in rows that are left out, that are noise, or that keep their code.
+        height_above_ground: float32 `[rows]`, in the unit of the input's heights, if it was asked for.
     """
 
     codes: np.ndarray
     probabilities: np.ndarray
+    height_above_ground: np.ndarray | None = None
 
     @property
     def confidence(self) -> np.ndarray:
@@ -64,7 +66,7 @@ class Predictor:
     each cause.
 
     Args:
-        checkpoint: The checkpoint's file, or a `Run`.
+        checkpoint: The checkpoint's file, a `Run`, or `airborne` for the pretrained model.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `builtin` or `minkowski`.
         precision: `fp32`, `bf16` or `fp16`.
@@ -166,26 +168,29 @@ class Predictor:
         prepared = self._prepared(source, SemanticSegmentation)
         return self._runner.predict(prepared, lambda decoded: {CODES: decoded[CODES]})[CODES]
 
-    def prediction(self, source: Source) -> Prediction:
+    def prediction(self, source: Source, height_above_ground: bool = False) -> Prediction:
         """Label each row of a scene, and keep every class's probability.
 
         Args:
             source: A file or a `Cloud`.
+            height_above_ground: Whether to add each row's height above the predicted terrain.
 
         Returns:
             The codes `[rows]` that `segment` gives, with the probabilities `[rows, classes]`.
         """
-        decoded = self._runner.predict(self._prepared(source, SemanticSegmentation))
-        return Prediction(decoded[CODES], decoded[PROBABILITIES])
+        runner = self._runner.with_heights() if height_above_ground else self._runner
+        decoded = runner.predict(self._prepared(source, SemanticSegmentation, runner))
+        return Prediction(decoded[CODES], decoded[PROBABILITIES], decoded.get(HEIGHT_ABOVE_GROUND))
 
-    def _prepared(self, source: Source, task: type | None = None) -> Input:
+    def _prepared(self, source: Source, task: type | None = None, runner: Runner[Any] | None = None) -> Input:
+        runner = runner or self._runner
         if task not in (found := type(self._trained.task), None):
             raise UserError(f"This checkpoint {_ADVICE.get(found, f'has the task {found.__name__}: use predict()')}.")
         if isinstance(source, Cloud):
-            cloud = checked_copy(source, self._trained.config.data.fields)
-            name, prepared = "The cloud", self._runner.prepare_cloud(cloud)
+            cloud = checked_copy(source, self._trained.config.data.required_fields)
+            name, prepared = "The cloud", runner.prepare_cloud(cloud)
         else:
-            name, prepared = os.fspath(source), self._runner.prepare_file(Path(source))
+            name, prepared = os.fspath(source), runner.prepare_file(Path(source))
         self._notes.add(name, prepared.notes)
         return prepared
 

@@ -26,14 +26,14 @@ _NO_CODES = Finding(
 )
 
 
-def scene_input(steps: ScenePreparation, cloud: Cloud) -> Input:
+def scene_input(steps: ScenePreparation, cloud: Cloud, keep_rows: bool) -> Input:
     """Prepare a scene that the user holds in memory, and which therefore has no CRS and no neighbours."""
     if not np.isfinite(cloud.points).all(1).any():
         raise UserError("The file holds no points with finite coordinates.")
-    return _prepared(steps, _clean(steps, cloud, UNREFERENCED, field=None), UNREFERENCED)
+    return _prepared(steps, _clean(steps, cloud, UNREFERENCED, field=None), UNREFERENCED, keep_rows)
 
 
-def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field: str | None) -> Input:
+def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field: str | None, keep_rows: bool) -> Input:
     """Read and prepare a scene, with the context of its `survey`. Rows that are left out keep their `field`."""
     steps = survey.steps if survey else steps
     stated, cloud = steps.georeference(path), steps.read(path, optional=(field,) if field else ())
@@ -41,7 +41,9 @@ def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field
         clean = _clean(steps, cloud, stated, field)
         del cloud
         context = (partial(survey.with_context, path), partial(survey.field_stats, path)) if survey else ()
-        return _prepared(steps, clean, stated, *context)._replace(possible_codes=steps.layout.possible_codes(path))
+        return _prepared(steps, clean, stated, keep_rows, *context)._replace(
+            possible_codes=steps.layout.possible_codes(path)
+        )
 
 
 def _clean(steps: ScenePreparation, cloud: Cloud, stated: Georeference, field: str | None) -> Input:
@@ -76,6 +78,7 @@ def _prepared(
     steps: ScenePreparation,
     clean: Input,
     stated: Georeference,
+    keep_rows: bool,
     with_context: Callable[[Cloud], tuple[Cloud, Surroundings | None]] = lambda cloud: (cloud, None),
     survey_stats: Callable[[], InputStats] = dict,
 ) -> Input:
@@ -83,9 +86,10 @@ def _prepared(
     if not len(cloud.points):
         return clean
     inspection = steps.inspect(cloud, stated, survey_stats)
-    joined, surroundings = with_context(cloud)
+    count, (joined, surroundings) = len(cloud.points), with_context(cloud)
     cloud.points, cloud.fields = joined.points, joined.fields  # which frees the file's own rows
     del joined
+    own_rows = cloud.points[:count] if keep_rows else clean.rows  # a view, which `prepare` moves into place
     merged_into = np.append(steps.prepare(cloud, inspection, surroundings), np.int32(-1))[clean.merged_into]
     rows, codes, treated = [clean.fixed_rows], [clean.fixed_codes], Counter(notes.treated)
     if _marks_noise(steps) and OUTLIER_FIELD in cloud.fields:
@@ -96,7 +100,8 @@ def _prepared(
             codes.append(np.full(len(rows[-1]), code, np.int32))
             treated[f"points marked as {kind.name.lower()} noise ({code})"] = len(rows[-1])
     notes = Notes([*inspection.findings, *notes.findings], +treated)
-    return Input(cloud, notes, merged_into, np.concatenate(rows), np.concatenate(codes))
+    z_unit = float(np.linalg.norm((steps.to_model(stated.units) @ inspection.matrix)[:, 2]))
+    return Input(cloud, notes, merged_into, np.concatenate(rows), np.concatenate(codes), rows=own_rows, z_unit=z_unit)
 
 
 def _marks_noise(steps: ScenePreparation) -> bool:

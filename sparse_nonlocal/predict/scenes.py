@@ -1,31 +1,55 @@
 """Running a network on scenes, tile by tile."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from sparse_nonlocal.config.commands import PredictConfig
+from sparse_nonlocal.data.asprs import LOW_NOISE
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.datasets.base import Example
 from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset, SceneExample
+from sparse_nonlocal.data.geometry.grid import bounds_of
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.survey import Survey, find_surveys
 from sparse_nonlocal.errors import BadFileError
 from sparse_nonlocal.predict.base import Input, Runner, Select
-from sparse_nonlocal.predict.outputs import Columns, LabelledCopies
+from sparse_nonlocal.predict.outputs import HEIGHT_ABOVE_GROUND, Columns, LabelledCopies
 from sparse_nonlocal.predict.scene_inputs import file_input, scene_input
+from sparse_nonlocal.predict.terrain import recode_by_height, row_heights
 from sparse_nonlocal.predict.tiling import network_tiles, tile_outputs
 from sparse_nonlocal.runtime.embeddings import Embedding
 from sparse_nonlocal.tasks.confusion import CODES
 from sparse_nonlocal.tasks.meter import Meter
+from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.tasks.task import decode_outputs
 from sparse_nonlocal.utils.progress import tracked
 
+TERRAIN_MARGIN = 16  # in voxels. The ground of adjacent files is predicted this far, so that the terrain has no seam.
 
+
+@dataclass
 class SceneRunner(Runner[SceneDataset]):
     """The network sees a scene's downsampled points. Each of the file's rows gets the result of its point."""
+
+    adds_heights: bool = False
+
+    def with_heights(self) -> "SceneRunner":
+        if self._ground_code is None:
+            return super().with_heights()
+        return replace(self, adds_heights=True)
+
+    @property
+    def _ground_code(self) -> int | None:
+        return self.task.ground_code if isinstance(self.task, SemanticSegmentation) else None
+
+    @property
+    def _needs_terrain(self) -> bool:
+        settings = self.dataset.settings
+        is_used = self.adds_heights or settings.check_ground or settings.vegetation_heights
+        return bool(is_used) and self._ground_code is not None
 
     def _predict_examples(self, examples: list[SceneExample], batch_size: int, meter: Meter) -> Iterator[Columns]:
         def metered(cloud: Cloud, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -42,15 +66,33 @@ class SceneRunner(Runner[SceneDataset]):
 
     def predict(self, prepared: Input, select: Select = dict) -> Columns:
         """A row that the network does not decide gets its fixed class code, -1 for other integers, and NaN."""
-        cloud, _, merged_into, fixed_rows, fixed_codes, possible_codes = prepared
-        wanted = np.zeros(len(cloud.points) + 1, bool)  # the last entry is for the rows that are left out
-        wanted[merged_into] = True
-        tiles = tile_outputs(cloud, self.dataset.settings, self.inference, wanted[:-1])
-        columns = self._decoded(cloud, tiles, possible_codes, select, len(wanted))
+        cloud, _, merged_into, fixed_rows, fixed_codes, possible_codes, *_ = prepared
+        tiles = tile_outputs(cloud, self.dataset.settings, self.inference, self._wanted(prepared))
+        # The last entry of each column is for the rows that are left out.
+        columns = self._decoded(cloud, tiles, possible_codes, select, len(cloud.points) + 1)
+        ground = cloud.points[columns[CODES][:-1] == self._ground_code] if self._needs_terrain else None
         for name in columns:
             columns[name] = columns[name][merged_into]
+        if ground is not None:
+            heights = row_heights(prepared, ground, self.dataset.steps)
+            noise = recode_by_height(columns[CODES], heights, prepared, ground, self.dataset.steps)
+            fixed_rows, fixed_codes = (
+                np.append(fixed_rows, noise),
+                np.append(fixed_codes, np.full(len(noise), LOW_NOISE)),
+            )
+        for name in columns:
             columns[name][fixed_rows] = fixed_codes if name == CODES else _missing(columns[name])
-        return columns
+        return columns | {HEIGHT_ABOVE_GROUND: heights / np.float32(prepared.z_unit)} if self.adds_heights else columns
+
+    def _wanted(self, prepared: Input) -> np.ndarray:
+        """The mask of the points that need an output. The others are context from adjacent files."""
+        points = prepared.cloud.points
+        wanted = np.zeros(len(points) + 1, bool)
+        wanted[prepared.merged_into] = True
+        if not self._needs_terrain or wanted[:-1].all():
+            return wanted[:-1]
+        low, high = bounds_of(prepared.rows) + TERRAIN_MARGIN * self.dataset.settings.voxel_size * np.array([[-1], [1]])
+        return wanted[:-1] | ((points[:, :2] > low[:2]) & (points[:, :2] < high[:2])).all(1)
 
     def _decoded(
         self,
@@ -71,7 +113,7 @@ class SceneRunner(Runner[SceneDataset]):
         for name, empty in decode(np.zeros(0, int), np.zeros((0, self.task.num_outputs), np.float32)).items():
             dtype = np.result_type(empty, np.float32 if empty.dtype.kind == "f" else np.int32)  # which holds `_missing`
             columns[name] = np.full((size, *empty.shape[1:]), _missing(empty), dtype)
-        for rows, outputs in tiles:
+        for rows, outputs in self.task.refined(cloud, tiles):
             for name, values in decode(rows, outputs).items():
                 columns[name][rows] = values
         return columns
@@ -82,10 +124,10 @@ class SceneRunner(Runner[SceneDataset]):
         return (tile := cloud.select(rows)), targets[rows], self.inference.of_points(tile)
 
     def prepare_cloud(self, cloud: Cloud) -> Input:
-        return scene_input(self.dataset.steps, cloud)
+        return scene_input(self.dataset.steps, cloud, self._needs_terrain)
 
     def prepare_file(self, path: Path, survey: Survey | None = None, field: str | None = None) -> Input:
-        return file_input(self.dataset.steps, path, survey, field)
+        return file_input(self.dataset.steps, path, survey, field, self._needs_terrain)
 
     def list_inputs(self, folder: Path) -> Listing:
         if not (listing := self.dataset.layout.scenes(folder)):

@@ -1,4 +1,4 @@
-"""What snl-eval adds for tasks that predict classes: merged classes, each file's scores, and maps of the errors."""
+"""What snl-eval adds for tasks that predict classes: merged classes, each file's scores, the terrain, and error maps."""
 
 import os
 from pathlib import Path
@@ -10,13 +10,16 @@ from sparse_nonlocal.config.commands import EvalConfig
 from sparse_nonlocal.config.data import CustomData, SceneSettings
 from sparse_nonlocal.data.colours import warn_of_unused_colours
 from sparse_nonlocal.data.datasets.base import Example
+from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.classes import common_classes
 from sparse_nonlocal.report.files import ERRORS, FILES_TABLE, FileScores, file_scores, write_errors, write_file_scores
+from sparse_nonlocal.report.terrain import ground_scores, ground_summary, terrain_counts
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.meter import Meter, Metrics
 from sparse_nonlocal.tasks.pictures import confusion_picture
+from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.utils.spreadsheet import write_csv
 
@@ -31,9 +34,16 @@ class ClassEvaluation(Meter):
         site = getattr(self._data, "classes", None) if config.data.get("classes") else None
         self._common = common_classes(task.classes, config.merge or {}, site)
         self._meter.score_as(self._common.classes)
+        self._ground, self._ground_counts = self._find_ground(task), np.zeros(6)
         if config.errors:
             self._check_errors(folder)
             self.files += (ERRORS,)
+
+    def _find_ground(self, task: Classification) -> int | None:
+        """The common label of the ground, if the checkpoint has such a class."""
+        if not isinstance(task, SemanticSegmentation) or task.ground_code is None:
+            return None
+        return int(self._common.of_predicted[task.classes.codes.index(task.ground_code)])
 
     def _check_errors(self, folder: Path) -> None:
         data = self._data
@@ -54,15 +64,33 @@ class ClassEvaluation(Meter):
         truth, labels = of_truth[truth], of_predicted[labels]
         self._meter.count(truth, labels)
         self._rows.append(file_scores(name, truth, labels, classes.names))
+        if self._ground is not None:
+            counts = self._count_ground(example, truth, labels)
+            self._ground_counts += counts
+            self._rows[-1] |= ground_scores(counts)
         if ERRORS in self.files:
             write_errors(self.folder, name, truth, labels, classes, cast(SceneSettings, self._data))
 
+    def _count_ground(self, example: Example, truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        is_true, is_found, point_of_row = truth == self._ground, labels == self._ground, example.original_labels()[1]
+        table = np.bincount((2 * is_true + is_found)[truth >= 0], minlength=4)
+        seen, metres = point_of_row >= 0, cast(SceneDataset, self.task.data.dataset).model_unit or 1
+        points = example.whole()[0].points[point_of_row[seen]] * metres
+        return np.append(table, terrain_counts(points, is_true[seen], is_found[seen]))
+
     def sum_over(self, world: World) -> None:
+        self._ground_counts = np.sum(world.gather(self._ground_counts), 0)
         self._meter.sum_over(world)
         self._rows = [row for share in world.gather(self._rows) for row in share]
 
     def compute(self) -> Metrics:
-        return self._meter.compute()
+        return self._meter.compute() | ({} if self._ground is None else ground_scores(self._ground_counts))
+
+    def summary(self, metrics: Metrics) -> str:
+        return self._meter.summary(metrics)
+
+    def details(self, metrics: Metrics) -> str:
+        return self._meter.details(metrics) + ("" if self._ground is None else f"\n\n{ground_summary(metrics)}")
 
     def write(self) -> None:
         classes, confusion = self._common.classes, self._meter.confusion

@@ -3,16 +3,19 @@
 import logging
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sparse_nonlocal.checkpoint.format import LAST
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import EvalConfig
+from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.findings import log_notes
+from sparse_nonlocal.data.sites import require_sites
 from sparse_nonlocal.data.sources.catalog import SPLITS
 from sparse_nonlocal.data.sources.splits import fingerprint
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.runners import runner_for
+from sparse_nonlocal.pretrained import beside
 from sparse_nonlocal.report.class_evaluation import ClassEvaluation
 from sparse_nonlocal.report.folder import claimed_folder
 from sparse_nonlocal.report.identity import evaluation_digest
@@ -31,6 +34,9 @@ def evaluate(config: EvalConfig) -> Result:
     """Score the checkpoint and write the results."""
     world = World.from_environment()
     trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
+    if config.split == "test" and not trained.checkpoint.fingerprints and _has_no_splits(trained):
+        log.info("The checkpoint is a shared one and the data has no splits, so all files are scored.")
+        return evaluate(config.model_copy(update={"split": "all"}))
     task, data, folder = trained.task, trained.config.data, _output_folder(config)
     meter = _meter(task, config, folder)
     files = [METRICS_FILE, *meter.files]
@@ -38,6 +44,8 @@ def evaluate(config: EvalConfig) -> Result:
         stack.enter_context(importing_on(config.engine))
         wait_for_ranks = stack.enter_context(world.joined(trained.inference.network.device))
         items = [item for item in trained.dataset.catalog.items if config.split in ("all", item.split)]
+        if config.data.get("site_codes"):
+            require_sites([item.name for item in trained.dataset.catalog.items], cast(SceneSettings, data))
         if task.uses_labels and not config.corrected:
             require_true_labels(trained.dataset, items)
         if world.is_writer:
@@ -51,14 +59,19 @@ def evaluate(config: EvalConfig) -> Result:
         score = meter.primary(metrics := meter.compute())
         if world.is_writer:
             votes = f", with {config.votes} votes" if config.votes > 1 else ""
-            title, wording = f"{data.label}, {config.split}{votes}", task.meter()
-            log.info(f"{wording.details(metrics)}\n\n{title}: {wording.summary(metrics)}".lstrip("\n"))
+            title = f"{data.label}, {config.split}{votes}"
+            log.info(f"{meter.details(metrics)}\n\n{title}: {meter.summary(metrics)}".lstrip("\n"))
             source = config.model_dump(include={"checkpoint", "split", "votes", "corrected"})
             source |= {"data": data.root or data.label, "skipped_files": skipped_files, "inputs": found}
             write_metrics(folder, source | metrics)
             meter.write()
             log.info(f"Wrote {', '.join(files)} to {folder}")
     return Result(folder, score, task.higher_is_better)
+
+
+def _has_no_splits(trained: Trained) -> bool:
+    catalog = trained.dataset.catalog
+    return all(item.split in ("train", *catalog.made_splits) for item in catalog.items)
 
 
 def _meter(task: Task, config: EvalConfig, folder: Path) -> Meter:
@@ -90,7 +103,7 @@ def _output_folder(config: EvalConfig) -> Path:
     checkpoint = Path(config.checkpoint)
     name = f"eval_{config.split}" + (f"_{checkpoint.stem}" if checkpoint.stem != "best" else "")
     name += f"_votes{config.votes}" if config.votes > 1 else ""
-    folder = Path(config.output) if config.output else checkpoint.with_name(name)
+    folder = Path(config.output) if config.output else beside(checkpoint, name)
     if (folder / LAST).exists():
         raise UserError(f"{folder} is a run's folder, whose metrics.json would be lost. Choose another output=FOLDER.")
     return folder

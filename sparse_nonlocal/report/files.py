@@ -13,6 +13,7 @@ from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
 from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.transforms import upright
+from sparse_nonlocal.report.terrain import GROUND_SCORES
 from sparse_nonlocal.tasks.confusion import add_to_confusion, class_scores
 from sparse_nonlocal.tasks.pictures import error_colours, segmentation_picture
 from sparse_nonlocal.utils.drawing import write_picture
@@ -40,7 +41,8 @@ def file_scores(name: str, truth: np.ndarray, predicted: np.ndarray, classes: li
 def write_file_scores(folder: Path, rows: list[FileScores], classes: list[str]) -> None:
     """The lowest accuracy first. A file with nothing to count comes last."""
     used = {column for row in rows for column in row}
-    columns = [*_COLUMNS, *(column for name in classes if (column := f"iou_{name}") in used)]
+    further = [*(f"iou_{name}" for name in classes), *GROUND_SCORES]
+    columns = [*_COLUMNS, *(column for column in further if column in used)]
     rows = sorted(rows, key=lambda row: (row["accuracy"] if row["count"] else 2, row["file"]))
     write_csv(folder / FILES_TABLE, [columns, *([row.get(column) for column in columns] for row in rows)])
 

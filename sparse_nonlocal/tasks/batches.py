@@ -52,7 +52,7 @@ class TrainingBatches(torch.utils.data.Dataset):
     @cached_property
     def sources(self) -> np.ndarray:
         """The index of the example behind each sample of an epoch."""
-        counts = [self.task.data.dataset.samples_per_epoch(example, self.sampling) for example in self.examples]
+        counts = self.task.data.dataset.samples_per_epoch(self.examples, self.sampling)
         return np.repeat(np.arange(len(counts)), counts)
 
     @property
@@ -110,7 +110,8 @@ class TrainingBatches(torch.utils.data.Dataset):
 def sampling_of(config: TrainConfig, statistics: Statistics) -> Sampling:
     """The voxelizer, the augmentations and the batch size of a run whose fields have these `statistics`."""
     statistics = statistics | {name: [0.0, 1.0] for name in config.data.standardize}  # already done in each file
-    voxelizer = Voxelizer(config.data.voxel_size, config.data.features, statistics)
+    optional = getattr(config.data, "optional_fields", ())
+    voxelizer = Voxelizer(config.data.voxel_size, config.data.features, statistics, optional)
     return Sampling(voxelizer, [instantiate(target) for target in config.data.augment], config.batch_size)
 
 

@@ -42,7 +42,8 @@ class Classification(Task):
             raise UserError(f"Training needs labels of at least two classes, but the training split has {found}.")
         if unseen := [name for name, count in counts.items() if not count]:
             log.warning(f"These classes never occur in the training split: {', '.join(unseen)}.")
-        return cls(data, Criterion(class_weights(data.class_counts, list(counts), config.train), loss_terms(config)))
+        weights = class_weights(data.class_counts, list(counts), config.train)
+        return cls(data, Criterion(weights, loss_terms(config), data.dataset.label_members(data.classes)))
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         assert self.criterion
@@ -53,7 +54,8 @@ class Classification(Task):
         return self.criterion.weight(targets)
 
     def metrics(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        return {"accuracy": (outputs.argmax(1) == targets).float().mean()}
+        assert self.criterion
+        return {"accuracy": self.criterion.is_right(outputs, targets).float().mean()}
 
     def activate(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)

@@ -43,9 +43,17 @@ class ConfusionMeter(Meter):
         self.count(*self.labels_of(example, predicted))
 
     def labels_of(self, example: Example, predicted: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The true and the predicted label of each of the file's original rows."""
-        truth, points = example.original_labels()
-        return truth, np.append(self.task.classes.labels(predicted[CODES]), IGNORED).astype(np.int16)[points]
+        """The true and the predicted label of each of the file's original rows.
+
+        A partial label counts as the predicted class if it allows that, and otherwise as its first class.
+        """
+        (truth, points), classes = example.original_labels(), self.task.classes
+        labels = np.append(classes.labels(predicted[CODES]), IGNORED).astype(np.int16)[points]
+        for label, members in enumerate(self.task.data.dataset.label_members(classes)):
+            if len(members) > 1:
+                rows = truth == label
+                truth[rows] = np.where(np.isin(labels[rows], members), labels[rows], members[0])
+        return truth, labels
 
     def count(self, truth: np.ndarray, predicted: np.ndarray) -> None:
         """Add one file's labels, each `[rows]`."""

@@ -18,29 +18,68 @@ from sparse_nonlocal.config.training import TrainSettings
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.targets import as_scalar
 
+IMPOSSIBLE = -1e4  # the logit of a probability of 0; unlike -inf, it keeps every loss and gradient finite
 SummedLoss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of logits, labels and class weights: a weighted sum over rows
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """A weighted sum of losses, as a mean over the rows. No shipped loss makes the host wait for the device."""
+    """A weighted sum of losses, as a mean over the rows. No shipped loss makes the host wait for the device.
+
+    `members` has the classes that each label may be, if some labels are partial. Such a row counts as the first class
+    of its set, with the summed probability of them all (Jin and Ghahramani, Learning with Multiple Labels, 2002).
+    """
 
     class_weights: Tensor  # [classes]
     terms: Sequence[tuple[float, SummedLoss]]
+    members: Sequence[Sequence[int]] = ()
 
     def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
         weights = self.class_weights.to(logits.device, non_blocking=True)
+        logits, labels = self._summed(logits, labels), self._first_members(labels)
         first, *others = (factor * term(logits, labels, weights) for factor, term in self.terms)
         return sum(others, first) / weights[labels].sum()
 
     def weight(self, labels: Tensor) -> Tensor:
         """The total class weight of `labels`, which the mean divides by."""
-        return self.class_weights.to(labels.device, non_blocking=True)[labels].sum()
+        return self.class_weights.to(labels.device, non_blocking=True)[self._first_members(labels)].sum()
+
+    def is_right(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """A mask `[rows]` of the rows whose likeliest class is among those of their label."""
+        return (
+            self._allowed(labels).gather(1, logits.argmax(1, keepdim=True))[:, 0]
+            if self._is_partial
+            else logits.argmax(1) == labels
+        )
+
+    @property
+    def _is_partial(self) -> bool:
+        return len(self.members) > len(self.class_weights)
+
+    def _allowed(self, labels: Tensor) -> Tensor:
+        table = [[label in members for label in range(len(self.class_weights))] for members in self.members]
+        return torch.tensor(table).to(labels.device, non_blocking=True)[labels]
+
+    def _first_members(self, labels: Tensor) -> Tensor:
+        if not self._is_partial:
+            return labels
+        return torch.tensor([members[0] for members in self.members]).to(labels.device, non_blocking=True)[labels]
+
+    def _summed(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Logits in which the first class of each row's set has the probability of the set, and the others none."""
+        if not self._is_partial:
+            return logits
+        allowed = self._allowed(labels)
+        total = logits.masked_fill(~allowed, -torch.inf).logsumexp(1, keepdim=True)
+        return logits.masked_fill(allowed, IMPOSSIBLE).scatter(1, self._first_members(labels)[:, None], total)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float) -> Tensor:
     """Cross-entropy with label smoothing, summed over the rows with the class `weights` `[classes]`."""
-    return nn.functional.cross_entropy(logits, labels, weights, reduction="sum", label_smoothing=smoothing)
+    # Smoothing skips the classes whose probability has gone to the first of their set.
+    log_p = logits.log_softmax(1).masked_fill(logits == IMPOSSIBLE, 0)
+    missed = nn.functional.nll_loss(log_p, labels, weights, reduction="sum")
+    return (1 - smoothing) * missed - smoothing / len(weights) * (log_p * weights).sum() if smoothing else missed
 
 
 def focal(logits: Tensor, labels: Tensor, weights: Tensor, gamma: float) -> Tensor:

@@ -1,5 +1,6 @@
 """Semantic segmentation: one class for each point of a scene."""
 
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
@@ -8,13 +9,14 @@ from sparse_nonlocal.data.asprs import ground_code
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset
-from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
+from sparse_nonlocal.data.geometry.ground_check import raised_islands
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.confusion import ConfusionMeter
 from sparse_nonlocal.tasks.losses import Criterion
 from sparse_nonlocal.tasks.meter import Metrics
-from sparse_nonlocal.tasks.task import DataInfo
+from sparse_nonlocal.tasks.task import DataInfo, TileOutputs
 
 SEMANTICKITTI_CLASSES = 19
 
@@ -29,7 +31,19 @@ class SemanticSegmentation(Classification):
         self.dataset = dataset = cast(SceneDataset, data.dataset)
         self.primary_metric = "instance_miou" if dataset.layout.parts else "miou"
         codes = dataset.steps.classes or dataset.settings.classes or self.classes.by_name
-        self._ground = ground_code(codes, dataset.settings)
+        self.ground_code = ground_code(codes, dataset.settings)
+
+    def refined(self, cloud: Cloud, tiles: Iterable[TileOutputs]) -> Iterable[TileOutputs]:
+        """With `data.check_ground`, mark isolated ground on roofs and crowns as outliers, in `cloud`."""
+        if not self.dataset.settings.check_ground or self.ground_code is None:
+            return tiles
+        tiles, label = list(tiles), self.classes.codes.index(self.ground_code)
+        outliers = np.array(cloud.fields.get(OUTLIER_FIELD, np.zeros(len(cloud.points), np.int8)))
+        ground = np.concatenate([np.zeros(0, int), *(rows[outputs.argmax(1) == label] for rows, outputs in tiles)])
+        ground = ground[outliers[ground] == Outlier.NONE]
+        outliers[ground[raised_islands(cloud.points[ground], self.dataset.steps.terrain_cell)]] = Outlier.RAISED
+        cloud.fields[OUTLIER_FIELD] = outliers
+        return tiles
 
     def decode(self, outputs: np.ndarray, cloud: Cloud) -> dict[str, np.ndarray]:
         """An outlier is never ground, and a ShapeNetPart shape has only the parts of its category."""
@@ -37,7 +51,7 @@ class SemanticSegmentation(Classification):
         among = np.isin(codes, cloud.fields.get(POSSIBLE_CODES, ())[:1])
         possible = np.tile(among if among.any() else ~among, (len(outputs), 1))
         if OUTLIER_FIELD in cloud.fields:
-            possible[cloud.fields[OUTLIER_FIELD] > 0] &= codes != self._ground
+            possible[cloud.fields[OUTLIER_FIELD] > 0] &= codes != self.ground_code
         if len(rows := np.flatnonzero(~possible.all(1) & possible.any(1))):
             kept, outputs = outputs[rows].clip(min=np.finfo(np.float32).tiny) * possible[rows], outputs.copy()
             outputs[rows] = kept / kept.sum(1, keepdims=True)

@@ -1,6 +1,7 @@
 """The base class of all tasks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -14,6 +15,8 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.datasets.base import PointDataset
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.meter import Meter
+
+TileOutputs = tuple[np.ndarray, np.ndarray]  # the indices of some of a scene's points, and their outputs
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,10 @@ class Task(ABC):
     def activate(self, outputs: Tensor) -> Tensor:
         """What test-time votes are averaged over, and what `decode` and the meter get, such as probabilities."""
         return outputs
+
+    def refined(self, cloud: Cloud, tiles: Iterable[TileOutputs]) -> Iterable[TileOutputs]:
+        """The outputs of a scene's tiles as `decode` gets them, after any step that needs the whole scene."""
+        return tiles
 
     def meter(self) -> Meter:
         """A new accumulator of the scores of a split."""

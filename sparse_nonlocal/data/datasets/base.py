@@ -159,9 +159,13 @@ class PointDataset(ABC, Generic[S, E]):
     def check_training_split(self, prepared: PreparedSplits[E], given: Collection[str] = ()) -> None:
         """Refuse mistakes that show only in the split as a whole. `given` has the dotted keys that the user has set."""
 
-    def samples_per_epoch(self, example: E, sampling: Sampling) -> int:
-        """The number of samples that an epoch draws from `example`."""
-        return 1
+    def label_members(self, classes: Classes) -> list[list[int]]:
+        """For each label, the classes that it may be. Any partial labels follow those of `classes`."""
+        return [[label] for label in range(len(classes.names))]
+
+    def samples_per_epoch(self, examples: Sequence[E], sampling: Sampling) -> np.ndarray:
+        """The number of samples that an epoch draws from each of `examples`."""
+        return np.ones(len(examples), int)
 
     @abstractmethod
     def sample(self, example: E, sampling: Sampling, random: np.random.Generator) -> Sample:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,8 +14,15 @@ from sparse_nonlocal.config.data import METRES, SceneSettings
 from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
 from sparse_nonlocal.data.classes import NO_CLASSES, Classes
 from sparse_nonlocal.data.cleaning import units_of
-from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.crops import CODE_FIELD, mixed, nearest_first, random_crop, with_new_heights, within_budget
+from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
+from sparse_nonlocal.data.crops import (
+    mixed,
+    nearest_first,
+    random_crop,
+    with_new_heights,
+    with_new_terrain,
+    within_budget,
+)
 from sparse_nonlocal.data.datasets.base import (
     Example,
     PointDataset,
@@ -29,7 +36,10 @@ from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.footprints import neighbouring_footprints
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
+from sparse_nonlocal.data.geometry.grid import count_cells
+from sparse_nonlocal.data.landscapes import Landscape
 from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
+from sparse_nonlocal.data.sites import balanced_counts, label_members, require_sites, site_codes, with_class_sets
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS, Layout
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
@@ -41,23 +51,32 @@ from sparse_nonlocal.utils.integers import ceil_div
 log = logging.getLogger(__name__)
 FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
 GROUND_CROPS = 4  # a crop whose ground is estimated anew starts this many times as large, for the sake of its rim
+RIM = 1.2  # the same, once it has been augmented, if all of its terrain is estimated anew
 POSSIBLE_CODES = "_possible_codes"  # the field `[points, codes]` that tells `Task.decode` the only codes that can occur
 
 
 @dataclass(slots=True)
 class SceneExample(Example):
-    """A scene whose arrays are mapped from the cache each time that it is opened."""
+    """A scene whose arrays are mapped from the cache each time that it is opened.
+
+    Its `classes` include any sets of classes, and `members` has the labels that each of its labels may be.
+    """
 
     source: Entry
+    name: str
     classes: Classes
+    members: list[list[int]]
 
     def open(self) -> Scene:
         return open_entry(self.source.path, Scene)
 
     @property
     def label_counts(self) -> dict[int, int]:
-        counts = zip(self.source.summary["codes"], self.source.summary["counts"], strict=True)
-        return {self.classes.codes.index(code): count for code, count in counts if code in self.classes.codes}
+        counts = Counter[int]()
+        for code, count in zip(self.source.summary["codes"], self.source.summary["counts"], strict=True):
+            if code in self.classes.codes:
+                counts[self.members[self.classes.codes.index(code)][0]] += count
+        return counts
 
     @property
     def voxels(self) -> int:
@@ -146,7 +165,8 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         name_of = self.catalog.custom.name_of if self.catalog.custom else str
         groups = settings.classes or {name_of(code): [code] for code in present}
         classes = Classes(list(groups), [group[0] for group in groups.values()]) if self.needs_labels else NO_CLASSES
-        examples = {item: SceneExample(entry, classes) for item, entry in entries.items()}
+        labels = (with_class_sets(classes, settings), label_members(classes, settings))
+        examples = {item: SceneExample(entry, item.name, *labels) for item, entry in entries.items()}
         return PreparedSplits(classes, examples, len(items) - len(examples))
 
     def files_of(self, name: str) -> tuple[Path, ...]:
@@ -155,18 +175,23 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
         """A tile's terrain takes in the other tiles of its split and frame. A benchmark's scenes stand alone."""
         splits, prepared = {self.path_of(item.name): item.split for item in items}, dict[Path, Entry | BadFileError]()
+        schemes = {self.path_of(item.name): tuple(site_codes(item.name, self.settings).items()) for item in items}
         for frame, paths in group_by_frame(list(splits), self.settings).items():
             steps, around = replace(self.steps, frame=frame), dict[Path, Sources]()
             for split in set(splits.values()) if self.settings.layout == "folders" else ():
                 members = [path for path in paths if splits[path] == split]
                 around |= zip(members, neighbouring_footprints(members, steps, [key, frame]), strict=True)
-            files = [(path, *self.layout.companions(path)) for path in paths]
-            contexts = [around.get(path, ()) for path in paths]
-            entries = prepare_all(files, steps.prepare_file, [key, frame], self.settings.jobs, contexts)
-            prepared |= zip(paths, entries, strict=True)
+            for scheme in dict.fromkeys(schemes[path] for path in paths):
+                members = [path for path in paths if schemes[path] == scheme]
+                files = [(path, *self.layout.companions(path)) for path in members]
+                prepare = replace(steps, site_codes=dict(scheme)).prepare_file
+                contexts = [around.get(path, ()) for path in members]
+                entries = prepare_all(files, prepare, [key, frame, *scheme], self.settings.jobs, contexts)
+                prepared |= zip(members, entries, strict=True)
         return [prepared[self.path_of(item.name)] for item in items]
 
     def check_training_split(self, prepared: PreparedSplits[SceneExample], given: Collection[str] = ()) -> None:
+        require_sites([item.name for item in self.catalog.items], self.settings)
         examples = prepared.split("train")
         typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
         if "data.up_axis" not in given and self.settings.layout == "folders":
@@ -180,9 +205,14 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
                 f"data.voxel_size={max(fitting, self.settings.voxel_size / 100):.1g}."
             )
 
-    def samples_per_epoch(self, example: SceneExample, sampling: Sampling) -> int:
-        """By default, as many crops as would cover the scene."""
-        return self.settings.crops_per_scene or ceil_div(example.voxels, self._crop_voxels(sampling))
+    def label_members(self, classes: Classes) -> list[list[int]]:
+        return label_members(classes, self.settings)
+
+    def samples_per_epoch(self, examples: Sequence[SceneExample], sampling: Sampling) -> np.ndarray:
+        """By default, as many crops as would cover each scene."""
+        budget = self._crop_voxels(sampling)
+        counts = np.array([self.settings.crops_per_scene or ceil_div(example.voxels, budget) for example in examples])
+        return balanced_counts(counts, [example.name for example in examples], self.settings.site_balance)
 
     def sample(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Sample:
         budget, crop = self._crop_voxels(sampling), self._crop(example, sampling, random)
@@ -204,14 +234,22 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def estimates_ground(self, sampling: Sampling) -> bool:
         """Whether an augmentation changes the terrain, so that each crop's heights are computed anew."""
-        return "height" in self.settings.features and any(map(changes_terrain, sampling.augment))
+        uses_heights = {"height", "relief"}.intersection(self.settings.features)
+        return bool(uses_heights) and any(map(changes_terrain, sampling.augment))
 
     def _crop(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Cloud:
         budget, size = self._crop_voxels(sampling), self.settings.voxel_size
         new_ground = self.estimates_ground(sampling)
         crop = random_crop(example.open(), size, budget * GROUND_CROPS if new_ground else budget, random)
         crop = augmented(crop, sampling.augment, random)
-        return with_new_heights(crop, size, self.settings.height_version) if new_ground else crop
+        if not new_ground:
+            return crop
+        if "relief" not in self.settings.features and not any(isinstance(t, Landscape) for t in sampling.augment):
+            return with_new_heights(crop, size, self.settings.height_version)
+        # The crop is then a scene of its own. Estimating its terrain is slow, so it keeps only a narrow rim.
+        rows = int(RIM * budget * len(crop.points) / count_cells(crop.points, size))
+        crop = nearest_first(crop).select(slice(rows))
+        return with_new_terrain(crop, self.settings, self.steps.terrain_cell)
 
     def _crop_voxels(self, sampling: Sampling) -> int:
         return max(1, self.settings.max_voxels // sampling.batch_size)

@@ -42,6 +42,8 @@ def field_corrections(
         low, high, mean, deviation = (stats[f"{field}.{key}"] for key in ("low", "high", "mean", "deviation"))
         least, most = _training_range(reference, field, "low")[0], _training_range(reference, field, "high")[1]
         trained = f"ran from {least:,.5g} to {most:,.5g} in training"
+        if not stats[f"{field}.varies"] and field not in settings.required_fields:
+            continue
         if not stats[f"{field}.varies"] and _always_varied(reference, field, settings):
             is_blank = field in INTENSITIES or not least <= mean <= most or not mean
             action = "The training mean stands in for it. " if is_blank else ""

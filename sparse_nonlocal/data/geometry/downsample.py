@@ -29,12 +29,16 @@ def group_by_sorting(keys: np.ndarray) -> np.ndarray:
 def group_with_open3d(keys: np.ndarray) -> np.ndarray:
     """Rank each row's key among the distinct keys, with Open3D's voxel hash set."""
     core = import_open3d().core
-    rows, voxels = core.Tensor(keys[:, None]), core.HashSet(len(keys), core.int64, (1,))
+    # Open3D's hash chooses a bucket by a key's low bits, which hold only x. This one-to-one map mixes y and z in.
+    mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(32)
+    rows, voxels = core.Tensor(mixed.view(np.int64)[:, None]), core.HashSet(len(keys), core.int64, (1,))
     voxels.insert(rows)
     slot_of_row, slots = voxels.find(rows)[0].numpy(), voxels.active_buf_indices().numpy()
     # Threads fill the slots in any order, so the voxels are numbered by their keys.
-    ranks = np.empty(slots.max() + 1, np.intp)
-    ranks[slots[voxels.key_tensor().numpy()[slots, 0].argsort()]] = np.arange(len(slots))
+    ranks, key_of_slot = np.empty(slots.max() + 1, np.intp), np.empty(slots.max() + 1, keys.dtype)
+    key_of_slot[slot_of_row] = keys
+    ranks[slots[key_of_slot[slots].argsort()]] = np.arange(len(slots))
     return ranks[slot_of_row]
 
 

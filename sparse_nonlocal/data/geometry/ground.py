@@ -21,6 +21,7 @@ class Outlier(IntEnum):
     COVERED = 1  # Isolated under a surface but not below the terrain, such as a return from inside a building.
     LOW = 2
     HIGH = 3
+    RAISED = 4  # Predicted as ground, but isolated on a roof or a crown. Only `data.check_ground` finds these.
 
 
 def ground_fields(
@@ -51,5 +52,9 @@ def refreshed_heights(points: np.ndarray, fields: Fields, voxel_size: float, ver
     """Recompute the height fields of a tilted or thinned crop. Version 2 keeps the whole scene's terrain."""
     if version == 1:
         return heights_v1(points, voxel_size, low_outliers(points, voxel_size))
-    low = np.isin(fields[OUTLIER_FIELD], (Outlier.COVERED, Outlier.LOW))
-    return with_openings(points, voxel_size, low, fields[HEIGHT_FIELDS[-1]])
+    return with_openings(points, voxel_size, is_low(fields), fields[HEIGHT_FIELDS[-1]])
+
+
+def is_low(fields: Fields) -> np.ndarray:
+    """Return the mask of the low outliers that `ground_fields` was given."""
+    return np.isin(fields[OUTLIER_FIELD], (Outlier.COVERED, Outlier.LOW))

@@ -56,7 +56,7 @@ class CustomDataset:
         """The cloud, and a scene's codes."""
         cloud, label = self._pair(name)
         try:
-            cloud = checked_copy(cloud if isinstance(cloud, Cloud) else Cloud(cloud), self._settings.fields)
+            cloud = checked_copy(cloud if isinstance(cloud, Cloud) else Cloud(cloud), self._settings.required_fields)
             if self._settings.kind != "scenes":
                 return cloud, np.zeros(0)
             label = np.full(len(cloud.points), TORCH_IGNORED) if label is None else label

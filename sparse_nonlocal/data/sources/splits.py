@@ -34,13 +34,13 @@ def with_given_splits(items: list[Item], splits: Mapping[Any, list[str]], root: 
     by_alias, chosen = indices_by_alias(items), dict[int, str]()
     for split, entries in splits.items():
         for entry in [line for given in entries for line in names_in(given, root)]:
-            aliases = [entry] if entry in by_alias else fnmatch.filter(by_alias, entry)
-            if not aliases:
+            matched = [entry] if entry in by_alias else fnmatch.filter(by_alias, entry)
+            if not matched:
                 raise UserError(
                     f"data.splits: {entry!r} of {split} matches no cloud in {root}."
                     " To drop them all, set data.splits={}."
                 )
-            for index in set().union(*(by_alias[alias] for alias in aliases)):
+            for index in set().union(*(by_alias[alias] for alias in matched)):
                 if chosen.setdefault(index, split) != split:
                     raise UserError(f"data.splits: {items[index].name} is in both {chosen[index]} and {split}.")
     kept = [index for index in range(len(items)) if index in chosen or "train" not in splits]
@@ -51,12 +51,12 @@ def indices_by_alias(items: list[Item]) -> dict[str, set[int]]:
     """Map every name by which a user may refer to items to the indices of those items."""
     found = defaultdict(set)
     for index, item in enumerate(items):
-        for alias in _aliases(item.name):
+        for alias in aliases(item.name):
             found[alias].add(index)
     return dict(found)
 
 
-def _aliases(name: str) -> set[str]:
+def aliases(name: str) -> set[str]:
     """Return an item's path and file name, each with and without the suffix, and those of its folders."""
     parts = name.split("/")
     paths = ["/".join(parts[: 1 + depth]) for depth in range(len(parts))]

@@ -57,7 +57,8 @@ class Layout:
 
     def read_for_training(self, path: Path, *label_fields: str) -> Cloud:
         """Read a scene with the model's fields, the `label_fields` and any flag of withheld rows."""
-        return self.read(path, [*self.settings.fields, *label_fields], [WITHHELD])
+        settings = self.settings
+        return self.read(path, [*settings.required_fields, *label_fields], [*settings.optional_fields, WITHHELD])
 
     def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray | None]:
         """Read a scene with the model's fields, and its class codes `[rows]` if it has any."""
