@@ -48,6 +48,7 @@ class Tile:
         copy = laspy.convert(self.las, point_format_id=6, file_version="1.4")  # PDAL reads no waveform format.
         copy.classification = np.zeros(len(self.points), np.uint8)
         if in_metres:
+            copy.header.global_encoding.wkt = True
             copy.vlrs, copy.evlrs = [], None
             copy.points.scales = copy.header.scales = np.full(3, 1e-3)
             copy.points.offsets = copy.header.offsets = np.zeros(3)
@@ -62,10 +63,8 @@ def read_site(folder: Path) -> list[Tile]:
         (path, first), *others = files.items()
         for _, other in others:
             other.change_scaling(first.header.scales, first.header.offsets)
-        records = np.concatenate([las.points.array for las in files.values()])
-        first.points = laspy.ScaleAwarePointRecord(
-            records, first.point_format, first.header.scales, first.header.offsets
-        )
+        records, header = np.concatenate([las.points.array for las in files.values()]), first.header
+        first.points = laspy.ScaleAwarePointRecord(records, header.point_format, header.scales, header.offsets)
         files = {path: first}
     tiles = []
     for path, las in files.items():

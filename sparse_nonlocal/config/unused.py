@@ -20,15 +20,7 @@ def unused_settings(config: TrainConfig) -> dict[str, str]:
     all_rules = _data_rules, _ground_rules, _loss_rules, _optimizer_rules, _schedule_rules, _attention_rules, _run_rules
     return {
         key: f"{key}={values[key]} has no effect {reason}"
-        for rules in (
-            _data_rules,
-            _ground_rules,
-            _loss_rules,
-            _optimizer_rules,
-            _schedule_rules,
-            _attention_rules,
-            _run_rules,
-        )
+        for rules in all_rules
         for key, reason in rules(config)
         if values.get(key)
     }

@@ -41,9 +41,8 @@ def file_input(steps: ScenePreparation, path: Path, survey: Survey | None, field
         clean = _clean(steps, cloud, stated, field)
         del cloud
         context = (partial(survey.with_context, path), partial(survey.field_stats, path)) if survey else ()
-        return _prepared(steps, clean, stated, keep_rows, *context)._replace(
-            possible_codes=steps.layout.possible_codes(path)
-        )
+        prepared = _prepared(steps, clean, stated, keep_rows, *context)
+        return prepared._replace(possible_codes=steps.layout.possible_codes(path))
 
 
 def _clean(steps: ScenePreparation, cloud: Cloud, stated: Georeference, field: str | None) -> Input:

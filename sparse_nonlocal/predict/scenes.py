@@ -76,10 +76,8 @@ class SceneRunner(Runner[SceneDataset]):
         if ground is not None:
             heights = row_heights(prepared, ground, self.dataset.steps)
             noise = recode_by_height(columns[CODES], heights, prepared, ground, self.dataset.steps)
-            fixed_rows, fixed_codes = (
-                np.append(fixed_rows, noise),
-                np.append(fixed_codes, np.full(len(noise), LOW_NOISE)),
-            )
+            fixed_rows = np.append(fixed_rows, noise)
+            fixed_codes = np.append(fixed_codes, np.full(len(noise), LOW_NOISE))
         for name in columns:
             columns[name][fixed_rows] = fixed_codes if name == CODES else _missing(columns[name])
         return columns | {HEIGHT_ABOVE_GROUND: heights / np.float32(prepared.z_unit)} if self.adds_heights else columns

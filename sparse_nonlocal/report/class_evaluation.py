@@ -1,4 +1,4 @@
-"""What snl-eval adds for tasks that predict classes: merged classes, each file's scores, the terrain, and error maps."""
+"""What snl-eval adds for tasks with classes: merged classes, each file's scores, the terrain, and error maps."""
 
 import os
 from pathlib import Path

@@ -42,7 +42,7 @@ def terrain_counts(points: np.ndarray, is_true: np.ndarray, is_found: np.ndarray
 
 
 def ground_scores(counts: np.ndarray) -> GroundScores:
-    """The scores from sums over files: the four cells of the table of truth against prediction, and `terrain_counts`."""
+    """The scores from six sums: the four cells of the ground's confusion matrix, and `terrain_counts`."""
     rejected, accepted, missed, found, squares, squared_error = counts.tolist()
     return {
         "type_1_error": missed / (missed + found) if missed + found else None,
