@@ -23,7 +23,7 @@ data:
     nl_delft_south: { 1: [vegetation, other] }
   other_codes: ignore
   leave_out: [66] # IGN's synthetic points
-  ground_tolerance: 0.2
+  ground_tolerance: 0.15
   check_ground: true
   vegetation_heights: [0.5, 2.0]
   site_balance: 0.5
@@ -33,7 +33,7 @@ data:
     test: [ch_zurich, de_isprs_*]
   voxel_size: 0.5
   voxel_unit: m
-  features: [offset, height, relief, intensity, return_number, number_of_returns]
+  features: [offset, moments, height, relief, intensity, return_number, number_of_returns]
   optional_fields: [intensity, return_number, number_of_returns]
   standardize: [intensity]
   augment:
@@ -43,26 +43,27 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.8, high: 1.25, per_axis: true }
     - { _target_: sparse_nonlocal.data.landscapes.DenseCanopy, chance: 0.3 }
     - { _target_: sparse_nonlocal.data.landscapes.WideRoof, chance: 0.2 }
-    - { _target_: sparse_nonlocal.data.landscapes.Hills, chance: 0.5 }
-    - { _target_: sparse_nonlocal.data.landscapes.Cliff, chance: 0.25 }
+    - { _target_: sparse_nonlocal.data.landscapes.Bridge, chance: 0.1 }
+    - { _target_: sparse_nonlocal.data.landscapes.Hills, chance: 0.55 }
+    - { _target_: sparse_nonlocal.data.landscapes.Cliff, chance: 0.3 }
     - { _target_: sparse_nonlocal.data.landscapes.Terraces, chance: 0.12 }
     - { _target_: sparse_nonlocal.data.landscapes.Quarry, chance: 0.12 }
     - { _target_: sparse_nonlocal.data.landscapes.Embankment, chance: 0.2 }
-    - { _target_: sparse_nonlocal.data.transforms.Tilt, slope: 0.9, chance: 0.25 }
+    - { _target_: sparse_nonlocal.data.transforms.Tilt, slope: 0.9, chance: 0.2 }
     - { _target_: sparse_nonlocal.data.transforms.RangeNoise, sigma: 0.1, chance: 0.4 }
     - { _target_: sparse_nonlocal.data.landscapes.LowNoise, chance: 0.2 }
     - { _target_: sparse_nonlocal.data.transforms.Gain, field: intensity, factor: 1.5, shift: 0.5 }
     - { _target_: sparse_nonlocal.data.transforms.DropFields, fields: [intensity], chance: 0.5 }
     - { _target_: sparse_nonlocal.data.transforms.DropFields, fields: [number_of_returns], chance: 0.05 }
     - { _target_: sparse_nonlocal.data.transforms.DropFields, fields: [intensity, return_number, number_of_returns], chance: 0.35 }
-  max_voxels: 30000
+  max_voxels: 20000
 model:
-  stem_width: 16
+  stem_width: 32
   widths: [32, 48, 64, 64, 64]
   depths: [1, 1, 1, 1, 1]
 train:
-  epochs: 10
-  batch_size: 3
-  validate_every: 100
-  average_decay: 0.99
+  epochs: 34
+  batch_size: 2
+  validate_every: 17
+  average_decay: 0.995
   label_smoothing: 0.0

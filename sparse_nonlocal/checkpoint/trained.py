@@ -19,7 +19,7 @@ from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.data.datasets.base import PointDataset, Preparation, TrainingData
 from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.data.drift.reference import INSISTING_KEYS, Reference
-from sparse_nonlocal.data.transforms import changes_terrain
+from sparse_nonlocal.data.transforms import only_harder
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_network, place_attention
 from sparse_nonlocal.runtime.devices import choose_device
@@ -74,7 +74,7 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
         raise UserError(
             f"{path}: its weights do not fit {built if model else 'its own config'}. {error!s:.400}"
         ) from error
-    views = [transform for transform in augment if not changes_terrain(transform)]  # the others only make it harder
+    views = [transform for transform in augment if not only_harder(transform)]
     return Trained(checkpoint, config, task, Inference(network, voxelizer, task.activate, views, votes))
 
 

@@ -36,6 +36,11 @@ def ground_code(classes: ClassCodes, settings: SceneSettings) -> int | None:
     return next(by_name, next(by_code, None))
 
 
+def building_code(classes: ClassCodes) -> int:
+    """Return the code of the class named building, or else the standard's."""
+    return next((codes[0] for name, codes in classes.items() if name.lower() == "building"), BUILDING)
+
+
 def vegetation_code(classes: ClassCodes) -> int | None:
     """Return the code that a model predicts for a class that joins low, medium and high vegetation, if it has one."""
     return next((codes[0] for codes in classes.values() if set(VEGETATION) <= set(codes)), None)

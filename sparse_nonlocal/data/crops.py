@@ -6,7 +6,7 @@ from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
 from sparse_nonlocal.data.geometry.ground import ground_fields, is_low, refreshed_heights
-from sparse_nonlocal.data.geometry.surfaces import relief_fields
+from sparse_nonlocal.data.geometry.relief import relief_fields
 from sparse_nonlocal.data.scenes import Scene
 from sparse_nonlocal.data.voxelizer import Voxels
 

@@ -25,7 +25,7 @@ class Notes(NamedTuple):
     """The findings about one input, and counts of the rows that got special treatment."""
 
     findings: Sequence[Finding] = ()
-    treated: dict[str, int] = {}  # The number of rows, by a description of their treatment.
+    treated: Mapping[str, int] = {}  # The number of rows, by a description of their treatment.
 
     def as_data(self) -> list[Any]:
         """Convert the notes to lists and dicts, for a cache entry or a manifest."""

@@ -16,7 +16,7 @@ from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.tiles import ground_cells
 from sparse_nonlocal.data.transforms import RETURNS, Sometimes, validated_dataclass
 
-__all__ = ["Cliff", "DenseCanopy", "Embankment", "Hills", "LowNoise", "Quarry", "Terraces", "WideRoof"]
+__all__ = ["Bridge", "Cliff", "DenseCanopy", "Embankment", "Hills", "LowNoise", "Quarry", "Terraces", "WideRoof"]
 
 WAVES = 8
 
@@ -55,7 +55,7 @@ class Hills(_Landform):
         slope: The largest typical slope, as rise over run. The slope is drawn uniformly between 0 and this value.
     """
 
-    slope: PositiveFloat = 0.7
+    slope: PositiveFloat = 0.9
 
     def rise(self, xy: np.ndarray, random: np.random.Generator) -> np.ndarray:
         slope, length = random.uniform(0, self.slope), _log_uniform(10, 60, random)
@@ -63,7 +63,8 @@ class Hills(_Landform):
         if random.random() < 0.4:
             hills = abs(hills) * random.choice([-1, 1])
         bumps = [random.random() * size * _waves(xy, size, random) for size in (length / 3, length / 9)]
-        return slope * (length * hills + 0.6 * bumps[0] + 0.4 * bumps[1])
+        rocks = random.uniform(-0.3, 0.3) * _waves(xy, 1.2, random) * (_waves(xy, 15, random) > 0)
+        return slope * (length * hills + 0.6 * bumps[0] + 0.5 * bumps[1] + rocks)
 
 
 @validated_dataclass
@@ -137,6 +138,31 @@ class Embankment(_Landform):
         if random.random() < 0.5:
             return (height - (across - crest) * random.uniform(0.4, 1.3)).clip(0, height)
         return ((across - crest) * _log_uniform(0.5, 10, random)).clip(0, height)
+
+
+@validated_dataclass
+class Bridge(Landscape):
+    """Cuts a valley through the crop, but for a strip of ground that becomes a deck, with the code 1 (unclassified).
+
+    Args:
+        height: The largest height of the deck. It is drawn log-uniformly between 3 m and this value.
+    """
+
+    height: float = Field(15, ge=3)
+
+    def apply(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        points, codes = cloud.points.copy(), cloud.fields[CODE_FIELD]
+        along, across = _turned(points[:, :2] - points[random.integers(len(points)), :2] / 2, random)
+        height, span = _log_uniform(3, self.height, random), _log_uniform(4, 40, random)
+        along = abs(along + random.uniform(-0.6, 0.6) * across)
+        depths = (height - (along - span) * _log_uniform(0.4, 5, random)).clip(0, height)
+        is_deck = (abs(across) < _log_uniform(1.5, 12, random)) & (depths > 0)
+        if np.count_nonzero(codes[depths > 0] == BUILDING) > 0.15 * np.count_nonzero(depths):
+            return cloud
+        points[~is_deck, 2] -= depths[~is_deck]
+        is_cleared = (is_deck & (codes != GROUND) & (codes != UNCLASSIFIED)) | ((depths > 0) & (codes == BUILDING))
+        codes = np.where(is_deck & (depths > 1), UNCLASSIFIED, codes)
+        return cloud if is_cleared.all() else Cloud(points, cloud.fields | {CODE_FIELD: codes}).select(~is_cleared)
 
 
 @validated_dataclass

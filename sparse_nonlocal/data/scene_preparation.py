@@ -24,7 +24,7 @@ from sparse_nonlocal.data.geometry.downsample import Grouping, downsample, group
 from sparse_nonlocal.data.geometry.grid import bounds_of, require_span, unit_mistake
 from sparse_nonlocal.data.geometry.ground import ground_fields
 from sparse_nonlocal.data.geometry.low_outliers import low_outliers
-from sparse_nonlocal.data.geometry.surfaces import relief_fields
+from sparse_nonlocal.data.geometry.relief import relief_fields
 from sparse_nonlocal.data.input_stats import InputStats, field_stats, height_stats, sample_rows, shape_stats, unit_stats
 from sparse_nonlocal.data.neighbours import is_georeferenced
 from sparse_nonlocal.data.placeholders import filled_rows, zero_rows

@@ -124,8 +124,7 @@ def _near_ground(points: np.ndarray, codes: np.ndarray, settings: SceneSettings)
     """The labelled rows that may well be ground, which many producers thin out and leave in another class."""
     if (ground := asprs.ground_code(settings.classes or {"": [asprs.GROUND]}, settings)) is None:
         return np.zeros(0, np.intp)
-    building = (settings.classes or {}).get("building", [asprs.BUILDING])[0]
-    rows = np.flatnonzero(~np.isin(codes, [ground, building, NO_CODE]))
+    rows = np.flatnonzero(~np.isin(codes, [ground, asprs.building_code(settings.classes or {}), NO_CODE]))
     heights = heights_above(points[rows], points[codes == ground], 2 * settings.voxel_size)
     return rows[heights < settings.ground_tolerance]
 

@@ -7,7 +7,6 @@ returns the augmented cloud and does not modify the given one. Lengths are in th
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -46,8 +45,7 @@ validated_dataclass = dataclass(frozen=True, config={"extra": "forbid", "allow_i
 class Sometimes(ABC):
     """A transform that is applied with the probability `chance`."""
 
-    _: KW_ONLY
-    chance: float = Field(1, ge=0, le=1)
+    chance: float = Field(1, ge=0, le=1, kw_only=True)
 
     def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
         return self.apply(cloud, random) if random.random() < self.chance else cloud
@@ -294,7 +292,12 @@ class Colour:
 
 def changes_terrain(transform: Transform) -> bool:
     """Return whether the height features must be computed again after this transform."""
-    return isinstance(transform, Tilt | Thin | Sometimes) and not isinstance(transform, DropFields)
+    return only_harder(transform) and not isinstance(transform, DropFields)
+
+
+def only_harder(transform: Transform) -> bool:
+    """Return whether the transform only makes a cloud harder to label, so that it is of no use at test time."""
+    return isinstance(transform, Tilt | Thin | Sometimes)
 
 
 def with_blank_fields(cloud: Cloud, names: Sequence[str]) -> Cloud:

@@ -14,8 +14,9 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.data.geometry.grid import cell_keys, cell_means
 from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
-from sparse_nonlocal.data.geometry.surfaces import RELIEF_FIELDS
+from sparse_nonlocal.data.geometry.relief import RELIEF_FIELDS
 
+GROUND_FEATURES = {"height": HEIGHT_FIELDS, "relief": RELIEF_FIELDS}
 Statistics = dict[str, list[float]]  # each field's mean and standard deviation
 
 
@@ -49,8 +50,7 @@ class Voxelizer:
             "xyz": list("xyz"),
             "offset": [f"offset_{axis}" for axis in "xyz"],
             "moments": [f"moment_{a}{b}" for a, b in combinations_with_replacement("xyz", 2)],
-            "height": list(HEIGHT_FIELDS),
-            "relief": list(RELIEF_FIELDS),
+            **GROUND_FEATURES,
             **{name: [name, f"has_{name}"] for name in self.optional},
         }
         return ["one", *(part for name in self.features for part in parts.get(name, [name]))]
@@ -75,8 +75,8 @@ class Voxelizer:
             return [a * b for a, b in combinations_with_replacement(offsets, 2)]
         if name == "xyz":
             return cloud.points.T
-        if name in ("height", "relief"):
-            return [cloud.fields[field] for field in (HEIGHT_FIELDS if name == "height" else RELIEF_FIELDS)]
+        if name in GROUND_FEATURES:
+            return [cloud.fields[field] for field in GROUND_FEATURES[name]]
         mean, deviation = self.statistics.get(name, (0, 1))
         values = arrays.nan_to_num((cloud.fields[name] - mean) / deviation, posinf=0, neginf=0)
         return [values, 1.0 * arrays.isfinite(cloud.fields[name])] if name in self.optional else [values]

@@ -1,5 +1,8 @@
 """What follows from a scene's predicted ground: each row's height above it, vegetation bands, and low noise."""
 
+from collections import Counter
+from typing import cast
+
 import numpy as np
 
 from sparse_nonlocal.data import asprs
@@ -21,7 +24,7 @@ def recode_by_height(
     codes: np.ndarray, heights: np.ndarray, prepared: Input, ground: np.ndarray, steps: ScenePreparation
 ) -> np.ndarray:
     """Split vegetation into its bands, in `codes` `[rows]`. Returns the rows that are low noise, and counts them."""
-    settings, classes, treated = steps.settings, steps.classes or {}, prepared.notes.treated
+    settings, classes = steps.settings, steps.classes or {}
     is_free = np.ones(len(codes), bool)
     is_free[prepared.fixed_rows] = False
     if settings.vegetation_heights and (vegetation := asprs.vegetation_code(classes)) is not None:
@@ -37,6 +40,5 @@ def recode_by_height(
         f"points marked as low noise ({asprs.LOW_NOISE})": len(low),
         "isolated points on roofs and crowns not taken as ground": int(np.count_nonzero(is_raised & is_free)),
     }
-    for what in filter(counts.__getitem__, counts):
-        treated[what] = treated.get(what, 0) + counts[what]
+    cast(Counter[str], prepared.notes.treated).update(+Counter(counts))
     return low

@@ -5,12 +5,13 @@ from typing import cast
 
 import numpy as np
 
-from sparse_nonlocal.data.asprs import ground_code
+from sparse_nonlocal.data.asprs import building_code, ground_code
+from sparse_nonlocal.data.classes import IGNORED, NO_CODE
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset
 from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
-from sparse_nonlocal.data.geometry.ground_check import raised_islands
+from sparse_nonlocal.data.geometry.ground_check import false_ground
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.confusion import ConfusionMeter
@@ -31,17 +32,19 @@ class SemanticSegmentation(Classification):
         self.dataset = dataset = cast(SceneDataset, data.dataset)
         self.primary_metric = "instance_miou" if dataset.layout.parts else "miou"
         codes = dataset.steps.classes or dataset.settings.classes or self.classes.by_name
-        self.ground_code = ground_code(codes, dataset.settings)
+        self.ground_code, self._building_code = ground_code(codes, dataset.settings), building_code(codes)
 
     def refined(self, cloud: Cloud, tiles: Iterable[TileOutputs]) -> Iterable[TileOutputs]:
         """With `data.check_ground`, mark isolated ground on roofs and crowns as outliers, in `cloud`."""
         if not self.dataset.settings.check_ground or self.ground_code is None:
             return tiles
-        tiles, label = list(tiles), self.classes.codes.index(self.ground_code)
-        outliers = np.array(cloud.fields.get(OUTLIER_FIELD, np.zeros(len(cloud.points), np.int8)))
-        ground = np.concatenate([np.zeros(0, int), *(rows[outputs.argmax(1) == label] for rows, outputs in tiles)])
-        ground = ground[outliers[ground] == Outlier.NONE]
-        outliers[ground[raised_islands(cloud.points[ground], self.dataset.steps.terrain_cell)]] = Outlier.RAISED
+        tiles, codes = list(tiles), np.full(len(cloud.points), NO_CODE, np.int32)
+        for rows, outputs in tiles:
+            codes[rows] = np.array(self.classes.codes)[outputs.argmax(1)]
+        outliers = np.array(cloud.fields.get(OUTLIER_FIELD, np.zeros(len(codes), np.int8)))
+        ground = np.flatnonzero((codes == self.ground_code) & (outliers == Outlier.NONE))
+        buildings, cell = cloud.points[codes == self._building_code], self.dataset.steps.terrain_cell
+        outliers[ground[false_ground(cloud.points[ground], buildings, cell)]] = Outlier.RAISED
         cloud.fields[OUTLIER_FIELD] = outliers
         return tiles
 
@@ -101,5 +104,6 @@ class SegmentationMeter(ConfusionMeter):
         from sparse_nonlocal.tasks.pictures import segmentation_picture  # late, since matplotlib is slow to import
 
         colours = class_colours(self.classes.names, self.task.dataset.settings)
-        picture = segmentation_picture(cloud.points, targets, outputs.argmax(1), self.classes, colours)
+        firsts = np.array([*(members[0] for members in self.task.dataset.label_members(self.task.classes)), IGNORED])
+        picture = segmentation_picture(cloud.points, firsts[targets], outputs.argmax(1), self.classes, colours)
         return super().pictures(cloud, targets, outputs) | {"val/truth_and_prediction": picture}

@@ -1,7 +1,7 @@
 """Surfaces through scattered points, by multilevel approximation (Lee, Wolberg and Shin, 1997) with bilinear cells.
 
 A coarse raster is fitted first, and each finer one corrects what is left. Unlike a triangulation, this takes a few
-passes over the points, and gives the same surface for any tiling.
+passes over the points, and hardly depends on the tiling.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,13 +10,12 @@ import numpy as np
 from scipy import ndimage
 
 from sparse_nonlocal.data.geometry.grid import cell_keys
-from sparse_nonlocal.data.geometry.terrain import lowest_points, nearest_values
+from sparse_nonlocal.data.geometry.terrain import nearest_values
 from sparse_nonlocal.data.geometry.tiles import ground_cells, tiles
 from sparse_nonlocal.utils.threads import in_threads
 
 LEVELS = 7  # Each has cells half as wide as the one before.
-RELIEF_FIELDS = tuple(f"_relief_{2**level}" for level in range(LEVELS, 0, -1))  # named by their cells, in voxels
-# Lengths are in the finest cells, which are two voxels wide.
+# Lengths are in the finest cells.
 COARSEST = 2 ** (LEVELS - 1)
 REACH = 3 * COARSEST  # Seeds further away hardly affect a surface.
 PASSES = 3  # At each level. A single pass would flatten slopes towards the edge of the data.
@@ -25,26 +24,9 @@ _TILE_SIDE, _TILE_ROWS = 2048, 2_000_000
 Fit = Callable[[np.ndarray, np.ndarray], Iterator[tuple[np.ndarray, int]]]
 
 
-def relief_fields(points: np.ndarray, low: np.ndarray, around: np.ndarray, voxel_size: float) -> dict[str, np.ndarray]:
-    """Compute the `relief` feature: each point's heights above the lowest points at several scales.
-
-    No threshold decides what is ground here, so a network can learn which scale to trust on a cliff or under a roof.
-
-    Args:
-        points: A downsampled scene, `[n, 3]`.
-        low: The mask `[n]` of its low outliers.
-        around: The lowest points of the land around the scene, `[m, 3]`.
-        voxel_size: The network's voxel size.
-
-    Returns:
-        The `RELIEF_FIELDS`, each `[n]`, as `asinh` of the height in half voxels, halved.
-    """
-    seeds = np.vstack([lowest_points(points, 2 * voxel_size, low), around])
-    heights = _heights(points, seeds if len(seeds) else points, 2 * voxel_size, _through_lowest, LEVELS)
-    heights *= 2 / voxel_size
-    np.arcsinh(heights, out=heights)
-    heights /= 2
-    return dict(zip(RELIEF_FIELDS, heights, strict=True))
+def heights_above_lowest(points: np.ndarray, seeds: np.ndarray, cell: float) -> np.ndarray:
+    """Return the heights `[LEVELS, n]` above surfaces through the lowest `seeds` `[m, 3]`, the finest on `cell`."""
+    return _heights(points, seeds, cell, _through_lowest, LEVELS)
 
 
 def heights_above(points: np.ndarray, ground: np.ndarray, cell: float) -> np.ndarray:
