@@ -10,12 +10,13 @@ data:
     ground: [2]
     vegetation: [5, 4, 3]
     building: [6]
-  site_codes:
+  site_codes: # The model has no class for water (9), which counts as ground, or for bridges (17, 26).
     fr_*: { 9: ground, 17: other, 64: [other, building], 65: [], 67: [building, other] }
     fr_0792_6272_village: { 1: [vegetation, other] }
     nl_*: { 1: [vegetation, other], 9: ground, 26: [other, building] }
     es_sevilla: { 1: [], 3: [vegetation, other, ground], 4: [vegetation, other, building], 5: [vegetation, other, building] }
     us_neon_osbs: { 1: [vegetation, other] }
+    # The validation sites. Some have no code for buildings.
     val: { 0: [vegetation, other, building], 1: [vegetation, other, building] }
     fi_helsinki: { 3: [vegetation, other, building] }
     de_golm: { 3: [vegetation, other], 4: [vegetation, other, building] }
@@ -29,7 +30,7 @@ data:
   site_balance: 0.5
   splits:
     train: [train]
-    val: [af_mountain, ca_quebec_slope, de_golm, fi_helsinki, fr_chablais, it_dolomites, nl_delft_south, nz_wellington, us_nebraska, us_new_mexico]
+    val: [af_mountain, ca_quebec_slope, de_golm, fi_helsinki, fr_chablais, it_dolomites, nl_delft_south, nz_wellington, us_nebraska, us_new_mexico] # the files of us_hawaii would have to be joined
     test: [ch_zurich, de_isprs_*]
   voxel_size: 0.5
   voxel_unit: m

@@ -110,10 +110,8 @@ def _data_changes(checkpoint: Checkpoint, data: Values, runtime: Runtime, votes:
     if fixed := sorted({f"data.{key}" for key in changes if key in DATA_KEYS or not is_custom} - settable):
         raise UserError(not_settable(fixed[0], settable))
     if isinstance(classes := changes.get("classes"), dict):  # another site may use a code that this one ignored
-        if changes.get("site_codes"):
-            raise UserError("data.site_codes names the checkpoint's classes, so it cannot go with data.classes.")
-        if getattr(checkpoint.config.data, "site_codes", None):
-            changes["site_codes"] = None
+        if getattr(checkpoint.config.data, "site_codes", None):  # which name the checkpoint's classes
+            changes.setdefault("site_codes", None)
         used = [code for codes in classes.values() for code in as_list(codes)]
         for key in {"ignore", "leave_out"} & dict(checkpoint.config.data).keys():
             changes.setdefault(key, [code for code in getattr(checkpoint.config.data, key) if code not in used])

@@ -223,6 +223,12 @@ class CustomScenes(SceneSettings, CustomData):
 
     model_config = SceneSettings.model_config | WithTarget.model_config
 
+    @model_validator(mode="after")
+    def _check_sites(self) -> "CustomScenes":
+        if self.site_codes:
+            raise ValueError("site_codes names files and folders, which a custom data set lacks. Set it to null")
+        return self
+
 
 def _kind(section: Any) -> str:
     kind = section.get("kind") if isinstance(section, dict) else getattr(section, "kind", None)

@@ -15,6 +15,7 @@ from sparse_nonlocal.data.asprs import BUILDING, GROUND, UNCLASSIFIED
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.tiles import ground_cells
 from sparse_nonlocal.data.transforms import RETURNS, Sometimes, validated_dataclass
+from sparse_nonlocal.errors import UserError
 
 __all__ = ["Bridge", "Cliff", "DenseCanopy", "Embankment", "Hills", "LowNoise", "Quarry", "Terraces", "WideRoof"]
 
@@ -24,6 +25,11 @@ WAVES = 8
 @validated_dataclass
 class Landscape(Sometimes, ABC):
     """An augmentation after which nothing is known of the crop's terrain."""
+
+    def __call__(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        if CODE_FIELD not in cloud.fields:
+            raise UserError(f"data.augment: {type(self).__name__} is for scenes, whose points have class codes.")
+        return super().__call__(cloud, random)
 
 
 @validated_dataclass

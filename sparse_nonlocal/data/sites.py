@@ -49,7 +49,10 @@ def require_sites(names: Sequence[str], settings: SceneSettings) -> None:
     """Refuse an entry of `data.site_codes` that matches none of the files `names`, whose labels would be misread."""
     for pattern in settings.site_codes or {}:
         if not any(_matches(pattern, name) for name in names):
-            raise UserError(f"data.site_codes: {pattern!r} matches no file or folder in {settings.root}.")
+            raise UserError(
+                f"data.site_codes: {pattern!r} matches no file or folder in {settings.root}. "
+                "To drop all its entries, set data.site_codes=null."
+            )
 
 
 def balanced_counts(counts: np.ndarray, names: Sequence[str], balance: float) -> np.ndarray:

@@ -17,7 +17,9 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.transforms import Transform
 
 AFFINE = (builtin.Rotate, builtin.Mirror, builtin.Scale, builtin.Shift, builtin.Tilt)
-IN_PLACE = (builtin.DropPoints, builtin.Thin, builtin.Gain, builtin.Colour)  # they neither read nor move the points
+# These do not move the points.
+IN_PLACE = (builtin.DropPoints, builtin.DropFields, builtin.Thin, builtin.Gain, builtin.Colour)
+NOISES = (builtin.Jitter, builtin.RangeNoise)
 _ORIGIN_AND_AXES = np.eye(4, 3, -1)
 
 
@@ -30,8 +32,10 @@ class DeviceTransform(NamedTuple):
 
 def deferred(transforms: Sequence[Transform], pending: list[DeviceTransform]) -> list[Transform]:
     """Stand-ins that draw the same random numbers and add to `pending`. Those up to the last custom one run at once."""
-    known = (*AFFINE, *IN_PLACE, builtin.Jitter, builtin.Elastic)
-    start = max((i for i, transform in enumerate(transforms, 1) if type(transform) not in known), default=0)
+    known = (*AFFINE, *IN_PLACE, *NOISES, builtin.Elastic)
+    # A `density` of Thin depends on where the points are.
+    at_once = [type(transform) not in known or getattr(transform, "density", 0) for transform in transforms]
+    start = max((i for i, is_needed in enumerate(at_once, 1) if is_needed), default=0)
     return [*transforms[:start], *(partial(_draw, transform, pending) for transform in transforms[start:])]
 
 
@@ -62,7 +66,7 @@ def _draw(transform: Transform, pending: list[DeviceTransform], cloud: Cloud, ra
     if isinstance(transform, builtin.Elastic):
         pending.append(DeviceTransform(_bend, transform._draw(random)))
         return cloud
-    if isinstance(transform, builtin.Jitter):  # as fields, so that the noise stays with its points if some are dropped
+    if isinstance(transform, NOISES):  # as fields, so that the noise stays with its points if some are dropped
         noise = transform(Cloud(np.zeros_like(cloud.points)), random).points
         names = [f"_noise_{len(pending)}_{axis}" for axis in "xyz"]
         pending.append(DeviceTransform(partial(_add_fields, names), ()))

@@ -60,8 +60,7 @@ class ClassEvaluation(Meter):
 
     def add_file(self, name: str, example: Example, predicted: dict[str, np.ndarray]) -> None:
         classes, of_truth, of_predicted = self._common
-        truth, labels = self._meter.labels_of(example, predicted)
-        truth, labels = of_truth[truth], of_predicted[labels]
+        truth, labels = self._meter.labels_of(example, predicted, (of_truth, of_predicted))
         self._meter.count(truth, labels)
         self._rows.append(file_scores(name, truth, labels, classes.names))
         if self._ground is not None:

@@ -42,18 +42,20 @@ class ConfusionMeter(Meter):
     def add_file(self, name: str, example: Example, predicted: dict[str, np.ndarray]) -> None:
         self.count(*self.labels_of(example, predicted))
 
-    def labels_of(self, example: Example, predicted: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The true and the predicted label of each of the file's original rows.
+    def labels_of(
+        self, example: Example, predicted: dict[str, np.ndarray], merging: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The true and the predicted label of each of the file's original rows, after the two tables of `merging`.
 
         A partial label counts as the predicted class if it allows that, and otherwise as its first class.
         """
-        (truth, points), classes = example.original_labels(), self.task.classes
-        labels = np.append(classes.labels(predicted[CODES]), IGNORED).astype(np.int16)[points]
-        for label, members in enumerate(self.task.data.dataset.label_members(classes)):
-            if len(members) > 1:
-                rows = truth == label
-                truth[rows] = np.where(np.isin(labels[rows], members), labels[rows], members[0])
-        return truth, labels
+        (truth, points), classes, sets = example.original_labels(), self.task.classes, example.class_sets
+        of_truth, of_predicted = merging or (np.array([*range(len(classes.names)), IGNORED], np.int16),) * 2
+        labels = of_predicted[np.append(classes.labels(predicted[CODES]), IGNORED)][points]
+        known = np.insert(of_truth, -1, [of_truth[members[0]] for members in sets.values()])[truth]
+        for label, members in sets.items():
+            np.copyto(known, labels, where=(truth == label) & np.isin(labels, of_truth[members]))
+        return known, labels
 
     def count(self, truth: np.ndarray, predicted: np.ndarray) -> None:
         """Add one file's labels, each `[rows]`."""

@@ -130,7 +130,10 @@ def test_the_widest_window_and_the_terrain_see_a_roof_above_sloping_ground():
     np.testing.assert_allclose(0.5 * np.sinh(terrain), 6 * roof, atol=0.15)
 
 
-@pytest.mark.parametrize("name", sorted(set(transforms.__all__) - {"Colour", "Elastic", "Gain", "Jitter"}))
+NOT_LINEAR = {"Colour", "DropFields", "Elastic", "Gain", "Jitter", "RangeNoise"}
+
+
+@pytest.mark.parametrize("name", sorted(set(transforms.__all__) - NOT_LINEAR))
 def test_normals_stay_perpendicular_to_a_transformed_plane(name):
     normal, random = np.array([1, 2, 2]) / 3, np.random.default_rng(2)  # its first draw makes Mirror mirror
     points = np.cross(np.random.default_rng(0).normal(size=(50, 3)), normal)

@@ -34,7 +34,7 @@ EVERY_AUGMENTATION = [getattr(transforms, name)() for name in transforms.__all__
 
 @pytest.mark.parametrize(
     ("augment", "deferred"),
-    [([], 0), (EVERY_AUGMENTATION, 7), (EVERY_AUGMENTATION[::-1], 7), ([Rotate(), squashed, Shift()], 1)],
+    [([], 0), (EVERY_AUGMENTATION, 8), (EVERY_AUGMENTATION[::-1], 8), ([Rotate(), squashed, Shift()], 1)],
     ids=["none", "all", "all reversed", "a user's"],
 )
 def test_objects_voxelized_on_the_device_are_those_of_the_host(augment, deferred):

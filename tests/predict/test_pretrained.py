@@ -97,6 +97,13 @@ def test_bands_are_in_metres_and_heights_in_the_files_unit(tmp_path):
     assert len({green for code in (3, 4, 5) for green in fields["green"][found == code]}) == 3
 
 
+@pytest.mark.parametrize("count", [1, 3, 40])
+def test_a_few_points_are_labelled(predictor, count, recwarn):
+    result = predictor.prediction(Cloud(village(side=10)[0][:count]), height_above_ground=True)
+    assert set(result.codes) <= {1, 2, 3, 4, 5, 6}
+    assert np.isnan(result.height_above_ground).all() == (2 not in result.codes)
+
+
 def test_wrong_requests_are_named(object_run, scene_run, scenes, tmp_path):
     words = f"input={scenes}/test", f"output={tmp_path}"
     assert "The pretrained ones are: airborne" in refusal("predict", "checkpoint=airbourne", *words)
@@ -113,6 +120,8 @@ def test_default_results_go_to_the_working_folder(tmp_path, monkeypatch):
     before = set(pretrained.FOLDER.iterdir())
     write_las(Path("airborne/a.laz"), *village(side=40))
     snl("eval", "checkpoint=airborne", "data.root=airborne")
+    # Tracing a network of this size takes over a minute, and tests/export covers it.
+    monkeypatch.setattr("sparse_nonlocal.export.checkpoints.export_onnx", lambda _, path, *a, **k: path.touch() or 0)
     snl("export", "checkpoint=airborne")
     assert {path.name for path in tmp_path.iterdir()} == {"airborne", "eval_all_airborne", "airborne.onnx"}
     assert set(pretrained.FOLDER.iterdir()) == before

@@ -129,6 +129,18 @@ def test_a_class_that_no_site_labels_alone_is_learned_from_two_schemes(tmp_path,
     assert not [warning for warning in recwarn if "intensity" in str(warning.message)]
 
 
+def test_a_partial_label_is_right_for_any_of_its_classes(scene_run, tmp_path):
+    points, codes = toy_scene(np.random.default_rng(0))
+    write_las(tmp_path / "data/a.las", points, np.ones_like(codes))
+    words = f"checkpoint={scene_run}/best.pt", f"data.root={tmp_path}/data", "split=all", "merge={roof:6,land:2}"
+    for name, allowed in {"both": "[wire,roof,land]", "roof": "[wire,roof]"}.items():
+        classes = "data.classes={wire:14,roof:6,land:2}", f"data.site_codes={{a:{{1:{allowed}}}}}"
+        snl("eval", *words, *classes, f"output={tmp_path / name}")
+    assert metrics(tmp_path / "both")["accuracy"] == 1
+    assert metrics(tmp_path / "roof")["accuracy"] == pytest.approx((codes == 6).mean(), abs=0.01)
+    assert metrics(tmp_path / "roof")["per_class"]["wire"]["count"] == pytest.approx((codes != 6).sum(), abs=30)
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [

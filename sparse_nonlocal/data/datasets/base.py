@@ -45,6 +45,11 @@ class Example(ABC):
         """The number of objects or points, by their label."""
 
     @property
+    def class_sets(self) -> dict[int, list[int]]:
+        """The classes that each partial label may be. These labels follow those of the classes."""
+        return {}
+
+    @property
     def field_moments(self) -> np.ndarray:
         """The count, mean and variance of each field, `[fields, 3]`."""
         return np.array(self.source.summary["moments"])

@@ -79,6 +79,10 @@ class SceneExample(Example):
         return counts
 
     @property
+    def class_sets(self) -> dict[int, list[int]]:
+        return {label: members for label, members in enumerate(self.members) if len(members) > 1}
+
+    @property
     def voxels(self) -> int:
         return self.source.summary["voxels"]
 
