@@ -65,6 +65,6 @@ model:
 train:
   epochs: 34
   batch_size: 2
-  validate_every: 17
+  validate_every: 34 # only at the end, since the sites have too few sure labels of "other" for mIoU to choose an epoch
   average_decay: 0.995
   label_smoothing: 0.0
