@@ -90,6 +90,7 @@ def _prepared(
     del joined
     own_rows = cloud.points[:count] if keep_rows else clean.rows  # a view, which `prepare` moves into place
     merged_into = np.append(steps.prepare(cloud, inspection, surroundings), np.int32(-1))[clean.merged_into]
+    own_rows = own_rows.astype(np.float32)  # which is exact enough near the origin, and frees the neighbours' rows
     rows, codes, treated = [clean.fixed_rows], [clean.fixed_codes], Counter(notes.treated)
     if _marks_noise(steps) and OUTLIER_FIELD in cloud.fields:
         outliers = np.append(cloud.fields[OUTLIER_FIELD], np.int8(Outlier.NONE))[merged_into]

@@ -13,8 +13,9 @@ STEP = 0.6  # Ground that rises by more than this to its neighbour is not joined
 MAX_ISLAND = 100  # In occupied cells. A larger patch is a rock or a raised garden, unless roofs surround it.
 DROPPING_SHARE = 0.85  # An island falls away along this share of its rim.
 WALL_FOOT = 0.15  # A point of a wall lies at least this far above the ground beside it.
-REACH, ROUNDS = 100, 3
+REACH, ROUNDS = 50, 3
 NEIGHBOURS = 8
+_TILE_CUBES = 100_000  # A triangulation takes over a kilobyte for each point.
 
 
 def false_ground(ground: np.ndarray, buildings: np.ndarray, cell: float) -> np.ndarray:
@@ -22,15 +23,16 @@ def false_ground(ground: np.ndarray, buildings: np.ndarray, cell: float) -> np.n
 
     `buildings` `[m, 3]` are the points that were predicted as building.
     """
-    ground, buildings = ground / cell, buildings / cell
-    found = np.isin(_squares(ground, 0.5), _squares(buildings, 0.5))
+    found = np.isin(_squares(ground, cell / 2), np.unique(_squares(buildings, cell / 2)))
     if found.all():
         return ~found
-    found[found] = ground[found, 2] > _nearest_heights(ground[found], ground[~found], 0.5).max(1) + WALL_FOOT
+    beside_it = _nearest_heights(ground[found], ground[~found], cell / 2).max(1)
+    found[found] = ground[found, 2] > beside_it + WALL_FOOT * cell
     # Cubes, since a column may hold both the ground and a speck in the crown above it.
-    means, cube = mean_points(ground[~found], 1, axes=3)
+    means, cube = mean_points(ground[~found], cell, axes=3)
+    means /= cell
     beside = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])
-    by_roof = np.isin(_squares(means, 1), np.unique(_squares(buildings, 1))[:, None] + beside)
+    by_roof = np.isin(_squares(means, 1), np.unique(_squares(buildings, cell))[:, None] + beside)
 
     def in_tile(rows: np.ndarray) -> np.ndarray:
         raised = np.zeros(len(rows), bool)
@@ -41,7 +43,7 @@ def false_ground(ground: np.ndarray, buildings: np.ndarray, cell: float) -> np.n
                 break
         return raised
 
-    all_tiles = tiles(ground_cells(means, 1), 300_000, REACH)
+    all_tiles = tiles(ground_cells(means, 1), _TILE_CUBES, REACH)
     found[~found] = fill_by_tiles(np.zeros(len(means), bool), in_tile, all_tiles)[cube]
     return found
 
