@@ -108,10 +108,14 @@ def on_sites(root):
 
 @pytest.mark.slow
 def test_a_class_that_no_site_labels_alone_is_learned_from_two_schemes(tmp_path, recwarn):
-    """The north joins trees with buildings, and the south joins them with the ground."""
+    """The north joins trees with buildings, and the south joins them with the ground.
+
+    Both label the same points. A network that could tell the sites apart would satisfy each without learning trees.
+    """
     random = np.random.default_rng(0)
+    scenes = {split: with_tree(random) for split in ("train", "val")}
     for name, code in {"train/north/a": 1, "train/south/a": 8, "val/north/a": 1}.items():
-        points, codes = with_tree(random)
+        points, codes = scenes[name.partition("/")[0]]
         write_las(
             tmp_path / f"data/{name}.las", points, np.where(np.isin(codes, [5, 6 if code == 1 else 2]), code, codes)
         )
