@@ -6,28 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import LinearNDInterpolator
 
+from scripts.survey.references import GROUND, terrain_errors
 from sparse_nonlocal.data import Cloud, read_cloud
 from sparse_nonlocal.predict import Predictor
 
-GROUND = 2
 DENSITY = 8  # of synthetic scenes, in points to a square metre
 ROOF_WIDTHS, ROOF_HEIGHT, ROOF_MARGIN = (30, 50, 75, 100, 150), 8, 10
 
 
 def terrain_rmse(points: np.ndarray, found: np.ndarray, true: np.ndarray) -> float:
     """Between the surfaces through each square metre's mean ground point, at each occupied square metre."""
-    points = points - np.floor(points.min(0))
-    squares, square_of_row = np.unique(np.floor(points[:, :2]), axis=0, return_inverse=True)
-
-    def surface(is_ground: np.ndarray) -> np.ndarray:
-        counts = np.bincount(square_of_row[is_ground])
-        sums = np.stack([np.bincount(square_of_row[is_ground], axis) for axis in points[is_ground].T], 1)
-        means = sums[counts > 0] / counts[counts > 0, None]
-        return LinearNDInterpolator(means[:, :2], means[:, 2])(squares + 0.5)
-
-    return float(np.nanmean((surface(found) - surface(true)) ** 2) ** 0.5)
+    return float(np.mean(terrain_errors(points - np.floor(points.min(0)), found, true) ** 2) ** 0.5)
 
 
 def synthetic_scenes() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -31,7 +32,8 @@ from sparse_nonlocal.config.section import (
     names_a_class,
 )
 
-GEOMETRIC_FEATURES = ("xyz", "offset", "moments", "height", "relief")
+TERRAIN_FEATURES = {"height", "relief"}
+GEOMETRIC_FEATURES = ("xyz", "offset", "moments", *sorted(TERRAIN_FEATURES))
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us_ft": 1200 / 3937}
 UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 LayoutName = Literal["folders", "nuscenes", "pointcept", "s3dis", "scannet", "semantickitti", "shapenetpart"]
@@ -116,10 +118,13 @@ class DataSettings(Section):
 
     @model_validator(mode="after")
     def _check_fields(self) -> "DataSettings":
-        for key, names in {"field_scale": self.field_scale or {}, "standardize": self.standardize}.items():
-            if unknown := [name for name in names if name not in self.fields]:
-                raise ValueError(f"{key} names {unknown[0]!r}, but the fields among the features are {self.fields}")
+        self._require_fields("field_scale", self.field_scale or {})
+        self._require_fields("standardize", self.standardize)
         return self
+
+    def _require_fields(self, key: str, names: Iterable[str]) -> None:
+        if unknown := [name for name in names if name not in self.fields]:
+            raise ValueError(f"{key} names {unknown[0]!r}, but the fields among the features are {self.fields}")
 
 
 class ObjectSettings(DataSettings):
@@ -136,7 +141,7 @@ class ObjectSettings(DataSettings):
 
     @model_validator(mode="after")
     def _check(self) -> "ObjectSettings":
-        if of_scenes := {"height", "relief"}.intersection(self.features):
+        if of_scenes := TERRAIN_FEATURES.intersection(self.features):
             raise ValueError(f"the feature {min(of_scenes)!r} is for scenes; objects have 'xyz'")
         if self.kind == "synthetic" and self.root:
             raise ValueError("synthetic data has no root. For your own files, add data=folder or data=scenes")
@@ -187,10 +192,7 @@ class SceneSettings(DataSettings):
         uses = Counter(code for codes in [*(self.classes or {}).values(), self.ignore] for code in set(codes))
         if repeated := [code for code, count in uses.items() if count > 1]:
             raise ValueError(f"code {repeated[0]} is listed more than once in classes and ignore. List it only once")
-        if unknown := [name for name in self.optional_fields if name not in self.fields]:
-            raise ValueError(
-                f"optional_fields names {unknown[0]!r}, but the fields among the features are {self.fields}"
-            )
+        self._require_fields("optional_fields", self.optional_fields)
         for site, codes in (self.site_codes or {}).items():
             if unknown := [name for names in codes.values() for name in names if name not in (self.classes or {})]:
                 raise ValueError(f"site_codes gives {site} the class {unknown[0]!r}, which data.classes must list")

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.geometry.grid import count_cells
+from sparse_nonlocal.data.geometry.grid import count_cells, square_keys
 from sparse_nonlocal.data.geometry.tiles import Tile, ground_cells, tiles
 from sparse_nonlocal.data.input_stats import sample_rows
 from sparse_nonlocal.runtime.inference import Inference
@@ -73,7 +73,7 @@ def _attention_stride(cloud: Cloud, inference: Inference) -> int | None:
 
 
 def _tile_points(points: np.ndarray, settings: SceneSettings) -> int:
-    x, y = ground_cells(points[sample_rows(len(points))], max(settings.tile_overlap, 1) * settings.voxel_size)
-    per_square = len(points) / len(np.unique((x.astype(np.int64) << 32) + y))
+    x, y, _ = points[sample_rows(len(points))].T
+    per_square = len(points) / len(np.unique(square_keys(x, y, max(settings.tile_overlap, 1) * settings.voxel_size)))
     least, most = LEAST_BUDGETS * settings.max_voxels, MOST_BUDGETS * settings.max_voxels
     return int(np.clip(per_square * OVERLAPS_PER_SIDE**2, least, most))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.config.data import METRES, SceneSettings
+from sparse_nonlocal.config.data import METRES, TERRAIN_FEATURES, SceneSettings
 from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
 from sparse_nonlocal.data.classes import NO_CLASSES, Classes
 from sparse_nonlocal.data.cleaning import units_of
@@ -238,7 +238,7 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def estimates_ground(self, sampling: Sampling) -> bool:
         """Whether an augmentation changes the terrain, so that each crop's heights are computed anew."""
-        uses_heights = {"height", "relief"}.intersection(self.settings.features)
+        uses_heights = TERRAIN_FEATURES.intersection(self.settings.features)
         return bool(uses_heights) and any(map(changes_terrain, sampling.augment))
 
     def _crop(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Cloud:

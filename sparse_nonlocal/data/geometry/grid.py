@@ -8,6 +8,7 @@ MAX_VOXELS_PER_AXIS = 1_000_000
 BLOCK_VOXELS = 16
 _ROWS_PER_FOLD = 1024
 KEY_BITS = 21  # The bits for each axis in a cell key. They suffice for `MAX_VOXELS_PER_AXIS` cut into half voxels.
+ADJACENT_SQUARES = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])  # As offsets of `square_keys`.
 
 
 def require_span(extent: float, voxel_size: float) -> None:
@@ -25,10 +26,15 @@ def cell_keys(cells: np.ndarray) -> np.ndarray:
     return z << 2 * KEY_BITS | y << KEY_BITS | x
 
 
-def block_keys(x: np.ndarray, y: np.ndarray, voxel_size: float) -> np.ndarray:
-    """Return the int64 key `[n]` of each point's square of `BLOCK_VOXELS` a side. Keys sort by x, then y."""
-    along_x, along_y = (np.floor(axis / (BLOCK_VOXELS * voxel_size)).astype(np.int64) for axis in (x, y))
+def square_keys(x: np.ndarray, y: np.ndarray, size: float) -> np.ndarray:
+    """Return the int64 key `[n]` of each point's square of width `size`. Keys sort by x, then y."""
+    along_x, along_y = (np.floor(axis / size).astype(np.int64) for axis in (x, y))
     return (along_x << 32) + along_y
+
+
+def block_keys(x: np.ndarray, y: np.ndarray, voxel_size: float) -> np.ndarray:
+    """Return the `square_keys` of squares of `BLOCK_VOXELS` a side."""
+    return square_keys(x, y, BLOCK_VOXELS * voxel_size)
 
 
 def count_cells(points: np.ndarray, size: float) -> int:

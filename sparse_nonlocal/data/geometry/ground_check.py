@@ -5,6 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import Delaunay, KDTree, QhullError
 
+from sparse_nonlocal.data.geometry.grid import ADJACENT_SQUARES, square_keys
 from sparse_nonlocal.data.geometry.ground import NOISE_DEPTH
 from sparse_nonlocal.data.geometry.surfaces import mean_points
 from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
@@ -31,8 +32,7 @@ def false_ground(ground: np.ndarray, buildings: np.ndarray, cell: float) -> np.n
     # Cubes, since a column may hold both the ground and a speck in the crown above it.
     means, cube = mean_points(ground[~found], cell, axes=3)
     means /= cell
-    beside = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])
-    by_roof = np.isin(_squares(means, 1), np.unique(_squares(buildings, cell))[:, None] + beside)
+    by_roof = np.isin(_squares(means, 1), np.unique(_squares(buildings, cell))[:, None] + ADJACENT_SQUARES)
 
     def in_tile(rows: np.ndarray) -> np.ndarray:
         raised = np.zeros(len(rows), bool)
@@ -54,8 +54,7 @@ def far_below(points: np.ndarray, ground: np.ndarray, cell: float) -> np.ndarray
 
 
 def _squares(points: np.ndarray, size: float) -> np.ndarray:
-    x, y = ground_cells(points, size)
-    return (x.astype(np.int64) << 32) + y
+    return square_keys(points[:, 0], points[:, 1], size)
 
 
 def _nearest_heights(points: np.ndarray, ground: np.ndarray, size: float) -> np.ndarray:

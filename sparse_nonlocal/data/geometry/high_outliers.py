@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from sparse_nonlocal.data.geometry.grid import cell_keys
+from sparse_nonlocal.data.geometry.grid import ADJACENT_SQUARES, cell_keys, square_keys
 
 # Lengths are in the terrain's cells.
 LINK = 2  # Points in adjacent cubes of this size form one group.
@@ -13,7 +13,6 @@ CLEARANCE = 8  # How far above the terrain and all other points an outlier lies.
 COLUMN = 8  # A group must clear the points in its column of this width, and in the adjacent columns.
 MAX_POINTS, MAX_CUBES = 64, 8  # A larger group may be a wire, a crane or a roof.
 DENSE_SCENE, SPARSE_CUBE = 8, 2.5  # In a scene with 8 points per cell, only noise has under 2.5 per cube.
-_ADJACENT = np.array([(x << 32) + y for x in (-1, 0, 1) for y in (-1, 0, 1)])
 
 
 def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell: float) -> np.ndarray:
@@ -40,9 +39,8 @@ def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell
     if not len(suspects):
         return outliers
 
-    x, y = (np.floor(axis / (COLUMN * cell)).astype(np.int64) for axis in points.T[:2])
-    columns = (x << 32) + y
-    around, places = np.unique(columns[suspects, None] + _ADJACENT, return_inverse=True)
+    columns = square_keys(points[:, 0], points[:, 1], COLUMN * cell)
+    around, places = np.unique(columns[suspects, None] + ADJACENT_SQUARES, return_inverse=True)
     place_of_row = np.searchsorted(around, columns).clip(max=len(around) - 1)
     others = around[place_of_row] == columns
     others[suspects] = False
