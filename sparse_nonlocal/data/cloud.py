@@ -31,6 +31,7 @@ class Cloud:
             A cloud with the points and fields of these rows. With a slice, its arrays are views of this cloud's.
         """
         # For integer indices, `take` is faster than indexing.
-        by_index = isinstance(rows, np.ndarray) and rows.dtype.kind in "iu"
-        points = self.points.take(rows, axis=0) if by_index else self.points[rows]  # type: ignore[arg-type]
-        return Cloud(points, {name: values[rows] for name, values in self.fields.items()})
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
+            rows = rows.astype(np.intp, copy=False)  # once, and not for each field
+            return Cloud(self.points.take(rows, axis=0), {name: values[rows] for name, values in self.fields.items()})
+        return Cloud(self.points[rows], {name: values[rows] for name, values in self.fields.items()})

@@ -16,7 +16,8 @@ from sparse_nonlocal.utils.threads import in_threads
 
 # A tile may outgrow a training batch, since nothing is kept for a backward pass.
 LEAST_BUDGETS, MOST_BUDGETS = 4, 16
-OVERLAPS_PER_SIDE = 13  # a narrower tile is mostly overlap; in a wider one, full attention costs more than that
+# A narrow tile is mostly overlap. With full attention, a wide one costs more than it saves.
+OVERLAPS_PER_SIDE, OVERLAPS_WITH_FULL_ATTENTION = 26, 13
 ATTENTION_VOXELS = 50_000  # in one full attention: well below its limit, since its time grows with their square
 
 
@@ -41,7 +42,8 @@ def network_tiles(
             else:
                 yield part, owns
 
-    everything, budget = np.arange(len(points), dtype=np.int32), _tile_points(points, settings)
+    budget = _tile_points(points, settings, OVERLAPS_WITH_FULL_ATTENTION if stride else OVERLAPS_PER_SIDE)
+    everything = np.arange(len(points), dtype=np.int32)
     if len(points) <= budget and not (stride and count_cells(points, stride * size) > ATTENTION_VOXELS):
         yield everything, wanted
     else:
@@ -72,8 +74,8 @@ def _attention_stride(cloud: Cloud, inference: Inference) -> int | None:
     return min((strides[block] for block in blocks if block in strides), default=None)
 
 
-def _tile_points(points: np.ndarray, settings: SceneSettings) -> int:
+def _tile_points(points: np.ndarray, settings: SceneSettings, overlaps_per_side: int) -> int:
     x, y, _ = points[sample_rows(len(points))].T
     per_square = len(points) / len(np.unique(square_keys(x, y, max(settings.tile_overlap, 1) * settings.voxel_size)))
     least, most = LEAST_BUDGETS * settings.max_voxels, MOST_BUDGETS * settings.max_voxels
-    return int(np.clip(per_square * OVERLAPS_PER_SIDE**2, least, most))
+    return int(np.clip(per_square * overlaps_per_side**2, least, most))

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import Delaunay, KDTree, QhullError
+from scipy.spatial import KDTree
 
 from sparse_nonlocal.data.geometry.grid import ADJACENT_SQUARES, square_keys
 from sparse_nonlocal.data.geometry.ground import NOISE_DEPTH
+from sparse_nonlocal.data.geometry.rasters import nearest_values
 from sparse_nonlocal.data.geometry.surfaces import mean_points
 from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
 
@@ -16,7 +17,7 @@ DROPPING_SHARE = 0.85  # An island falls away along this share of its rim.
 WALL_FOOT = 0.15  # A point of a wall lies at least this far above the ground beside it.
 REACH, ROUNDS = 50, 3
 NEIGHBOURS = 8
-_TILE_CUBES = 100_000  # A triangulation takes over a kilobyte for each point.
+_TILE_CUBES, _TILE_SIDE = 400_000, 1024
 
 
 def false_ground(ground: np.ndarray, buildings: np.ndarray, cell: float) -> np.ndarray:
@@ -43,7 +44,7 @@ def false_ground(ground: np.ndarray, buildings: np.ndarray, cell: float) -> np.n
                 break
         return raised
 
-    all_tiles = tiles(ground_cells(means, 1), _TILE_CUBES, REACH)
+    all_tiles = tiles(ground_cells(means, 1), _TILE_CUBES, REACH, _TILE_SIDE)
     found[~found] = fill_by_tiles(np.zeros(len(means), bool), in_tile, all_tiles)[cube]
     return found
 
@@ -68,12 +69,8 @@ def _nearest_heights(points: np.ndarray, ground: np.ndarray, size: float) -> np.
 
 def _islands(points: np.ndarray, by_roof: np.ndarray) -> np.ndarray:
     """The mask of the patches that stand above all the ground around them. A ledge has ground above it."""
-    try:
-        firsts, ends = Delaunay(points[:, :2] - points[0, :2]).vertex_neighbor_vertices
-    except (QhullError, IndexError):  # The points are too few, or lie on a line.
-        return np.zeros(len(points), bool)
-    starts = np.repeat(np.arange(len(points)), np.diff(firsts))
-    x, y, drops = (axis[starts] - axis[ends] for axis in points.T)
+    starts, ends = _neighbours(points)
+    x, y, drops = (axis[starts] - axis[ends] for axis in points.T.copy())
     runs, joined = np.hypot(x, y), abs(drops) < STEP
     links = coo_array((np.ones(joined.sum(), bool), (starts[joined], ends[joined])), shape=(len(points),) * 2)
     count, patch = connected_components(links, directed=False)
@@ -88,3 +85,22 @@ def _islands(points: np.ndarray, by_roof: np.ndarray) -> np.ndarray:
     is_speck = (sizes <= MAX_ISLAND) & (share(drops > STEP + descents[ends] * runs) > 0.5)
     is_roof = share(by_roof[starts] & by_roof[ends]) > 0.5
     return ((is_speck | is_roof) & (share(drops > 0) > DROPPING_SHARE) & (sizes < sizes.max()))[patch]
+
+
+def _neighbours(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both directions of each pair of points that are adjacent, seen from above, however wide the gap between them.
+
+    Each cell of a raster belongs to its lowest point, or else to that of the nearest occupied cell. This gives much the
+    same pairs as a triangulation, in a tenth of the time.
+    """
+    cells = ground_cells(points, 1, np.floor(points.min(0)) - 1)
+    owners, downwards = np.full(cells.max(1) + 2, -1, np.int32), np.argsort(-points[:, 2], kind="stable")
+    owners[tuple(cells[:, downwards])] = downwards
+    owners = nearest_values(owners, owners >= 0)
+    pairs = [(owners[1:], owners[:-1]), (owners[:, 1:], owners[:, :-1])]
+    pairs += [(owners[1:, 1:], owners[:-1, :-1]), (owners[1:, :-1], owners[:-1, 1:])]
+    x, y = cells[:, (upper := np.flatnonzero(owners[tuple(cells)] != np.arange(len(points))))]
+    pairs += [(upper, owners[x + i, y + j]) for i in (-1, 0, 1) for j in (-1, 0, 1)]
+    first, second = np.concatenate([(a[a != b], b[a != b]) for a, b in pairs], axis=1)
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(points),) * 2).tocsr()
+    return (links + links.T).nonzero()

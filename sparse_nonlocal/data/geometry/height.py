@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import ndimage
 
-from sparse_nonlocal.data.geometry.terrain import MIN_STEP, nearest_values
+from sparse_nonlocal.data.geometry.rasters import bilinear, nearest_values, opened, places_of
+from sparse_nonlocal.data.geometry.terrain import MIN_STEP
 from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
 
 HEIGHT_FIELDS = ("_height_narrow", "_height_medium", "_height_wide", "_height_terrain")
@@ -74,19 +75,22 @@ class _Raster:
     def __init__(
         self, points: np.ndarray, z: np.ndarray, rows: np.ndarray, voxel_size: float, outliers: np.ndarray
     ) -> None:
-        places = points.take(rows, axis=0).T[:2] / (2 * voxel_size)
-        self._places, self._z = places - np.floor(places.min(1, keepdims=True)), z[rows].astype(float) / voxel_size
+        self._places, self._z = places_of(points, rows, 2 * voxel_size, 0.0, 0.0)[:2], z.take(rows).astype(float)
+        self._places -= np.floor(self._places.min(1, keepdims=True))
+        self._z /= voxel_size
         x, y = self._places.astype(np.intp)
         self.lowest = np.full((x.max() + 1, y.max() + 1), np.inf)
         self._cell_of_row = x * self.lowest.shape[1] + y
-        np.minimum.at(self.lowest.ravel(), self._cell_of_row, np.where(outliers[rows], np.inf, self._z))
+        np.minimum.at(self.lowest.ravel(), self._cell_of_row, np.where(outliers.take(rows), np.inf, self._z))
 
     def bare(self) -> np.ndarray:
         """Return the mask of bare ground by a progressive morphological filter (Zhang et al., 2003)."""
-        return np.all([self.lowest < self._opening(window) + 0.35 + 0.08 * window for window in FILTER_WINDOWS], 0)
+        return np.all(
+            [self.lowest < opened(self.lowest, window) + 0.35 + 0.08 * window for window in FILTER_WINDOWS], 0
+        )
 
     def above_openings(self, windows: Sequence[int]) -> list[np.ndarray]:
-        return [self._z - self._opening(window).ravel()[self._cell_of_row] for window in windows]
+        return [self._z - opened(self.lowest, window).ravel()[self._cell_of_row] for window in windows]
 
     def above_terrain(self, bare: np.ndarray) -> np.ndarray:
         return self._z - self._smoothed(nearest_values(self.lowest, bare))
@@ -101,10 +105,7 @@ class _Raster:
         return self._z - self._smoothed(terrain).clip(stepped - MAX_SMOOTHING, stepped + MAX_SMOOTHING)
 
     def _smoothed(self, raster: np.ndarray) -> np.ndarray:
-        return ndimage.map_coordinates(ndimage.uniform_filter(raster, 3), self._places - 0.5, order=1, mode="nearest")
-
-    def _opening(self, window: int) -> np.ndarray:
-        return ndimage.grey_opening(self.lowest, size=window, mode="nearest")
+        return bilinear(ndimage.uniform_filter(raster, 3), self._places, 1.0, 0.5)
 
 
 def _by_tiles(

@@ -14,6 +14,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from sparse_nonlocal.data.geometry.grid import bounds_of, cell_populations
+from sparse_nonlocal.data.geometry.rasters import dilated, eroded
 from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
 
 # Lengths are in voxels.
@@ -76,7 +77,7 @@ def _outliers(xy: np.ndarray, heights: np.ndarray) -> np.ndarray:
     z[_heavy_noise(xy, heights, np.isinf(z))] = np.inf
     # Ground under an eave or a tree crown looks like an outlier, but it continues at the same height nearby.
     if (found := np.isinf(z)).any():
-        beside = ndimage.minimum_filter(rasters[0].lowest(z), WINDOW)
+        beside = eroded(rasters[0].lowest(z), WINDOW)
         found[found] = rasters[0].at(beside, found) > heights[found] + 1
     return found
 
@@ -95,7 +96,7 @@ def _heavy_noise(xy: np.ndarray, z: np.ndarray, found: np.ndarray) -> np.ndarray
     if max(found.sum(), np.count_nonzero(at_bottom == 1)) <= min(least, np.count_nonzero(counts) / 4):
         return nothing
     floor = columns.lowest(np.where(cell_populations(np.column_stack([*xy, z]), CUBE) >= DENSE_CUBE, z, np.inf))
-    low, high = (extreme(floor, 5) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
+    low, high = eroded(floor, 5), dilated(floor, 5)
     below = z < columns.at(np.where(np.isfinite(low), low - DEPTH, -np.inf))
     is_certain = found | (below & columns.at(high < low + DEPTH))
     return below if is_certain.sum() > least else nothing
@@ -106,7 +107,7 @@ def _low_rows(xy: np.ndarray, z: np.ndarray, columns: _Columns) -> np.ndarray:
     ceiling = _surface_over(columns.lowest(z), roughness=columns.width / 3) - DEPTH
     if not np.isfinite(ceiling).any():
         return np.zeros(0, np.intp)
-    nearby = np.flatnonzero(columns.at(ndimage.maximum_filter(np.isfinite(ceiling), 3)) & np.isfinite(z))
+    nearby = np.flatnonzero(columns.at(dilated(np.isfinite(ceiling), 3)) & np.isfinite(z))
     is_low = z[nearby] < columns.at(ceiling, nearby)
     low, others = nearby[is_low], nearby[~is_low]
     if not len(others):

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from sparse_nonlocal.data.geometry.rasters import nearest_values
 from sparse_nonlocal.data.geometry.surfaces import LEVELS, heights_above_lowest
-from sparse_nonlocal.data.geometry.terrain import lowest_points, nearest_values
+from sparse_nonlocal.data.geometry.terrain import lowest_points
 from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
 
 LEVEL_FIELDS = tuple(f"_relief_{2**level}" for level in range(LEVELS, 0, -1))  # named by their cells, in voxels

@@ -7,21 +7,20 @@ passes over the points, and hardly depends on the tiling.
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import ndimage
 
-from sparse_nonlocal.data.geometry.grid import cell_keys
-from sparse_nonlocal.data.geometry.terrain import nearest_values
+from sparse_nonlocal.data.geometry.rasters import bilinear, nearest_values, places_of, rank_cells, spread
 from sparse_nonlocal.data.geometry.tiles import ground_cells, tiles
 from sparse_nonlocal.utils.threads import in_threads
 
 LEVELS = 7  # Each has cells half as wide as the one before.
 # Lengths are in the finest cells.
 COARSEST = 2 ** (LEVELS - 1)
+WIDTHS = [COARSEST / 2**level for level in range(LEVELS)]
 REACH = 3 * COARSEST  # Seeds further away hardly affect a surface.
 PASSES = 3  # At each level. A single pass would flatten slopes towards the edge of the data.
 _TILE_SIDE, _TILE_ROWS = 2048, 2_000_000
 # From seeds [3, n] and a raster's shape at the coarsest level, to rasters with the widths of their cells.
-Fit = Callable[[np.ndarray, np.ndarray], Iterator[tuple[np.ndarray, int]]]
+Fit = Callable[[np.ndarray, np.ndarray], Iterator[tuple[np.ndarray, float]]]
 
 
 def heights_above_lowest(points: np.ndarray, seeds: np.ndarray, cell: float) -> np.ndarray:
@@ -40,8 +39,9 @@ def mean_points(points: np.ndarray, cell: float, axes: int = 2) -> tuple[np.ndar
     """Return the mean point `[cells, 3]` of each occupied square, or cube with 3 `axes`, and each point's `[n]`."""
     if not len(points):
         return points, np.zeros(0, np.intp)
-    keys = cell_keys(np.floor(points / cell) * (np.arange(3) < axes))
-    _, cell_of_point, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    cells = ground_cells(points, cell)[::-1]
+    cell_of_point, _ = rank_cells(cells if axes == 2 else np.vstack([np.floor(points[:, 2] / cell).astype(int), cells]))
+    counts = np.bincount(cell_of_point)
     return np.stack([np.bincount(cell_of_point, axis) / counts for axis in points.T], 1), cell_of_point
 
 
@@ -59,48 +59,49 @@ def _heights(points: np.ndarray, seeds: np.ndarray, cell: float, fit: Fit, count
             return
         corner = np.minimum(low[:, 0], seed_cells[:, near].min(1)) // COARSEST * COARSEST
         shape = (np.maximum(high[:, 0], seed_cells[:, near].max(1)) - corner) // COARSEST + 2
-        places, known = ((some / cell - [*corner, 0]).T.copy() for some in (points.take(rows, axis=0), seeds[near]))
+        places = places_of(points, rows, cell, *corner.astype(float))
+        known = places_of(seeds, np.flatnonzero(near), cell, *corner.astype(float))
+        rows = rows.astype(np.intp)
         for level, (raster, width) in enumerate(fit(known, shape)):
-            heights[level, rows] = (places[2] - _sample(raster, places[:2] / width)) * cell
+            heights[level][rows] = (places[2] - bilinear(raster, places, width, 0.0)) * cell
 
     list(in_threads(in_tile, (rows for rows, _ in tiles(cells, _TILE_ROWS, max_side=_TILE_SIDE))))
     return heights
 
 
-def _through_lowest(seeds: np.ndarray, shape: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+def _through_lowest(seeds: np.ndarray, shape: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
     """Each level goes through one seed in each cell: the lowest above the level before, whatever the slope."""
     raster = np.zeros(shape)
-    for width in COARSEST >> np.arange(LEVELS):
-        places = seeds[:2] / width
-        above = seeds[2] - _sample(raster, places)
-        cell_of_seed = np.ravel_multi_index(tuple(places.astype(np.intp)), raster.shape, mode="clip")
-        lowest = np.full(raster.size, np.inf)
+    for width in WIDTHS:
+        raster = raster if width == COARSEST else _subdivided(raster)
+        above = seeds[2] - bilinear(raster, seeds, width, 0.0)
+        x, y = (seeds[:2] / width).astype(np.intp)
+        lowest, cell_of_seed = np.full(raster.size, np.inf), x * raster.shape[1] + y
         np.minimum.at(lowest, cell_of_seed, above)
-        chosen = above == lowest[cell_of_seed]
-        raster = raster + _correction(places[:, chosen], above[chosen], raster.shape, fill=width == COARSEST)
+        chosen = np.flatnonzero(above == lowest[cell_of_seed])
+        raster += _correction(seeds.take(chosen, axis=1), width, above[chosen], raster.shape)
         yield raster, width
-        raster = _subdivided(raster) if width > 1 else raster
 
 
-def _through_all(seeds: np.ndarray, shape: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+def _through_all(seeds: np.ndarray, shape: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
     raster = np.zeros(shape)
-    for width in COARSEST >> np.arange(LEVELS):
-        places, raster = seeds[:2] / width, raster if width == COARSEST else _subdivided(raster)
-        raster += _correction(places, seeds[2] - _sample(raster, places), raster.shape, fill=width == COARSEST)
-    yield raster, 1
+    for width in WIDTHS:
+        raster = raster if width == COARSEST else _subdivided(raster)
+        raster += _correction(seeds, width, seeds[2] - bilinear(raster, seeds, width, 0.0), raster.shape)
+    yield raster, 1.0
 
 
-def _correction(places: np.ndarray, values: np.ndarray, shape: tuple[int, ...], fill: bool) -> np.ndarray:
-    """A raster that approximates `values` `[n]` at `places` `[2, n]`. Elsewhere it is 0, or with `fill` the nearest."""
-    (x, y), size = (cells := places.astype(np.intp).clip(max=np.array(shape)[:, None] - 2)), shape[0] * shape[1]
-    u, v = (places - cells).clip(1e-3, 1 - 1e-3)  # so that every corner of an occupied cell gets a value
-    nodes = x * shape[1] + y + np.array([[0], [1], [shape[1]], [shape[1] + 1]])
-    weights = np.stack([(1 - u) * (1 - v), (1 - u) * v, u * (1 - v), u * v])
-    totals, raster = np.bincount(nodes.ravel(), weights.ravel(), size), np.zeros(size)
-    shares = weights / totals[nodes]
+def _correction(seeds: np.ndarray, width: float, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A raster that approximates `values` `[n]` at the seeds. Elsewhere it is 0, except on the coarsest level."""
+    cells = np.floor(places := seeds[:2] / width)
+    places = cells + (places - cells).clip(1e-3, 1 - 1e-3)  # so that every corner of an occupied cell gets a value
+    raster, totals = np.zeros(shape), np.zeros(shape)
+    spread(totals, places, np.ones(len(values)))
+    shares = 1 / totals.clip(1e-9)
     for _ in range(PASSES):
-        raster += np.bincount(nodes.ravel(), (shares * (values - (raster[nodes] * weights).sum(0))).ravel(), size)
-    return nearest_values(raster.reshape(shape), totals.reshape(shape) > 0) if fill else raster.reshape(shape)
+        spread(sums := np.zeros(shape), places, values - bilinear(raster, places, 1.0, 0.0))
+        raster += sums * shares
+    return nearest_values(raster, totals > 0) if width == COARSEST else raster
 
 
 def _subdivided(raster: np.ndarray) -> np.ndarray:
@@ -110,7 +111,3 @@ def _subdivided(raster: np.ndarray) -> np.ndarray:
     finer[1::2, ::2] = (raster[1:] + raster[:-1]) / 2
     finer[:, 1::2] = (finer[:, 2::2] + finer[:, :-2:2]) / 2
     return finer
-
-
-def _sample(raster: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return ndimage.map_coordinates(raster, places, order=1, mode="nearest")

@@ -11,6 +11,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from sparse_nonlocal.data.geometry.rasters import (
+    bilinear,
+    dilated,
+    eroded,
+    nearest_values,
+    opened,
+    places_of,
+    rank_cells,
+)
 from sparse_nonlocal.data.geometry.tiles import ground_cells, tiles
 from sparse_nonlocal.utils.threads import in_threads
 
@@ -41,19 +50,25 @@ def lowest_points(
 
     def in_part(start: int) -> np.ndarray:
         rows = slice(start, start + _ROWS_AT_ONCE)
-        return _lowest(points[rows] if ignored is None else points[rows][~ignored[rows]], cell, origin)
+        return _lowest(points[rows] if ignored is None else points[rows].compress(~ignored[rows], axis=0), cell, origin)
 
     return _lowest(np.vstack(list(in_threads(in_part, range(0, len(points) or 1, _ROWS_AT_ONCE)))), cell, origin)
 
 
 def _lowest(points: np.ndarray, cell: float, origin: Sequence[float] | np.ndarray) -> np.ndarray:
-    x, y = (np.floor((points[:, axis] - origin[axis]) / cell).astype(np.int64) for axis in (0, 1))
-    keys, cell_of_row = np.unique((x << 32) + y, return_inverse=True)
-    lowest = np.full(len(keys), np.inf)
+    if not len(points):
+        return points
+    cell_of_row, count = rank_cells(ground_cells(points, cell, origin))
+    lowest = np.full(count, np.inf)
     np.minimum.at(lowest, cell_of_row, points[:, 2])
     rows = np.flatnonzero(points[:, 2] == lowest[cell_of_row])
-    rows = rows[np.lexsort((points[rows, 1], points[rows, 0], cell_of_row[rows]))]  # Ties must not depend on order.
-    return points[rows[np.diff(cell_of_row[rows], prepend=-1) > 0]]
+    for axis in (0, 1):  # Ties must not depend on the order of the rows.
+        lowest.fill(np.inf)
+        np.minimum.at(lowest, cell_of_row[rows], points[rows, axis])
+        rows = rows[points[rows, axis] == lowest[cell_of_row[rows]]]
+    chosen = np.empty(count, np.intp)
+    chosen[cell_of_row[rows]] = rows
+    return points.take(chosen, axis=0)
 
 
 def heights_above_terrain(points: np.ndarray, seeds: np.ndarray, cell: float) -> np.ndarray:
@@ -69,11 +84,12 @@ def heights_above_terrain(points: np.ndarray, seeds: np.ndarray, cell: float) ->
         near = ((seed_cells >= low - REACH) & (seed_cells <= high + REACH)).all(0)
         if not near.any():
             return rows, np.zeros(len(rows), np.float32)
-        corner = np.append(seed_cells[:, near].min(1), 0)
-        terrain = _terrain(seed_cells[:, near] - corner[:2, None], (seeds[near] / cell - corner).T)
+        corner = seed_cells[:, near].min(1)
+        known = places_of(seeds, np.flatnonzero(near), cell, *corner.astype(float))
+        terrain = _terrain(seed_cells[:, near] - corner[:, None], known)
         above = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), _ROWS_AT_ONCE):
-            places = (points.take(rows[start : start + _ROWS_AT_ONCE], axis=0) / cell - corner).T
+            places = places_of(points, rows[start : start + _ROWS_AT_ONCE], cell, *corner.astype(float))
             above[start : start + _ROWS_AT_ONCE] = (places[2] - _sample(terrain, places)) * cell
         return rows, above
 
@@ -81,11 +97,6 @@ def heights_above_terrain(points: np.ndarray, seeds: np.ndarray, cell: float) ->
     for rows, above in in_threads(in_tile, (rows for rows, _ in tiles(cells, len(points), max_side=_TILE_SIDE))):
         heights[rows] = above
     return heights
-
-
-def nearest_values(raster: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Fill each cell of a raster with the value of the nearest cell in the mask `known`."""
-    return raster[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
 
 
 def _terrain(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -97,7 +108,7 @@ def _terrain(cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         lowest[at_seeds] = seeds[2] - _sample(terrain, seeds)
         bare = candidates.copy()
         for window, tolerance in TOLERANCES.items():
-            bare &= lowest < ndimage.grey_opening(lowest, size=window, mode="nearest") + tolerance
+            bare &= lowest < opened(lowest, window) + tolerance
         if bare.any():  # The filter is Gaussian because a box filter would make these rounds diverge.
             terrain += ndimage.gaussian_filter(nearest_values(lowest, bare), 1, mode="nearest")
     return terrain
@@ -108,23 +119,23 @@ def _roofs(lowest: np.ndarray) -> np.ndarray:
     has_data = ndimage.distance_transform_edt(np.isinf(lowest)) <= MAX_GAP
     nearest = nearest_values(lowest, np.isfinite(lowest))
     # A cell whose lowest point is halfway up a wall would make two low steps of one high one.
-    foot, top = (extreme(nearest, 3, mode="nearest") for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
+    foot, top = eroded(nearest, 3), dilated(nearest, 3)
     sharpened = np.where((top - foot > WALL_HEIGHT) & (top - nearest > TOLERANCES[3]), foot, nearest)
-    eroded = ndimage.minimum_filter(np.where(has_data, sharpened, np.inf), 2 * MIN_RADIUS + 1, mode="nearest")
-    opened = ndimage.maximum_filter(eroded, 2 * MIN_RADIUS + 1, mode="nearest")
-    surface, dropped, roofs = np.where(has_data, opened, np.nan), np.zeros_like(has_data), np.zeros_like(has_data)
+    erosion = eroded(np.where(has_data, sharpened, np.inf), 2 * MIN_RADIUS + 1)
+    opening = dilated(erosion, 2 * MIN_RADIUS + 1)
+    surface, dropped, roofs = np.where(has_data, opening, np.nan), np.zeros_like(has_data), np.zeros_like(has_data)
     radii = range(MIN_RADIUS + 1, min(MAX_RADIUS, max(lowest.shape)) + 1)
     for radius in radii:
-        eroded = ndimage.minimum_filter(eroded, 3, mode="nearest")
-        narrower, opened = opened, ndimage.maximum_filter(eroded, 2 * radius + 1, mode="nearest")
-        dropped |= has_data & (narrower > opened + WALL_HEIGHT)
+        erosion = eroded(erosion, 3)
+        narrower, opening = opening, dilated(erosion, 2 * radius + 1)
+        dropped |= has_data & (narrower > opening + WALL_HEIGHT)
         # Roofs are collected along the way, since by the end a single pit may have dropped all the ground around them.
         if radius % 10 == 0 or radius == radii[-1]:
             roofs |= _walled(dropped, surface)
     # The first opening also took the roofs' corners and ragged edges, from which the terrain would climb onto them.
     window = 4 * MIN_RADIUS + 1
-    is_raised = nearest > ndimage.minimum_filter(nearest, window, mode="nearest") + MIN_STEP / 2
-    return ndimage.maximum_filter(roofs, 3) | (ndimage.maximum_filter(roofs, window) & is_raised)
+    is_raised = nearest > eroded(nearest, window) + MIN_STEP / 2
+    return dilated(roofs, 3) | (dilated(roofs, window) & is_raised)
 
 
 def _walled(mask: np.ndarray, surface: np.ndarray) -> np.ndarray:
@@ -141,4 +152,4 @@ def _walled(mask: np.ndarray, surface: np.ndarray) -> np.ndarray:
 
 
 def _sample(raster: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return ndimage.map_coordinates(raster, places[:2] - 0.5, order=1, mode="nearest")
+    return bilinear(raster, places, 1.0, 0.5)

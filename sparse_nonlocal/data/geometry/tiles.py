@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from sparse_nonlocal.data.geometry.rasters import cells_of
 from sparse_nonlocal.utils.threads import in_threads
 
 FILL = 0.9  # Tiles aim at this share of `max_rows`, which leaves room for uneven density.
@@ -13,7 +14,7 @@ Tile = tuple[np.ndarray, np.ndarray]  # The indices of its rows, and a mask of t
 
 def ground_cells(points: np.ndarray, size: float, origin: Sequence[float] | np.ndarray = (0, 0)) -> np.ndarray:
     """Return the x and y cell of each point, as int32 `[2, n]`."""
-    return np.stack([np.floor((points[:, axis] - origin[axis]) / size).astype(np.int32) for axis in (0, 1)])
+    return cells_of(points, float(size), float(origin[0]), float(origin[1]))
 
 
 def fill_by_tiles(
