@@ -58,6 +58,7 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.DropFields, fields: [number_of_returns], chance: 0.05 }
     - { _target_: sparse_nonlocal.data.transforms.DropFields, fields: [intensity, return_number, number_of_returns], chance: 0.35 }
   max_voxels: 20000
+  tile_overlap: 16 # The height and relief features already tell of the land further away.
 model:
   stem_width: 32
   widths: [32, 48, 64, 64, 64]

@@ -1,1 +1,1 @@
-"""When does attention help? Networks of few and many stages, with and without a block, on three tasks."""
+"""When does attention help? Networks with and without a block, on airborne LiDAR and on a task that needs context."""

@@ -4,13 +4,15 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-TASKS = {"shapes": "modelnet40_1024", "streets": "semantickitti_sample", "points": "modelnet40_1024"}  # and their data
+TASKS = {"airborne": "airborne", "points": "modelnet40_1024"}  # and the folders of their data
+NETWORKS = [("airborne", 5), ("points", 1), ("points", 4)]  # a task, and the number of stages
+ATTENTION_STAGES = {1: [1], 4: [3, 4], 5: [4, 5]}  # by the number of stages
 WIDTHS = [48, 64, 96, 128]
-ATTENTION_STAGES = {1: [1], 2: [2], 4: [3, 4]}  # by the number of stages
 LINEAR_BLOCKS = ["dot_product", "global_context", "serialized", "squeeze_excite"]
-BLOCKS = ["none", "nonlocal", "serialized"]
-SEEDS, PILOT_SEED = range(3), 99
-SEQUENCES, FOLDS = ["00", "01", "02", "03", "04", "05", "06", "07", "09", "10"], 3  # 08 is the benchmark's validation
+BLOCKS = ["none", "nonlocal", "dot_product"]
+SEEDS = range(3)
+# The validation sites have hardly a wide building, so the study does not train on these towns either.
+TOWNS = ["es_sevilla", "fr_0292_6833_town_thin", "nl_delft_centre"]
 
 
 class Arm(NamedTuple):
@@ -24,14 +26,8 @@ class Run(NamedTuple):
     seed: int
 
     @property
-    def group(self) -> Path:
-        """The folder of the runs that hold out the same files, which snl-report can compare."""
-        part = Path("pilot" if self.seed == PILOT_SEED else "study", self.arm.task)
-        return part / f"fold{self.seed % FOLDS}" if self.arm.task == "streets" else part
-
-    @property
     def folder(self) -> Path:
-        return self.group / f"{self.arm.stages}_{self.arm.block}_seed{self.seed}"
+        return Path(self.arm.task, f"{self.arm.stages}_{self.arm.block}_seed{self.seed}")
 
     def root(self, data: Path) -> Path:
         return data / TASKS[self.arm.task]
@@ -39,28 +35,34 @@ class Run(NamedTuple):
     def settings(self, data: Path) -> list[str]:
         task, stages, block = self.arm
         return [
-            f"config={Path(__file__).with_name(f'{task}.yaml')}",
+            *(_airborne(self.root(data)) if task == "airborne" else _points(stages)),
             f"data.root={self.root(data)}",
-            self._held_out(),
             f"seed={self.seed}",
-            f"model.widths={WIDTHS[:stages]}",
-            f"model.depths={[1] * stages}",
             f"model.attention_stages={ATTENTION_STAGES[stages]}",
-            *(["attention.block.pairwise=dot_product"] if block == "dot_product" else [f"attention={block}"]),
-            "train.validate_every=1000",  # only at the end, so that the held-out files choose no epoch
+            *(["attention.block.pairwise=dot_product"] if block == "dot_product" else []),
+            f"attention={'nonlocal' if block == 'dot_product' else block}",
         ]
 
-    def _held_out(self) -> str:
-        if self.arm.task != "streets":
-            return f"data.seed={int(self.seed == PILOT_SEED)}"  # the pilot chooses on another draw of shapes
-        held_out = SEQUENCES[self.seed % FOLDS :: FOLDS]
-        return f"data.splits={{train:{[name for name in SEQUENCES if name not in held_out]},val:{held_out}}}"
+
+def held_out_sites(root: Path) -> list[Path]:
+    return [*sorted((root / "val").iterdir()), *(root / "train" / name for name in TOWNS)]
 
 
 def pilot_runs() -> list[Run]:
-    """With one stage, where a block has the most to add."""
-    return [Run(Arm(task, 1, block), PILOT_SEED) for task, block in product(TASKS, LINEAR_BLOCKS)]
+    """On Points with one stage, where a block has the most to add."""
+    return [Run(Arm("points", 1, block), SEEDS[0]) for block in LINEAR_BLOCKS]
 
 
 def study_runs() -> list[Run]:
-    return [Run(Arm(*arm), seed) for seed, *arm in product(SEEDS, TASKS, ATTENTION_STAGES, BLOCKS)]
+    return [Run(Arm(*network, block), seed) for network, block, seed in product(NETWORKS, BLOCKS, SEEDS)]
+
+
+def _airborne(root: Path) -> list[str]:
+    sites = sorted(site.name for site in (root / "train").iterdir() if site.name not in TOWNS)
+    splits = [f"data.splits.train={sites}", f"data.splits.test={TOWNS}"]
+    return ["config=airborne_pretrained", *splits, "train.epochs=18", "train.validate_every=3"]
+
+
+def _points(stages: int) -> list[str]:
+    config = Path(__file__).with_name("points.yaml")
+    return [f"config={config}", f"model.widths={WIDTHS[:stages]}", f"model.depths={[1] * stages}"]

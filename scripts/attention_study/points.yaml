@@ -1,4 +1,6 @@
 # Its shape's class for each point of ModelNet40, without the point's position as a feature.
+defaults:
+  - override /optim: muon
 data:
   _target_: scripts.attention_study.shape_points.load
   per_class: 60
@@ -14,7 +16,8 @@ data:
 model:
   stem_width: 16
 optim:
-  lr: 1.0e-2
+  lr: 8.0e-3
 train:
-  epochs: 5
+  epochs: 30
+  validate_every: 3
   batch_size: 16

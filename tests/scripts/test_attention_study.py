@@ -1,7 +1,6 @@
 """The study's design and arithmetic on made-up scores, and one tiny run of it."""
 
-import json
-from collections import Counter
+import re
 
 import h5py
 import numpy as np
@@ -9,7 +8,9 @@ import pytest
 import yaml
 
 from scripts.attention_study import design, latency, shape_points, summary, training
+from scripts.attention_study.buildings import in_wide_buildings
 from scripts.attention_study.design import Arm, Run
+from scripts.attention_study.scores import scores_of
 
 
 def write_shapes(root):
@@ -23,25 +24,27 @@ def write_shapes(root):
     return shapes
 
 
-def write_metrics(folder, **metrics):
-    folder.mkdir(parents=True)
-    (folder / "metrics.json").write_text(json.dumps(metrics))
-
-
-def test_each_arm_holds_out_each_training_sequence_once_and_in_the_same_turn(tmp_path):
-    held_out, of_seed = Counter(), {}
-    for run in [run for run in design.study_runs() if run.arm.task == "streets"]:
-        settings = dict(word.split("=") for word in run.settings(tmp_path))
-        splits = yaml.safe_load(settings["data.splits"].replace(":", ": "))
-        assert sorted(splits["train"] + splits["val"]) == [f"{number:02}" for number in range(11) if number != 8]
-        assert of_seed.setdefault(run.seed, splits) == splits
-        held_out.update((run.arm, sequence) for sequence in splits["val"])
-    assert list(held_out.values()) == [1] * 9 * 10
+def test_no_held_out_site_is_trained_on(tmp_path):
+    for site in ["train/farm", "train/forest", "val/hills", *(f"train/{town}" for town in design.TOWNS)]:
+        (tmp_path / "airborne" / site).mkdir(parents=True)
+    settings = dict(word.split("=") for word in Run(Arm("airborne", 5, "none"), 0).settings(tmp_path))
+    assert yaml.safe_load(settings["data.splits.train"]) == ["farm", "forest"]
+    assert [site.name for site in design.held_out_sites(tmp_path / "airborne")] == ["hills", *design.TOWNS]
 
 
 def test_no_two_runs_share_a_folder():
-    runs = design.pilot_runs() + design.study_runs()
+    runs = {*design.pilot_runs(), *design.study_runs()}
     assert len({run.folder for run in runs}) == len(runs)
+
+
+@pytest.mark.parametrize("density", [0.3, 5])
+def test_a_building_is_wide_only_if_it_is_so_in_every_direction(density):
+    points = np.random.default_rng(0).uniform(0, 300, (int(density * 300**2), 3))
+    x, y, _ = points.T
+    hall = (abs(x - 60) < 25) & (abs(y - 60) < 25)
+    diagonal_row = (abs(x - y) < 20) & (abs(x + y - 400) < 120)  # 28 m wide, in a box of 140 m
+    codes = np.where(hall | diagonal_row, 6, 2)
+    np.testing.assert_array_equal(in_wide_buildings(points, codes), hall)
 
 
 def test_points_carry_their_training_shapes_class(tmp_path):
@@ -51,31 +54,27 @@ def test_points_carry_their_training_shapes_class(tmp_path):
     np.testing.assert_array_equal(labels, np.repeat([[0], [0], [1], [1]], 64, axis=1))
 
 
-def test_a_class_that_is_only_predicted_does_not_count(tmp_path):
-    run = Run(Arm("streets", 1, "none"), 0)
-    rows = {"road": {"count": 9, "iou": 0.75}, "car": {"count": 1, "iou": 0.25}, "truck": {"count": 0, "iou": 0.0}}
-    write_metrics(tmp_path / run.folder, per_class=rows)
-    assert summary.read_scores([run], tmp_path) == {run.arm: {0: 50}}
-
-
-def test_gains_pair_by_seed_and_are_bold_beyond_the_noise():
-    scores = {run.arm: {0: 10, 1: 50, 2: 90} for run in design.study_runs()}
-    scores[Arm("shapes", 1, "nonlocal")] = {2: 96, 1: 55, 0: 14}
-    scores[Arm("shapes", 2, "none")] = {0: 10, 1: 51, 2: 92}
-    table = summary.study_table(scores, {arm: 10 * arm.stages + design.BLOCKS.index(arm.block) for arm in scores})
+def test_differences_pair_by_seed_and_are_bold_beyond_the_noise():
+    names = ["last_gain", *(name for metrics in summary.METRICS.values() for name in metrics)]
+    results = {run: dict.fromkeys(names, [10, 50, 90][run.seed]) for run in design.study_runs()[::-1]}
+    for seed, (with_nonlocal, with_linear) in enumerate([(14, 10), (55, 51), (96, 92)]):
+        results[Run(Arm("points", 1, "nonlocal"), seed)]["miou"] = with_nonlocal
+        results[Run(Arm("points", 1, design.BLOCKS[2]), seed)]["miou"] = with_linear
+    table = summary.study_table(results, {run.arm: 10 + design.BLOCKS.index(run.arm.block) for run in results})
     # Both have a deviation of 1, and Student's t is 4.30 for three pairs.
-    assert "| 1 | 50.0 | +1.0 ± 2.5 | **+5.0 ± 2.5** | +0.0 ± 0.0 | 10 / 11 / 12 |" in table
+    assert "| Points, 1 stage | mIoU, % | 50.0 | **+5.0 ± 2.5** | +1.0 ± 2.5 |" in table
+    assert "| Latency, ms | 10 | 11 | 12 |" in table
 
 
 @pytest.mark.slow
-def test_a_run_is_trained_once_then_reported_and_timed(tmp_path):
+def test_a_run_is_trained_once_then_scored_and_timed(tmp_path, capsys):
     write_shapes(tmp_path / "modelnet40_1024")
-    run, output = Run(Arm("points", 1, "nonlocal"), 0), tmp_path / "runs"
+    run, output = Run(Arm("points", 1, "dot_product"), 0), tmp_path / "runs"
     for _ in range(2):
         training.train_all([run], tmp_path, output, jobs=1)
-    assert len((output / run.folder / training.CPU_FILE).read_text().split()) == 1
-    training.report_all([run], output, jobs=1)
-    assert "nonlocal" in (output / run.group / "report_val/report.md").read_text()
+    assert capsys.readouterr().out.count("Trained") == 1
+    logged = re.search(r"Epoch 30/30: .* mIoU ([\d.]+)%", (output / run.folder / "output.txt").read_text())
+    assert scores_of(run, tmp_path, output)["miou"] == pytest.approx(float(logged[1]), abs=0.01)
     assert latency.milliseconds([run], tmp_path, output)[run.arm] > 0
 
 
