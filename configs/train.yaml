@@ -18,6 +18,8 @@ seed: 0 # the random seed of the weights, the order of samples, augmentation and
 
 train:
   epochs: null # by default 12, or enough epochs for 400 steps
+  steps: null # the number of optimizer steps, in place of epochs
+  minutes: null # about how long to train, in place of epochs; the run times a few steps, and stores the number that fit as steps
   batch_size: null # the global batch size over all DDP ranks; by default 16 objects or 4 crops
   accumulate: 1 # gradient accumulation: split each batch into this many micro-batches, to save memory
   workers: null # DataLoader workers; by default none on a CPU and up to 8 for each GPU
@@ -35,7 +37,7 @@ train:
   log_every: 10 # the number of steps between entries in TensorBoard
   validate_every: 1 # the number of epochs between validations; the last epoch is always validated
   patience: null # early stopping: stop when the validation score has not improved for this many epochs
-  attention_point: 0 # TensorBoard shows the attention map of this point of the first validation sample
+  attention_point: null # TensorBoard shows the attention map of this point of the first validation sample; by default one near its middle
 
 hydra:
   help:

@@ -45,6 +45,7 @@ ADDED_KEYS: dict[str, dict[str, Values]] = {
         "": {"task": {"name": "auto"}},
         "model/minkunet": {"norm_momentum": 0.1, "norm_eps": 1e-5},
         "model/ptv3": {"norm_momentum": 0.1, "norm_eps": 1e-5},
+        "train": {"steps": None, "minutes": None},
         "data": {"text_fields": None, "reproject": True},
         "data/scenes": {
             "asprs": True,

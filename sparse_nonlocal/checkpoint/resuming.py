@@ -10,7 +10,7 @@ _NAMES_SHOWN = 3
 
 def require_resumable(config: TrainConfig, resumed: Checkpoint) -> None:
     """Refuse a config that differs from the checkpoint's in a key that is not `Role.RESUMABLE`."""
-    if listing := _changes(config.as_stored(epochs=None), resumed, free=Role.RESUMABLE):
+    if listing := _changes(config.as_stored(), resumed, free=Role.RESUMABLE):
         raise UserError(
             "These settings cannot change on resume. To go on with the run's own, leave them out, with any config= "
             f"that names them. To start a new run, use init_from=FILE.{listing}"
@@ -24,7 +24,7 @@ def require_unchanged(config: TrainConfig, finished: Checkpoint) -> None:
     if listing := _changes(config, finished, free=Role.NOT_COMPARED):
         raise UserError(
             "The run has finished, so these changes would have no effect. To train on with them, also raise "
-            f"train.epochs. To start a new run, use init_from=FILE.{listing}"
+            f"train.epochs or train.steps. To start a new run, use init_from=FILE.{listing}"
         )
 
 

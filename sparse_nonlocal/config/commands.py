@@ -100,9 +100,9 @@ class TrainConfig(RunPaths, Runtime):
         """The batch size over all ranks, with the default for this kind of data filled in."""
         return self.train.batch_size or self.data.default_batch_size
 
-    def as_stored(self, epochs: int | None) -> "TrainConfig":
-        """Return the config for checkpoints and config.yaml, with the actual epochs and batch size filled in."""
-        train = self.train.model_copy(update={"epochs": epochs, "batch_size": self.batch_size})
+    def as_stored(self) -> "TrainConfig":
+        """Return the config for checkpoints and config.yaml, with the actual batch size filled in."""
+        train = self.train.model_copy(update={"batch_size": self.batch_size})
         defaults = {key: TrainConfig.model_fields[key].default for key in keys_with(Role.NOT_STORED, TrainConfig)}
         return self.model_copy(update=defaults | {"train": train})
 
@@ -146,6 +146,27 @@ class PredictConfig(InferenceConfig):
     height_above_ground: bool
 
 
+class ViewConfig(Runtime):
+    """The config of `snl-view`."""
+
+    input: Annotated[Location, Role.RAW_STRING]
+    output: Annotated[Location | None, Role.RAW_STRING]
+    overwrite: bool
+    max_points: Annotated[int, Field(ge=1, le=10_000_000)]  # Browsers limit the length of a text.
+    checkpoint: Annotated[CheckpointFile | None, Role.RAW_STRING]
+    attention_point: NonNegativeInt | None
+    votes: Annotated[int, Field(ge=1, le=1000)]
+    model: Values | None
+    data: Values
+
+    @model_validator(mode="after")
+    def _require_checkpoint(self) -> "ViewConfig":
+        given = {"attention_point": self.attention_point is not None, "votes": self.votes > 1, "model": self.model}
+        if not self.checkpoint and (key := next(filter(given.get, given), None)):
+            raise ValueError(f"{key} has no effect without a checkpoint. Add checkpoint=FILE, or leave it out")
+        return self
+
+
 class ReportConfig(Runtime):
     """The config of `snl-report`."""
 
@@ -172,6 +193,7 @@ COMMAND_CONFIGS: dict[str, type[Section]] = {
     "train": TrainConfig,
     "eval": EvalConfig,
     "predict": PredictConfig,
+    "view": ViewConfig,
     "report": ReportConfig,
     "export": ExportConfig,
 }

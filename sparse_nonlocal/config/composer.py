@@ -36,7 +36,7 @@ class Composer(ConfigLoaderImpl):
     """Hydra's config loader for one command line. Hydra calls it again for each job of a sweep.
 
     Args:
-        command: `train`, `eval`, `predict`, `report` or `export`.
+        command: A key of `COMMAND_CONFIGS`, such as `train`.
         words: The `key=value` words, as typed.
         migrate: `checkpoint.migration.migrate_config`, which lies in a layer above this one.
         keywords: The settings of a call from Python, which win over the words.

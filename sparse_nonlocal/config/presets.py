@@ -44,6 +44,11 @@ def with_defaults(group: str, entries: Any) -> Any:
     return [_with_defaults(group, {"name": entry} if isinstance(entry, str) else entry) for entry in entries]
 
 
+def option_values(group: str, option: str) -> Values:
+    """Return the keys that one shipped option's own file sets."""
+    return {key: value for key, value in _read(f"{group}/{option}").items() if key != "defaults"}
+
+
 def key_comments(name: str) -> dict[str, str]:
     """Return the comment beside each dotted key of a shipped file, such as `data/folder`, and of its base files."""
     path = DEFAULTS / f"{name}.yaml"

@@ -21,6 +21,8 @@ class TrainSettings(Section):
     """The settings of the training loop. configs/train.yaml explains each key."""
 
     epochs: Annotated[PositiveInt | None, Role.RESUMABLE]
+    steps: Annotated[PositiveInt | None, Role.RESUMABLE]
+    minutes: Annotated[float, Field(gt=0, le=10**6)] | None
     batch_size: PositiveInt | None
     accumulate: Annotated[PositiveInt, Role.RESUMABLE]
     workers: Annotated[NonNegativeInt | None, Role.RESUMABLE | Role.NOT_COMPARED]
@@ -34,7 +36,7 @@ class TrainSettings(Section):
     save_minutes: Annotated[NonNegativeFloat, Role.RESUMABLE | Role.NOT_COMPARED]
     log_every: Annotated[PositiveInt, Role.RESUMABLE | Role.NOT_COMPARED]
     validate_every: Annotated[PositiveInt, Role.RESUMABLE]
-    attention_point: Annotated[NonNegativeInt, Role.RESUMABLE | Role.NOT_COMPARED]
+    attention_point: Annotated[NonNegativeInt | None, Role.RESUMABLE | Role.NOT_COMPARED]
     patience: Annotated[PositiveInt | None, Role.RESUMABLE]
     compile: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED]
     overlap: Annotated[bool, Role.RESUMABLE | Role.NOT_COMPARED]

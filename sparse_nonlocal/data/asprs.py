@@ -13,6 +13,26 @@ VEGETATION = (3, 4, 5)  # Low, medium and high.
 NOISE = {LOW_NOISE, HIGH_NOISE}
 UNLABELLED = {0, 12}  # "Never classified" and "overlap".
 RELABELLED = {*UNLABELLED, UNCLASSIFIED}  # These are the codes of raw tiles, which predictions replace.
+NAMES = {
+    0: "never classified",
+    1: "unclassified",
+    2: "ground",
+    3: "low vegetation",
+    4: "medium vegetation",
+    5: "high vegetation",
+    6: "building",
+    7: "low noise",
+    9: "water",
+    10: "rail",
+    11: "road surface",
+    12: "overlap",
+    13: "guard wire",
+    14: "conductor",
+    15: "transmission tower",
+    16: "wire connector",
+    17: "bridge deck",
+    18: "high noise",
+}
 ClassCodes = Mapping[str, Sequence[int]]  # Each class's codes, by its name. The first is the one that is predicted.
 
 

@@ -19,7 +19,7 @@ from sparse_nonlocal.data.frames import UNREFERENCED, Georeference, read_georefe
 from sparse_nonlocal.data.geometry.downsample import Grouping, downsample, group_by_sorting, group_for_data_sets
 from sparse_nonlocal.data.geometry.grid import require_span
 from sparse_nonlocal.data.input_stats import field_stats
-from sparse_nonlocal.data.placeholders import zero_rows
+from sparse_nonlocal.data.placeholders import valid_rows
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import UserError
@@ -49,15 +49,9 @@ class ObjectPreparation:
         settings, mesh_points = self.settings, self.sample_size or 4 * self.settings.points
         return read_rows(path, settings.fields, mesh_points=mesh_points, **settings.read_options)
 
-    def valid_rows(self, points: np.ndarray) -> np.ndarray:
-        """A mask of the rows that are finite, and no placeholders."""
-        rows = np.isfinite(points).all(1)
-        rows[rows] = ~zero_rows(points[rows])
-        return rows
-
     def centre(self, cloud: Cloud, stated: Georeference) -> Cloud:
         """The real points, upright, with their box's centre at the origin; if normalized, inside the unit sphere."""
-        if not (rows := self.valid_rows(cloud.points)).all():
+        if not (rows := valid_rows(cloud.points)).all():
             cloud = cloud.select(rows)
         if not len(cloud.points):
             raise UserError("The file holds no points with finite coordinates.")
@@ -86,7 +80,7 @@ class ObjectPreparation:
         self, cloud: Cloud, stated: Georeference = UNREFERENCED, grouping: Grouping = group_by_sorting
     ) -> tuple[Cloud, Notes]:
         """The prepared cloud, with its fields on the training data's scale."""
-        placeholders = np.count_nonzero(np.isfinite(cloud.points).all(1) & ~self.valid_rows(cloud.points))
+        placeholders = np.count_nonzero(np.isfinite(cloud.points).all(1) & ~valid_rows(cloud.points))
         treated = {PLACEHOLDERS: int(placeholders)} if placeholders else {}
         cloud = self.prepare(cloud, stated, grouping)
         if not self.drift:

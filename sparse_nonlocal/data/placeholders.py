@@ -14,6 +14,13 @@ MAX_FILL_VALUES = 4  # A file that was merged from several sources may have seve
 MINGLED_SHARE = 0.9
 
 
+def valid_rows(points: np.ndarray) -> np.ndarray:
+    """Return a mask of the `points` `[n, 3]` that are finite, and not among the `zero_rows`."""
+    rows = np.isfinite(points).all(1)
+    rows[rows] = ~zero_rows(points[rows])
+    return rows
+
+
 def zero_rows(points: np.ndarray) -> np.ndarray:
     """Return a mask of the finite `points` `[n, 3]` that are at the origin, unless they may be real."""
     zeros = points[:, 0] == 0

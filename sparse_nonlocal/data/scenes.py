@@ -23,7 +23,7 @@ from sparse_nonlocal.data.geometry.grid import block_keys, count_cells
 from sparse_nonlocal.data.geometry.surfaces import heights_above
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.voxelizer import field_moments
-from sparse_nonlocal.errors import UnknownCodesError, UserError
+from sparse_nonlocal.errors import BadFileError, UnknownCodesError, UserError
 
 MAX_CLASSES = 1000
 
@@ -52,16 +52,24 @@ class LabelledScenePreparation(ScenePreparation):
     def prepare_file(self, path: Path, *companions: Path, context: Sources = ()) -> Scene:
         """Read and prepare a scene, given its label files and the cached footprints of its neighbours."""
         surroundings = read_surroundings(context)
-        cloud, codes = self.layout.read_labelled(path, companions)
+        cloud, codes = self._read_labelled(path, companions)
         stated, possible_codes = self.georeference(path), self.layout.possible_codes(path)
         with naming_file(path):
-            if codes is None and self.needs_labels:
-                raise UserError(
-                    f"The scene has no label file ({' '.join(LABEL_SUFFIXES)}). Add one, or set data.label_field."
-                )
-            codes = np.full(len(cloud.points), np.nan, np.float32) if codes is None else codes
             is_las = path.suffix.lower() in LAS_SUFFIXES
             return self.prepare_labelled(cloud, codes, stated, possible_codes, surroundings, is_las)
+
+    def codes_in(self, path: Path) -> list[int]:
+        """Read a scene without preparing it, and return the codes of its labels that are not ignored."""
+        cloud, codes = self._read_labelled(path, self.layout.companions(path))
+        with naming_file(path):
+            return _labelled_codes(np.unique(codes[np.isfinite(cloud.points).all(1)]), self.settings.ignore)
+
+    def _read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray]:
+        cloud, codes = self.layout.read_labelled(path, companions)
+        if codes is None and self.needs_labels:
+            suffixes = " ".join(LABEL_SUFFIXES)
+            raise BadFileError(f"The scene has no label file ({suffixes}). Add one, or set data.label_field.", path)
+        return cloud, np.full(len(cloud.points), np.nan, np.float32) if codes is None else codes
 
     def prepare_labelled(
         self,
@@ -129,21 +137,24 @@ def _near_ground(points: np.ndarray, codes: np.ndarray, settings: SceneSettings)
     return rows[heights < settings.ground_tolerance]
 
 
+def _labelled_codes(distinct: np.ndarray, ignored: Sequence[int]) -> list[int]:
+    labelled = [code for code in distinct.tolist() if code not in ignored and not np.isnan(code)]
+    if len(labelled) > MAX_CLASSES or any(not abs(code) < 2**31 or code % 1 for code in labelled):
+        raise UserError(f"Labels must be whole numbers of at most {MAX_CLASSES:,} kinds. Check data.label_field.")
+    return [int(code) for code in labelled]
+
+
 def _class_codes(
     codes: np.ndarray, settings: SceneSettings, unlabelled: list[int], site_codes: Mapping[int, int]
 ) -> tuple[np.ndarray, list[int]]:
     """Each row's class, by its first code, and the codes that no setting names."""
     distinct, inverse = np.unique(codes, return_inverse=True)
-    labelled = [
-        code for code in distinct.tolist() if code not in [*settings.ignore, *unlabelled] and not np.isnan(code)
-    ]
-    if len(labelled) > MAX_CLASSES or any(not abs(code) < 2**31 or code % 1 for code in labelled):
-        raise UserError(f"Labels must be whole numbers of at most {MAX_CLASSES:,} kinds. Check data.label_field.")
-    first_codes = {code: int(code) for code in labelled}
+    labelled = _labelled_codes(distinct, [*settings.ignore, *unlabelled])
+    first_codes = {code: code for code in labelled}
     if settings.classes:
         first_codes = {code: group[0] for group in settings.classes.values() for code in group}
     first_codes |= site_codes
-    others = [int(code) for code in labelled if code not in first_codes]
+    others = [code for code in labelled if code not in first_codes]
     if others and settings.other_codes == "refuse":
         raise UnknownCodesError(f"The scene has the codes {others}, which are in neither data.classes nor data.ignore.")
     return np.array([first_codes.get(code, NO_CODE) for code in distinct.tolist()], np.int32)[inverse], others

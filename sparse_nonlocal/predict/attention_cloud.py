@@ -7,6 +7,7 @@ from plyfile import PlyData, PlyElement
 
 from sparse_nonlocal.checkpoint.trained import Trained
 from sparse_nonlocal.config.section import label_of
+from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.attention_picture import ATTENTION_COLOURS
@@ -28,8 +29,8 @@ def attending_stages(trained: Trained) -> list[str]:
     return stages
 
 
-def write_attention_clouds(runner: Runner, path: Path, row: int, destinations: dict[str, Path]) -> None:
-    """A PLY for each stage, in the file's own coordinates, with `row` in red. Of a scene, the tile around `row`."""
+def attention_of_row(runner: Runner, path: Path, row: int) -> tuple[Cloud, np.ndarray, dict[str, np.ndarray]]:
+    """A file's cloud, the rows `[n]` that the network sees together with `row`, and each block's weights `[n]`."""
     cloud = runner.read(path)
     with naming_file(path):
         if row >= len(cloud.points) or not np.isfinite(cloud.points[row]).all():
@@ -38,8 +39,14 @@ def write_attention_clouds(runner: Runner, path: Path, row: int, destinations: d
             )
     seen, point_of_row = runner.input_around(path, cloud, row)
     shown = np.flatnonzero(point_of_row >= 0)
-    for stage, weights in attention_weights(runner.inference, seen, point_of_row[row]).items():
-        weights = weights[point_of_row[shown]]
+    by_block = attention_weights(runner.inference, seen, point_of_row[row])
+    return cloud, shown, {block: weights[point_of_row[shown]] for block, weights in by_block.items()}
+
+
+def write_attention_clouds(runner: Runner, path: Path, row: int, destinations: dict[str, Path]) -> None:
+    """A PLY for each stage, in the file's own coordinates, with `row` in red. Of a scene, the tile around `row`."""
+    cloud, shown, by_block = attention_of_row(runner, path, row)
+    for stage, weights in by_block.items():
         colours = ATTENTION_COLOURS((weights - weights.min()) / (np.ptp(weights) or 1), bytes=True)[:, :3]
         colours[shown == row] = RED
         vertices = np.rec.fromarrays([*cloud.points[shown].T, *colours.T, weights], VERTEX)

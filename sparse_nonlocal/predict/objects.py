@@ -12,6 +12,7 @@ from sparse_nonlocal.data.datasets.base import Example
 from sparse_nonlocal.data.datasets.objects import ObjectDataset
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.frames import read_georeference
+from sparse_nonlocal.data.placeholders import valid_rows
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.base import Input, Runner, Select
@@ -60,7 +61,7 @@ class ObjectRunner(Runner[ObjectDataset]):
     def input_around(self, path: Path, cloud: Cloud, row: int) -> tuple[Cloud, np.ndarray]:
         steps, thinned, nearest = self.dataset.steps, self.prepare_file(path).cloud, np.full(len(cloud.points), -1)
         centred = steps.centre(cloud, read_georeference(path, self.dataset.settings))
-        nearest[steps.valid_rows(cloud.points)] = KDTree(thinned.points).query(centred.points)[1]
+        nearest[valid_rows(cloud.points)] = KDTree(thinned.points).query(centred.points)[1]
         return thinned, nearest
 
     def output(self, config: PredictConfig) -> Table:

@@ -35,6 +35,15 @@ def entropy(probabilities: np.ndarray) -> np.ndarray:
     return entr(probabilities).sum(1)
 
 
+def single_columns(decoded: Columns) -> Columns:
+    """Split each array `[rows, n]` into n columns, whose names are numbered."""
+    return {
+        name if values.ndim == 1 else f"{name}_{number}": column
+        for name, values in decoded.items()
+        for number, column in enumerate([values] if values.ndim == 1 else values.T)
+    }
+
+
 class Output(ABC):
     """Writes the results of one snl-predict command."""
 
@@ -60,11 +69,7 @@ class Output(ABC):
     def select(self, decoded: Columns) -> Columns:
         """The columns to write, each `[rows]`, of what `Task.decode` gave."""
         if not self.has_classes:
-            return {
-                name if values.ndim == 1 else f"{name}_{number}": column
-                for name, values in decoded.items()
-                for number, column in enumerate([values] if values.ndim == 1 else values.T)
-            }
+            return single_columns(decoded)
         probabilities, columns = decoded[PROBABILITIES], {CODES: decoded[CODES]}
         columns |= {"confidence": probabilities.max(1)} if self.config.confidence else {}
         columns |= {"entropy": entropy(probabilities)} if self.config.entropy else {}

@@ -18,6 +18,7 @@ from sparse_nonlocal.config.section import Values, label_of
 from sparse_nonlocal.errors import UserError
 
 NOT_COMPARED = keys_with(Role.NOT_COMPARED, TrainConfig)
+FROM_MINUTES = {"train.epochs", "train.steps", "train.validate_every"}  # Runs of equal minutes differ in these.
 
 
 @dataclass
@@ -112,11 +113,12 @@ def margin(differences: list[float]) -> float | None:
 def _settings(config: TrainConfig) -> Values:
     """By dotted key, with the options of classes spelled out. A group's own key holds the name of its option."""
     settings: Values = {group: label_of(getattr(config, group)) for group in GROUPS}
+    ignored = NOT_COMPARED | (FROM_MINUTES if config.train.minutes else set())
     for key, value in config.flattened().items():
         names_the_option = re.fullmatch(r"\w+(\.\d+)?\.(name|_target_)", key)
         if isinstance(value, dict) and "_target_" in value:
             settings |= {f"{key}.{option}": item for option, item in value.items()}
-        elif key not in NOT_COMPARED and not names_the_option:
+        elif key not in ignored and not names_the_option:
             settings[key] = value
     return settings
 

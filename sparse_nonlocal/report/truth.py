@@ -28,19 +28,23 @@ def require_true_labels(dataset: PointDataset[Any, Any], items: Sequence[Item]) 
     """Refuse scenes whose labels are predictions. An object's label is its folder, which no prediction sets."""
     if not isinstance(dataset, SceneDataset) or dataset.catalog.custom:
         return
-    is_output, predicted = cache(lambda folder: (folder / PREDICTIONS_MARK).is_dir()), list[Path]()
-    for item in items:
-        path = dataset.path_of(item.name)
-        with suppress(BadFileError):  # preparing the file reports it
-            holders = [path] if dataset.settings.label_field else dataset.layout.companions(path)
-            predicted += [holder for holder in holders if _holds_predictions(holder, dataset.layout, is_output)]
-    if predicted:
+    if predicted := predicted_label_files(dataset.layout, [dataset.path_of(item.name) for item in items]):
         others = f" and {len(predicted) - 1:,} more" if len(predicted) > 1 else ""
         raise UserError(
             f"The labels in {predicted[0]}{others} were written by snl-predict, so the scores would compare "
             "predictions with predictions. Set data.root to files with true labels. "
             "If these labels have been corrected, add corrected=true."
         )
+
+
+def predicted_label_files(layout: Layout, scenes: Sequence[Path]) -> list[Path]:
+    """Among the files that hold the labels of the `scenes`, those that snl-predict wrote."""
+    is_output, predicted = cache(lambda folder: (folder / PREDICTIONS_MARK).is_dir()), list[Path]()
+    for path in scenes:
+        with suppress(BadFileError):  # preparing the file reports it
+            holders = [path] if layout.settings.label_field else layout.companions(path)
+            predicted += [holder for holder in holders if _holds_predictions(holder, layout, is_output)]
+    return predicted
 
 
 def _holds_predictions(path: Path, layout: Layout, is_output: Callable[[Path], bool]) -> bool:

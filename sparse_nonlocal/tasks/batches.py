@@ -93,18 +93,21 @@ class TrainingBatches(torch.utils.data.Dataset):
 
     def _batch(self, epoch: int, groups: list[Group]) -> Any:
         samples, targets = zip(*(self._voxelized(epoch, group) for group in groups), strict=True)
-        rows = np.arange(len(samples))
-        if self.task.per_point:
-            starts = np.cumsum([0, *(len(sample.cells) for sample in samples[:-1])])
-            rows = np.concatenate(
-                [sample.voxel_of_point + start for sample, start in zip(samples, starts, strict=True)]
-            )
-        return Batch(*collate(samples), torch.from_numpy(rows), torch.from_numpy(np.concatenate(targets)))
+        return as_batch(samples, targets, self.task.per_point)
 
     def _filler(self, epoch: int, groups: list[Group]) -> Any:
         """Every rank must take part in every pass, if only with a sample that does not count."""
         batch = self._batch(epoch, groups)
         return batch._replace(targets=torch.full(batch.targets.shape, torch.nan))
+
+
+def as_batch(samples: Sequence[Voxels], targets: Sequence[np.ndarray], per_point: bool) -> Batch:
+    """Join some samples, and their targets."""
+    rows = np.arange(len(samples))
+    if per_point:
+        starts = np.cumsum([0, *(len(sample.cells) for sample in samples[:-1])])
+        rows = np.concatenate([sample.voxel_of_point + start for sample, start in zip(samples, starts, strict=True)])
+    return Batch(*collate(samples), torch.from_numpy(rows), torch.from_numpy(np.concatenate(targets)))
 
 
 def sampling_of(config: TrainConfig, statistics: Statistics) -> Sampling:

@@ -96,5 +96,11 @@ class Meter:
         """RGB images `[height, width, 3]` for TensorBoard, by tag. The arguments are of one object or tile."""
         return {}
 
+    def point_colours(self, cloud: Cloud, targets: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        """The uint8 colours `[points, 3]` of each 3-D view in TensorBoard, by tag. The arguments are as above."""
+        from sparse_nonlocal.tasks.pictures import height_colours  # late, since matplotlib is slow to import
+
+        return {"val/sample": height_colours(cloud.points)}
+
     def write(self) -> None:
         """Write `files` to `folder`."""

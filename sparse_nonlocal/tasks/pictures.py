@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.patches import Patch
 
 from sparse_nonlocal.data.classes import Classes
@@ -38,24 +39,34 @@ def error_colours(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return ERROR_COLOURS[np.where(truth < 0, -1, truth != predicted)]
 
 
+def height_colours(points: np.ndarray) -> np.ndarray:
+    """Colours `[n, 3]` that show the heights of `points` `[n, 3]`."""
+    z = points[:, 2]
+    return colormaps["viridis"]((z - z.min()) / (np.ptp(z) or 1), bytes=True)[:, :3]
+
+
 def segmentation_picture(
     points: np.ndarray, truth: np.ndarray, predicted: np.ndarray, classes: Classes, colours: np.ndarray
 ) -> np.ndarray:
-    """Truth, prediction and errors from above. Ignored points are black."""
-    rows = drawing_order(points)
-    wrong = (truth[rows] >= 0) & (truth[rows] != predicted[rows])
-    errors_on_top = np.concatenate([rows[~wrong], rows[wrong]])  # or a canopy would hide those under it
-    panels = {
-        "truth": (rows, colours[truth[rows]]),
-        "prediction": (rows, colours[predicted[rows]]),
-        "errors": (errors_on_top, error_colours(truth[errors_on_top], predicted[errors_on_top])),
-    }
-    with drawing(15, 4.8) as figure:
-        for axes, (title, (order, painted)) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-            axes.scatter(*points[order, :2].T, s=dot_size(len(rows)), c=painted / 255, linewidths=0)
-            axes.set(title=title, aspect="equal")
-            axes.ticklabel_format(style="plain", useOffset=False)
-            axes.tick_params(labelsize=7, labelleft=title == "truth")
+    """Truth, prediction and errors, from above and, below that, from the south. Ignored points are black."""
+    upwards = drawing_order(points)
+    views = [(upwards, [0, 1]), (upwards[np.argsort(-points[upwards, 1], kind="stable")], [0, 2])]
+    width, _, height = np.ptp(points, axis=0)
+    side = float(np.clip(4.2 * height / (width or 1), 1.2, 4.2))  # in inches
+    with drawing(15, 5.1 + side) as figure:
+        for panels, (rows, plane) in zip(figure.subplots(2, 3, height_ratios=[4.2, side]), views, strict=True):
+            wrong = (truth[rows] >= 0) & (truth[rows] != predicted[rows])
+            errors_on_top = np.concatenate([rows[~wrong], rows[wrong]])  # or a canopy would hide those under it
+            painted = {
+                "truth": (rows, colours[truth[rows]]),
+                "prediction": (rows, colours[predicted[rows]]),
+                "errors": (errors_on_top, error_colours(truth[errors_on_top], predicted[errors_on_top])),
+            }
+            for axes, (title, (order, paint)) in zip(panels, painted.items(), strict=True):
+                axes.scatter(*points[order][:, plane].T, s=dot_size(len(rows)), c=paint / 255, linewidths=0)
+                axes.set(title=title if rows is upwards else "", aspect="equal")
+                axes.ticklabel_format(style="plain", useOffset=False)
+                axes.tick_params(labelsize=7, labelleft=title == "truth")
         if len(classes.names) <= MAX_LEGEND_CLASSES:
             patches = [Patch(color=colour / 255) for colour in colours[:-1]]
             figure.legend(patches, _class_labels(classes), loc="outside left center")

@@ -103,7 +103,19 @@ class SegmentationMeter(ConfusionMeter):
     def pictures(self, cloud: Cloud, targets: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
         from sparse_nonlocal.tasks.pictures import segmentation_picture  # late, since matplotlib is slow to import
 
-        colours = class_colours(self.classes.names, self.task.dataset.settings)
-        firsts = np.array([*(members[0] for members in self.task.dataset.label_members(self.task.classes)), IGNORED])
-        picture = segmentation_picture(cloud.points, firsts[targets], outputs.argmax(1), self.classes, colours)
+        picture = segmentation_picture(
+            cloud.points, self._firsts(targets), outputs.argmax(1), self.classes, self._colours
+        )
         return super().pictures(cloud, targets, outputs) | {"val/truth_and_prediction": picture}
+
+    def point_colours(self, cloud: Cloud, targets: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {"val/truth": self._colours[self._firsts(targets)], "val/prediction": self._colours[outputs.argmax(1)]}
+
+    @property
+    def _colours(self) -> np.ndarray:
+        return class_colours(self.classes.names, self.task.dataset.settings)
+
+    def _firsts(self, targets: np.ndarray) -> np.ndarray:
+        """The labels, with the first class of a partial label in its place."""
+        members = self.task.dataset.label_members(self.task.classes)
+        return np.array([*(classes[0] for classes in members), IGNORED])[targets]

@@ -22,6 +22,7 @@ from sparse_nonlocal.tasks.meter import Metrics
 from sparse_nonlocal.training.folder import RunFolder
 from sparse_nonlocal.training.tensorboard import TensorBoardLogger
 from sparse_nonlocal.training.trainer import Trainer
+from sparse_nonlocal.utils.integers import ceil_div
 from sparse_nonlocal.utils.interrupts import Interrupted, Interrupts, outlive_signals
 from sparse_nonlocal.utils.progress import Progress
 
@@ -29,6 +30,17 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_PICTURES = 120
 SMOOTHED_STEPS = 20  # the loss that is shown is the mean of this many
 MOST_UNREAD = 10  # steps whose results wait on the device
+
+
+def load_batches(batches: TrainingBatches, trainer: Trainer) -> Iterator[list[Batch]]:
+    """Yield the micro-batches of each step that the trainer has yet to take."""
+    workers, on_gpu = trainer.settings.workers, trainer.network.device.type == "cuda"
+    if workers is None:  # on a CPU, the cores are better spent on the model
+        workers = min(8, joblib.cpu_count() // torch.cuda.device_count()) if on_gpu else 0
+    steps = range(trainer.counters.steps, trainer.total_steps)
+    yield from DataLoader(
+        batches, batch_size=None, sampler=steps, num_workers=workers, worker_init_fn=outlive_signals, pin_memory=on_gpu
+    )
 
 
 @dataclass
@@ -60,9 +72,9 @@ class Loop:
                 return
             with Progress("Training", trainer.total_steps, "step", counters.steps, leave=True) as progress:
                 asked_at = time.perf_counter()
-                for batches in self._remaining_batches():
+                for batches in load_batches(self.batches, trainer):
                     counters.data_seconds += time.perf_counter() - asked_at
-                    epoch = self._epochs_done() + 1
+                    epoch = counters.steps // self.batches.steps_per_epoch + 1
                     trainer.train_step(batches)
                     counters.seconds += time.perf_counter() - asked_at
                     if self._is_logged(counters.steps - 1) or len(trainer.unread) >= MOST_UNREAD or not self._losses:
@@ -82,19 +94,6 @@ class Loop:
         if self.trainer.world.is_writer:
             self._logger = TensorBoardLogger(self.folder.path, steps)
             self._logger.hyperparameters(self.template.config.model_dump(), self.trainer.task)
-
-    def _remaining_batches(self) -> Iterator[list[Batch]]:
-        workers, on_gpu = self.trainer.settings.workers, self.trainer.network.device.type == "cuda"
-        if workers is None:  # on a CPU, the cores are better spent on the model
-            workers = min(8, joblib.cpu_count() // torch.cuda.device_count()) if on_gpu else 0
-        yield from DataLoader(
-            self.batches,
-            batch_size=None,
-            sampler=range(self.trainer.counters.steps, self.trainer.total_steps),
-            num_workers=workers,
-            worker_init_fn=outlive_signals,
-            pin_memory=on_gpu,
-        )
 
     def _is_logged(self, step: int) -> bool:
         return step % self.trainer.settings.log_every == 0
@@ -154,6 +153,7 @@ class Loop:
             if finished or time.monotonic() - self._drawn_at > SECONDS_BETWEEN_PICTURES:
                 cloud, targets, outputs = runner.preview(next(iter(self.validation_examples.values())))
                 self._logger.images(step, meter.pictures(cloud, targets, outputs))
+                self._logger.clouds(step, cloud.points, meter.point_colours(cloud, targets, outputs))
                 self._logger.attention(step, inference, cloud, trainer.settings.attention_point)
                 self._drawn_at = time.monotonic()
 
@@ -172,8 +172,9 @@ class Loop:
         self._saved_at = time.monotonic()
 
     def _epochs_done(self) -> int:
-        return self.trainer.counters.steps // self.batches.steps_per_epoch
+        return ceil_div(self.trainer.counters.steps, self.batches.steps_per_epoch)
 
     def _at_end_of_epoch(self) -> bool:
+        """With `train.steps`, the last epoch may be a short one."""
         steps = self.trainer.counters.steps
-        return steps > 0 and steps % self.batches.steps_per_epoch == 0
+        return steps > 0 and (steps % self.batches.steps_per_epoch == 0 or steps == self.trainer.total_steps)

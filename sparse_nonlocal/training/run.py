@@ -43,8 +43,9 @@ from sparse_nonlocal.tasks.registry import task_class
 from sparse_nonlocal.tasks.task import DataInfo, Task
 from sparse_nonlocal.training import messages
 from sparse_nonlocal.training.folder import RunFolder
+from sparse_nonlocal.training.length import measure_costs, settled_length
 from sparse_nonlocal.training.loop import Loop
-from sparse_nonlocal.training.schedule import default_epochs
+from sparse_nonlocal.training.rehearsal import rehearse
 from sparse_nonlocal.training.trainer import Trainer
 from sparse_nonlocal.utils.interrupts import Interrupted
 
@@ -68,6 +69,8 @@ def train(request: Request) -> Result:
         # Data: listed, prepared or found in the cache, and drawn in batches.
         preparation = start.resumed.preparation if start.resumed else None
         dataset = dataset_for(config.data, preparation, needs_labels=task_type.uses_labels)
+        if not start.resumed:
+            rehearse(config, task_type, dataset, device)
         prepared = _prepare_training_data(dataset)
         statistics = _field_statistics(config, prepared, start)
         task = task_type.from_config(
@@ -78,16 +81,21 @@ def train(request: Request) -> Result:
         sampling, make_batches = sampling_of(config, statistics), experimental.training_batches(config.train)
         sharing = config.seed, config.train.accumulate, world
         batches = (make_batches or TrainingBatches)(task, prepared.split("train"), sampling, *sharing)
-        template = _checkpoint_template(config, prepared, batches, start)
+        template = _checkpoint_template(config, prepared, batches)
         if start.resumed:
             require_same_data(template, start.resumed)
         wait_for_ranks()
 
         # The network and its trainer: new, with pretrained weights, or as the run left them.
         network, placements = _network(config, device, batches, start)
-        template = template.model_copy(update={"placements": placements})
-        steps = (template.config.train.epochs or 0) * batches.steps_per_epoch
-        trainer = Trainer(network, task, config.train, config.optim, steps, config.seed, world, batches.steps_per_epoch)
+        validation = _validation_examples(config, task, prepared)
+        measure = partial(measure_costs, config, network, batches, list(validation.values()))
+        before = start.resumed.config.train if start.resumed else None
+        settings = settled_length(config.train, request.given, before, batches.steps_per_epoch, measure)
+        stored = config.model_copy(update={"train": settings}).as_stored()
+        template = template.model_copy(update={"config": stored, "placements": placements})
+        steps = settings.steps or (settings.epochs or 0) * batches.steps_per_epoch
+        trainer = Trainer(network, task, settings, config.optim, steps, config.seed, world, batches.steps_per_epoch)
         if start.resumed:
             trainer.restore(start.resumed)
             if trainer.counters.steps == steps:
@@ -96,7 +104,7 @@ def train(request: Request) -> Result:
         log_kernels(config, device)
 
         # Steps, validation and checkpoints, until the end or a signal.
-        loop = Loop(trainer, batches, _validation_examples(config, task, prepared), template, folder)
+        loop = Loop(trainer, batches, validation, template, folder)
         try:
             loop.run()
         except Interrupted:
@@ -149,15 +157,12 @@ def _field_statistics(config: TrainConfig, prepared: PreparedSplits[Any], start:
     return statistics
 
 
-def _checkpoint_template(
-    config: TrainConfig, prepared: PreparedSplits[Any], batches: TrainingBatches, start: Start
-) -> Checkpoint:
+def _checkpoint_template(config: TrainConfig, prepared: PreparedSplits[Any], batches: TrainingBatches) -> Checkpoint:
     """What all the run's checkpoints have in common."""
-    epochs = config.train.epochs or (start.resumed and start.resumed.config.train.epochs)
     dataset = batches.task.data.dataset
     items = {"train": list(prepared.examples), "val": dataset.catalog.items, "test": dataset.catalog.items}
     return Checkpoint(
-        config=config.as_stored(epochs or default_epochs(batches.steps_per_epoch)),
+        config=config.as_stored(),
         classes=prepared.classes.names,
         codes=prepared.classes.codes,
         field_statistics=batches.sampling.voxelizer.statistics,

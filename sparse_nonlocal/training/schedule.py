@@ -10,9 +10,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from sparse_nonlocal.config.targets import instantiate, resolve
 from sparse_nonlocal.config.training import AnyOptim
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.utils.integers import ceil_div
 
-MIN_EPOCHS, MIN_STEPS = 12, 400
 LENGTHS = ("total_steps", "total_iters", "T_max")  # what torch's schedulers call the length of a run
 POLY_POWER = 0.9
 CYCLE_START, CYCLE_END = 0.1, 1e-4  # of the peak rate, as in Pointcept's configs for rooms
@@ -32,7 +30,7 @@ class Schedule:
         if settings.schedule:
             if (kind := resolve(settings.schedule)) is ReduceLROnPlateau:
                 raise UserError("optim.schedule cannot follow a score. Choose another, and stop with train.patience.")
-            known = dict.fromkeys(LENGTHS, total_steps // self._steps_per_tick) | {"max_lr": self._peaks}
+            known = dict.fromkeys(LENGTHS, max(1, total_steps // self._steps_per_tick)) | {"max_lr": self._peaks}
             taken = {name: value for name, value in known.items() if name in inspect.signature(kind).parameters}
             self._scheduler = instantiate(taken | settings.schedule, optimizer)
 
@@ -87,8 +85,3 @@ def _half_cosine(done: float, steps: float) -> float:
 def _cycled_momentum(middle: float, height: float) -> float:
     """From 0.95 at a `height` of 0 to 0.85 at 1, for a `middle` of 0.9. For any other it stays between 0 and 1."""
     return middle + min(middle, 1 - middle) * (0.5 - height)
-
-
-def default_epochs(steps_per_epoch: int) -> int:
-    """The number of epochs of a run that sets none."""
-    return max(MIN_EPOCHS, ceil_div(MIN_STEPS, steps_per_epoch))

@@ -13,12 +13,14 @@ from torch.utils.tensorboard import summary
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.attention_picture import attention_picture
+from sparse_nonlocal.predict.attention_picture import attention_picture, middle_point
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.inspection import attention_weights
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.tasks.task import Task
 from sparse_nonlocal.training.trainer import StepResult
+
+MAX_MESH_POINTS = 20_000  # Each takes 24 bytes of the log, at each validation that is drawn.
 
 
 class TensorBoardLogger:
@@ -48,14 +50,23 @@ class TensorBoardLogger:
                 figures[f"gamma/{name}"] = gamma.detach().mean().item()
         self.scalars(result.step, figures)
 
-    def attention(self, step: int, inference: Inference, cloud: Cloud, point: int) -> None:
-        point %= len(cloud.points)
+    def attention(self, step: int, inference: Inference, cloud: Cloud, point: int | None) -> None:
+        point = middle_point(cloud.points) if point is None else point % len(cloud.points)
         for name, weights in attention_weights(inference, cloud, point).items():
             self.images(step, {f"attention/{name}": attention_picture(cloud.points, weights, point)})
 
     def images(self, step: int, images: dict[str, np.ndarray]) -> None:
         for tag, image in images.items():
             self._write(step, summary=summary.image(tag, image, dataformats="HWC"))
+
+    def clouds(self, step: int, points: np.ndarray, colours: dict[str, np.ndarray]) -> None:
+        """Show `points` `[n, 3]` in 3-D, once for each tag's uint8 `colours` `[n, 3]`."""
+        rows = slice(None, None, 1 + len(points) // MAX_MESH_POINTS)
+        x, y, z = ((points[rows] - points[rows].mean(0)) / (np.ptp(points, axis=0).max() or 1)).T
+        vertices = np.stack([x, z, -y], 1, dtype=np.float32)[None]  # TensorBoard's camera has y up.
+        style = {"material": {"cls": "PointsMaterial", "size": 1.5 / len(x) ** 0.5}}
+        for tag, painted in colours.items():
+            self._write(step, summary=summary.mesh(tag, vertices, painted[None, rows], None, style))
 
     def scalars(self, step: int, figures: dict[str, float]) -> None:
         for tag, value in figures.items():

@@ -165,7 +165,8 @@ class Trainer:
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"The checkpoint's state does not fit its own config. {error!s:.400}") from error
         if self.counters.steps > self.total_steps:
-            raise UserError(f"train.epochs={self.settings.epochs} is fewer than the run has done already.")
+            key = "steps" if self.settings.steps else "epochs"
+            raise UserError(f"train.{key}={getattr(self.settings, key)} is fewer than the run has done already.")
 
     def _start_optimizer(self, state: Any = None) -> None:
         self.optimizer = build_optimizer(self.network.model, self.optim, state)

@@ -43,6 +43,7 @@ def test_an_installed_copy_trains_and_evaluates(kind, tmp_path):
     assert files(site / "sparse_nonlocal", "*.py") == files(ROOT / "sparse_nonlocal", "*.py")
     assert files(site / "sparse_nonlocal/configs", "*.yaml") == files(ROOT / "configs", "*.yaml")
     assert files(ROOT / "sparse_nonlocal", "*.yaml") == set()
+    assert files(site / "sparse_nonlocal/view/assets", "*") == files(ROOT / "sparse_nonlocal/view/assets", "*")
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site), "SNL_KERNELS": "reference"}}
     where = run(sys.executable, "-c", "from sparse_nonlocal.config.presets import DEFAULTS; print(DEFAULTS)", **there)
     assert Path(where.strip()) == site / "sparse_nonlocal/configs"

@@ -27,6 +27,7 @@ SURFACES = {release: json.loads((HERE / f"{release}.json").read_text()) for rele
 CHANGED_DEFAULTS = [
     ("data.split_by", "name", "auto"),
     ("neighbours", False, "auto"),
+    ("train.attention_point", 0, None),
     ("data.max_voxels", 1_280_000, 2_080_000),  # of config=minkunet_semantickitti, which takes whole scans
 ]
 # Each parameter that was renamed on purpose, by its function. CHANGELOG.md explains these too.

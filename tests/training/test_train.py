@@ -6,6 +6,7 @@ import pytest
 import torch
 from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.runtime.network import Network
@@ -28,7 +29,14 @@ def test_a_run_leaves_its_files_and_keeps_its_best_epoch(object_run):
 
 
 def test_scenes_are_drawn_beside_their_truth(scene_run):
-    assert "val/truth_and_prediction" in EventAccumulator(str(scene_run)).Reload().Tags()["images"]
+    events = EventAccumulator(str(scene_run)).Reload()
+    assert "val/truth_and_prediction" in events.Tags()["images"]
+    for tag in ("val/truth", "val/prediction"):
+        vertices, colours = (
+            make_ndarray(events.Tensors(f"{tag}_{part}")[-1].tensor_proto) for part in ("VERTEX", "COLOR")
+        )
+        is_roof = (colours[0] == (0xD8, 0x41, 0x2F)).all(1)
+        assert (is_roof == (vertices[0, :, 1] > 0)).mean() > 0.95  # The roof is above the mean, and y is up.
 
 
 @pytest.mark.slow

@@ -161,6 +161,10 @@ class PointDataset(ABC, Generic[S, E]):
         """Prepare the files of `splits`, or find them in the cache. `classes` are a trained model's."""
 
     @abstractmethod
+    def early_classes(self) -> tuple[Classes, bool]:
+        """The classes that are known before anything is prepared, and whether they are all. It may refuse a file."""
+
+    @abstractmethod
     def check_training_split(self, prepared: PreparedSplits[E], given: Collection[str] = ()) -> None:
         """Refuse mistakes that show only in the split as a whole. `given` has the dotted keys that the user has set."""
 
@@ -170,6 +174,10 @@ class PointDataset(ABC, Generic[S, E]):
 
     def samples_per_epoch(self, examples: Sequence[E], sampling: Sampling) -> np.ndarray:
         """The number of samples that an epoch draws from each of `examples`."""
+        return self.samples_to_cover(examples, sampling)
+
+    def samples_to_cover(self, examples: Sequence[E], sampling: Sampling) -> np.ndarray:
+        """The number of samples that hold about as many voxels as each of `examples`."""
         return np.ones(len(examples), int)
 
     @abstractmethod

@@ -111,6 +111,9 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
         except UserError as error:
             raise UserError(f"{item.name}: {error}") from error
 
+    def early_classes(self) -> tuple[Classes, bool]:
+        return Classes(self.catalog.classes, list(range(len(self.catalog.classes)))), True
+
     def check_training_split(self, prepared: PreparedSplits[ObjectExample], given: Collection[str] = ()) -> None:
         examples = prepared.split("train")
         mistakes = [unit_mistake(examples[i].cloud.points, self.settings.voxel_size) for i in probes(len(examples))]

@@ -45,13 +45,14 @@ from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.transforms import augmented, changes_terrain
 from sparse_nonlocal.data.voxelizer import Voxelizer
-from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError
+from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, describe_bad_files
 from sparse_nonlocal.utils.integers import ceil_div
 
 log = logging.getLogger(__name__)
 FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more points in each, has lost its shape
 GROUND_CROPS = 4  # a crop whose ground is estimated anew starts this many times as large, for the sake of its rim
 RIM = 1.2  # the same, once it has been augmented, if all of its terrain is estimated anew
+TRIED_FILES = 3
 POSSIBLE_CODES = "_possible_codes"  # the field `[points, codes]` that tells `Task.decode` the only codes that can occur
 
 
@@ -173,6 +174,16 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         examples = {item: SceneExample(entry, item.name, *labels) for item, entry in entries.items()}
         return PreparedSplits(classes, examples, len(items) - len(examples))
 
+    def true_labels(self, path: Path, classes: Classes) -> np.ndarray:
+        """The label `[rows]` that snl-eval would score in any file. Codes without a class are `IGNORED`."""
+        named = {"classes": self.settings.classes or classes.by_name, "other_codes": "ignore"}
+        lenient = SceneDataset(self.settings.model_copy(update=named), self.preparation, self.trained_on)
+        root = Path(self.settings.root or path).absolute()
+        name = path.absolute().relative_to(root).as_posix() if root in path.absolute().parents else path.name
+        steps = replace(lenient.steps, needs_labels=False, site_codes=site_codes(name, self.settings))
+        scene = steps.prepare_file(path, *self.layout.companions(path))
+        return with_class_sets(classes, self.settings).labels(scene.row_codes)
+
     def files_of(self, name: str) -> tuple[Path, ...]:
         return self.path_of(name), *self.layout.companions(self.path_of(name))
 
@@ -194,6 +205,26 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
                 prepared |= zip(members, entries, strict=True)
         return [prepared[self.path_of(item.name)] for item in items]
 
+    def early_classes(self) -> tuple[Classes, bool]:
+        codes = [] if self.catalog.custom else self._codes_of_one_file()
+        if named := self.settings.classes:
+            return Classes(list(named), [group[0] for group in named.values()]), True
+        codes = codes if len(codes) > 1 else [0, 1]
+        return Classes(list(map(str, codes)), codes), False
+
+    def _codes_of_one_file(self) -> list[int]:
+        """Read the smallest of a few training files that has usable labels. If none has, the settings are wrong."""
+        paths = [self.path_of(item.name) for item in self.catalog.items if item.split == "train"]
+        faults = []
+        for path in sorted((paths[index] for index in probes(len(paths))), key=_size)[:TRIED_FILES]:
+            try:
+                return self.steps.codes_in(path)
+            except BadFileError as error:
+                faults += [] if isinstance(error, self._HARMLESS) else [error]
+        if len(faults) == TRIED_FILES < len(paths) and not self.settings.skip_bad_files:
+            raise UserError(f"{describe_bad_files(faults, TRIED_FILES)} Only {TRIED_FILES} files were tried.")
+        return []
+
     def check_training_split(self, prepared: PreparedSplits[SceneExample], given: Collection[str] = ()) -> None:
         require_sites([item.name for item in self.catalog.items], self.settings)
         examples = prepared.split("train")
@@ -213,10 +244,12 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         return label_members(classes, self.settings)
 
     def samples_per_epoch(self, examples: Sequence[SceneExample], sampling: Sampling) -> np.ndarray:
-        """By default, as many crops as would cover each scene."""
-        budget = self._crop_voxels(sampling)
-        counts = np.array([self.settings.crops_per_scene or ceil_div(example.voxels, budget) for example in examples])
+        crops = self.settings.crops_per_scene
+        counts = np.full(len(examples), crops) if crops else self.samples_to_cover(examples, sampling)
         return balanced_counts(counts, [example.name for example in examples], self.settings.site_balance)
+
+    def samples_to_cover(self, examples: Sequence[SceneExample], sampling: Sampling) -> np.ndarray:
+        return np.array([ceil_div(example.voxels, self._crop_voxels(sampling)) for example in examples], int)
 
     def sample(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Sample:
         budget, crop = self._crop_voxels(sampling), self._crop(example, sampling, random)
@@ -257,6 +290,10 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def _crop_voxels(self, sampling: Sampling) -> int:
         return max(1, self.settings.max_voxels // sampling.batch_size)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
 
 
 def _within_its_budget(sample: Sample, voxelizer: Voxelizer) -> Sample:

@@ -4,16 +4,14 @@ A *place* is a point in the coordinates of a raster, in which the node `[i, j]` 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from scipy import ndimage
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _compiled(function: F) -> F:
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     try:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.

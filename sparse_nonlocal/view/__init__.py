@@ -1,0 +1,1 @@
+"""Interactive 3-D pages of clouds and of predictions, for `snl-view`."""
