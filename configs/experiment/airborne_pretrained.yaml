@@ -69,3 +69,4 @@ train:
   validate_every: 34 # only at the end, since the sites have too few sure labels of "other" for mIoU to choose an epoch
   average_decay: 0.995
   label_smoothing: 0.0
+  class_weights: { other: 3 } # Few points are surely of this class, and without a weight cars are taken for bushes.

@@ -46,6 +46,7 @@ class Tile:
     def write_unlabelled(self, path: Path, in_metres: bool = False) -> None:
         """Write the file with the code 0 for all points."""
         copy = laspy.convert(self.las, point_format_id=6, file_version="1.4")  # PDAL reads no waveform format.
+        copy.remove_extra_dims(list(copy.point_format.extra_dimension_names))  # laspy cannot write all that it reads.
         copy.classification = np.zeros(len(self.points), np.uint8)
         if in_metres:
             copy.header.global_encoding.wkt = True

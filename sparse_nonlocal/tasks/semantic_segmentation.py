@@ -103,19 +103,21 @@ class SegmentationMeter(ConfusionMeter):
     def pictures(self, cloud: Cloud, targets: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
         from sparse_nonlocal.tasks.pictures import segmentation_picture  # late, since matplotlib is slow to import
 
-        picture = segmentation_picture(
-            cloud.points, self._firsts(targets), outputs.argmax(1), self.classes, self._colours
-        )
+        picture = segmentation_picture(cloud.points, *self._labels(targets, outputs), self.classes, self._colours)
         return super().pictures(cloud, targets, outputs) | {"val/truth_and_prediction": picture}
 
     def point_colours(self, cloud: Cloud, targets: np.ndarray, outputs: np.ndarray) -> dict[str, np.ndarray]:
-        return {"val/truth": self._colours[self._firsts(targets)], "val/prediction": self._colours[outputs.argmax(1)]}
+        truth, predicted = self._labels(targets, outputs)
+        return {"val/truth": self._colours[truth], "val/prediction": self._colours[predicted]}
 
     @property
     def _colours(self) -> np.ndarray:
         return class_colours(self.classes.names, self.task.dataset.settings)
 
-    def _firsts(self, targets: np.ndarray) -> np.ndarray:
-        """The labels, with the first class of a partial label in its place."""
-        members = self.task.dataset.label_members(self.task.classes)
-        return np.array([*(classes[0] for classes in members), IGNORED])[targets]
+    def _labels(self, targets: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The true and the predicted labels. A partial label is the predicted class if it allows that."""
+        truth, predicted = np.full(len(targets), IGNORED), outputs.argmax(1)
+        for label, members in enumerate(self.task.dataset.label_members(self.task.classes)):
+            rows = targets == label
+            truth[rows] = np.where(np.isin(predicted[rows], members), predicted[rows], members[0])
+        return truth, predicted

@@ -116,5 +116,5 @@ def _by_tiles(
     def in_tile(rows: np.ndarray) -> np.ndarray:
         return np.stack([np.arcsinh(height).astype(np.float32) for height in heights(rows)], 1)
 
-    all_tiles = tiles(ground_cells(points, 2 * voxel_size), 2_000_000, overlap, max_side=1024)
+    all_tiles = tiles(ground_cells(points, 2 * voxel_size), 3_000_000, overlap, max_side=1024)
     return fill_by_tiles(np.empty((len(points), count), np.float32), in_tile, all_tiles).T

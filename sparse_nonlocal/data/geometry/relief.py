@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from sparse_nonlocal.data.geometry.rasters import nearest_values
+from sparse_nonlocal.data.geometry.rasters import nearest_values, rank_cells
 from sparse_nonlocal.data.geometry.surfaces import LEVELS, heights_above_lowest
 from sparse_nonlocal.data.geometry.terrain import lowest_points
 from sparse_nonlocal.data.geometry.tiles import fill_by_tiles, ground_cells, tiles
@@ -22,6 +22,7 @@ STEPS = ((0.2, 0.15), (0.5, 0.4))  # Neighbours are joined if they differ by les
 MAX_RUN, MAX_GAP = 4, 10  # The slope counts over no longer a run. Across a wider gap, points are not neighbours.
 WALL, LARGE = 1.5, 2000  # No higher step, and no larger area, makes a difference.
 REACH = 128
+_TILE_CELLS = 1_000_000
 
 
 def relief_fields(points: np.ndarray, low: np.ndarray, around: np.ndarray, voxel_size: float) -> dict[str, np.ndarray]:
@@ -39,26 +40,28 @@ def relief_fields(points: np.ndarray, low: np.ndarray, around: np.ndarray, voxel
     heights *= 2 / voxel_size
     np.arcsinh(heights, out=heights)
     heights /= 2
-    return dict(zip(RELIEF_FIELDS, [*heights, *patches.T], strict=True))
+    return dict(zip(RELIEF_FIELDS, [*heights, *patches], strict=True))
 
 
 def _patches(points: np.ndarray, levelled: np.ndarray, low: np.ndarray, cell: float) -> np.ndarray:
-    """The `PATCH_FIELDS`, `[n, 4]`. The heights `levelled` `[n]`, above a smooth surface, join steep slopes too."""
-    cells = ground_cells(points, cell)
+    """The `PATCH_FIELDS`, `[4, n]`. The heights `levelled` `[n]`, above a smooth surface, join steep slopes too."""
+    cell_of_row, count = rank_cells(ground_cells(points, cell))
+    lowest, z = np.full(count, np.inf), points[:, 2] + low * 1e4
+    np.minimum.at(lowest, cell_of_row, z)
+    tied, chosen = np.flatnonzero(z == lowest[cell_of_row]), np.empty(count, np.intp)
+    chosen[cell_of_row[tied]] = tied
+    cells, seeds = ground_cells(points[chosen], cell), np.vstack([points[chosen].T, levelled[chosen]]) / cell
 
     def in_tile(rows: np.ndarray) -> np.ndarray:
         here = cells.take(rows, axis=1)
         here -= here.min(1, keepdims=True)
-        lowest, z = np.full(here.max(1) + 1, np.inf), points[rows, 2] + low[rows] * 1e4
-        cell_of_row = here[0] * lowest.shape[1] + here[1]
-        np.minimum.at(lowest.ravel(), cell_of_row, z)
-        chosen, owners = np.flatnonzero(z == lowest.ravel()[cell_of_row]), np.full(lowest.shape, -1, np.int32)
-        owners.ravel()[cell_of_row[chosen]] = np.arange(len(chosen))
-        seeds = np.vstack([points[rows[chosen]].T, levelled[rows[chosen]]]) / cell
-        return _of_seeds(seeds, nearest_values(owners, owners >= 0))[owners.ravel()[cell_of_row]]
+        owners = np.full(here.max(1) + 1, -1, np.int32)
+        owners[tuple(here)] = np.arange(len(rows))
+        return _of_seeds(seeds.take(rows, axis=1), nearest_values(owners, owners >= 0))
 
-    all_tiles = tiles(cells, 4_000_000, REACH, max_side=1536)
-    return fill_by_tiles(np.empty((len(points), len(PATCH_FIELDS)), np.float32), in_tile, all_tiles)
+    all_tiles = tiles(cells, _TILE_CELLS, REACH, max_side=1536)
+    of_cells = fill_by_tiles(np.empty((count, len(PATCH_FIELDS)), np.float32), in_tile, all_tiles)
+    return of_cells.T.take(cell_of_row, axis=1)
 
 
 def _of_seeds(seeds: np.ndarray, owners: np.ndarray) -> np.ndarray:
