@@ -110,7 +110,7 @@ def test_a_live_model_is_trained_in_place_again_and_again(tmp_path):
         torch.testing.assert_close(dict(network.state_dict()), stored(run.checkpoint)["model"], rtol=0, atol=0)
         assert sum(name.endswith("gamma") for name in network.state_dict()) == (kind != "none")
     assert run.score == 1
-    assert len(seen) == 3 * 12 * 2
+    assert len(seen) == 3 * (1 + 12 * 2)  # the trial step, and a step and a validation in each epoch
     with pytest.raises(UserError, match=r"Sequential.* live object"):
         Predictor(run.checkpoint)
     assert (
