@@ -44,6 +44,7 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.8, high: 1.25, per_axis: true }
     - { _target_: sparse_nonlocal.data.landscapes.DenseCanopy, chance: 0.3 }
     - { _target_: sparse_nonlocal.data.landscapes.WideRoof, chance: 0.2 }
+    - { _target_: sparse_nonlocal.data.landscapes.Storeys, chance: 0.4 }
     - { _target_: sparse_nonlocal.data.landscapes.Bridge, chance: 0.1 }
     - { _target_: sparse_nonlocal.data.landscapes.Hills, chance: 0.55 }
     - { _target_: sparse_nonlocal.data.landscapes.Cliff, chance: 0.3 }

@@ -60,8 +60,7 @@ def study_runs() -> list[Run]:
 def _airborne(root: Path) -> list[str]:
     sites = sorted(site.name for site in (root / "train").iterdir() if site.name not in TOWNS)
     splits = [f"data.splits.train={sites}", f"data.splits.test={TOWNS}"]
-    training = ["train.epochs=18", "train.validate_every=3", "train.class_weights=null"]
-    return ["config=airborne_pretrained", *splits, *training, "data.tile_overlap=32"]
+    return ["config=airborne_pretrained", *splits, "train.epochs=18", "train.validate_every=3"]
 
 
 def _points(stages: int) -> list[str]:

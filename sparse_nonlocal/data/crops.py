@@ -6,6 +6,7 @@ from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
 from sparse_nonlocal.data.geometry.ground import ground_fields, is_low, refreshed_heights
+from sparse_nonlocal.data.geometry.low_outliers import low_outliers
 from sparse_nonlocal.data.geometry.relief import relief_fields
 from sparse_nonlocal.data.scenes import Scene
 from sparse_nonlocal.data.voxelizer import Voxels
@@ -64,12 +65,14 @@ def with_new_heights(crop: Cloud, voxel_size: float, version: int) -> Cloud:
 
 
 def with_new_terrain(crop: Cloud, settings: SceneSettings, cell: float) -> Cloud:
-    """Return the crop with the height and relief that it would have as a scene. It keeps its known outliers."""
+    """Return the crop with the height and relief that it would have as a scene, whose low outliers are set aside."""
     points, size, nothing_around, fields = crop.points, settings.voxel_size, np.zeros((0, 3)), dict(crop.fields)
+    # Added noise would otherwise drag the terrain down, as it does not in prediction, and teach distrust of heights.
+    low = is_low(fields) | low_outliers(points, size)
     if "height" in settings.features:
-        fields |= ground_fields(points, is_low(crop.fields), nothing_around, size, cell, settings.height_version)
+        fields |= ground_fields(points, low, nothing_around, size, cell, settings.height_version)
     if "relief" in settings.features:
-        fields |= relief_fields(points, is_low(crop.fields), nothing_around, size)
+        fields |= relief_fields(points, low, nothing_around, size)
     return Cloud(points, fields)
 
 

@@ -13,11 +13,23 @@ from scipy import ndimage
 
 from sparse_nonlocal.data.asprs import BUILDING, GROUND, UNCLASSIFIED
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
+from sparse_nonlocal.data.geometry.surfaces import heights_above
 from sparse_nonlocal.data.geometry.tiles import ground_cells
 from sparse_nonlocal.data.transforms import RETURNS, Sometimes, validated_dataclass
 from sparse_nonlocal.errors import UserError
 
-__all__ = ["Bridge", "Cliff", "DenseCanopy", "Embankment", "Hills", "LowNoise", "Quarry", "Terraces", "WideRoof"]
+__all__ = [
+    "Bridge",
+    "Cliff",
+    "DenseCanopy",
+    "Embankment",
+    "Hills",
+    "LowNoise",
+    "Quarry",
+    "Storeys",
+    "Terraces",
+    "WideRoof",
+]
 
 WAVES = 8
 
@@ -210,6 +222,31 @@ class WideRoof(Landscape):
         # A pulse has one return from a roof, however many it had from a tree.
         is_surplus = inside & (cloud.fields.get(RETURNS[0], np.ones(len(z))) > 1.5)
         return Cloud(np.column_stack([points[:, :2], np.where(inside, z, points[:, 2])]), fields).select(~is_surplus)
+
+
+@validated_dataclass
+class Storeys(Landscape):
+    """Raises the buildings, and breaks their roofs into levels with parapets and vaults, as in an old town's centre.
+
+    Args:
+        height: The largest rise of all roofs. The rise is drawn log-uniformly between 0.5 m and this value.
+    """
+
+    height: float = Field(30, ge=0.5)
+
+    def apply(self, cloud: Cloud, random: np.random.Generator) -> Cloud:
+        points, codes = cloud.points.copy(), cloud.fields[CODE_FIELD]
+        if not (len(rows := np.flatnonzero(codes == BUILDING)) and (codes == GROUND).any()):
+            return cloud
+        sides = np.array([[_log_uniform(4, 25, random)] for _ in "xy"])
+        bays, within = np.divmod(_turned(points[rows, :2], random) / sides, 1)
+        levels = random.random((16, 16)) ** 2 * _log_uniform(0.3, 12, random)
+        rise = _log_uniform(0.5, self.height, random) + levels[tuple(bays.astype(int) % 16)]
+        rise += (random.random() < 0.4) * random.uniform(0.4, 2) * (within * sides < random.uniform(0.3, 1)).any(0)
+        rise += (random.random() < 0.3) * random.uniform(0, 0.25) * sides.min() * np.sin(np.pi * within).prod(0)
+        # The walls stretch, and their feet stay on the ground.
+        points[rows, 2] += rise * (heights_above(points[rows], points[codes == GROUND], 2.0) / 3 - 0.1).clip(0, 1)
+        return Cloud(points, cloud.fields)
 
 
 @validated_dataclass

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from sparse_nonlocal.config.reading import reading_settings
 from sparse_nonlocal.data import Cloud, landscapes
 from sparse_nonlocal.data.cloud import CODE_FIELD
+from sparse_nonlocal.data.crops import with_new_terrain
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD
 from sparse_nonlocal.data.transforms import DropFields, RangeNoise, Thin
 from sparse_nonlocal.errors import UserError
 
@@ -62,6 +65,29 @@ def test_a_wide_roof_is_a_building_with_single_returns():
             widths.append(np.ptp(new.points[:, :2], axis=0).min())
         assert not changed.points[changed.fields[CODE_FIELD] == 2, 2].any()
     assert max(widths) > 40
+
+
+def test_storeys_raise_only_roofs_and_leave_the_feet_of_walls():
+    cloud, tops, steps = village(), [], []
+    is_building = cloud.fields[CODE_FIELD] == 6
+    cloud.points[feet := np.flatnonzero(is_building)[:10], 2] = 0.2
+    is_building[feet] = False
+    for changed in variants(landscapes.Storeys(), cloud):
+        np.testing.assert_array_equal(changed.points[~is_building], cloud.points[~is_building])
+        roofs = changed.points[is_building, 2]
+        assert roofs.min() >= 6.5
+        tops.append(roofs.min())
+        steps.append(np.ptp(roofs))
+    assert (max(tops) > 20, max(steps) > 3) == (True, True)
+
+
+def test_added_noise_does_not_drag_a_crops_terrain_down():
+    settings = reading_settings({}).model_copy(update={"voxel_size": 0.5})
+    cloud = village()
+    cloud.fields[OUTLIER_FIELD] = np.zeros(len(cloud.points), np.int8)
+    for noisy in variants(landscapes.LowNoise(), cloud, 4):
+        heights = with_new_terrain(noisy, settings, 2.0).fields["_height_terrain"][noisy.fields[CODE_FIELD] == 2]
+        assert np.mean(np.sinh(heights) * 0.5 > 1) < 0.01
 
 
 def test_a_dense_canopy_hides_only_the_ground_under_trees():
