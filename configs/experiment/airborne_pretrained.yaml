@@ -46,10 +46,10 @@ data:
     - { _target_: sparse_nonlocal.data.landscapes.WideRoof, chance: 0.2 }
     - { _target_: sparse_nonlocal.data.landscapes.Storeys, chance: 0.4 }
     - { _target_: sparse_nonlocal.data.landscapes.Bridge, chance: 0.1 }
-    - { _target_: sparse_nonlocal.data.landscapes.Hills, chance: 0.55 }
-    - { _target_: sparse_nonlocal.data.landscapes.Cliff, chance: 0.3 }
+    - { _target_: sparse_nonlocal.data.landscapes.Hills, chance: 0.55, slope: 0.65 }
+    - { _target_: sparse_nonlocal.data.landscapes.Cliff, chance: 0.25 }
     - { _target_: sparse_nonlocal.data.landscapes.Terraces, chance: 0.12 }
-    - { _target_: sparse_nonlocal.data.landscapes.Quarry, chance: 0.12 }
+    - { _target_: sparse_nonlocal.data.landscapes.Quarry, chance: 0.08 }
     - { _target_: sparse_nonlocal.data.landscapes.Embankment, chance: 0.2 }
     - { _target_: sparse_nonlocal.data.transforms.Tilt, slope: 0.9, chance: 0.2 }
     - { _target_: sparse_nonlocal.data.transforms.RangeNoise, sigma: 0.1, chance: 0.4 }
@@ -70,4 +70,4 @@ train:
   validate_every: 34 # only at the end, since the sites have too few sure labels of "other" for mIoU to choose an epoch
   average_decay: 0.995
   label_smoothing: 0.0
-  class_weights: { other: 3 } # Few points are surely of this class, and without a weight cars are taken for bushes.
+  class_weights: { other: 3, building: 2 } # Without them, cars are taken for bushes, and more roofs for ground.

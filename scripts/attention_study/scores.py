@@ -42,15 +42,16 @@ def airborne_scores(checkpoint: Path, root: Path) -> Scores:
         warnings.filterwarnings("ignore", ".* is unlike the training data")
         for site in held_out_sites(root):
             tiles, wide = _site(site)
-            found = []
+            predictions = []
             for tile in tiles:
                 tile.write_unlabelled(source := Path(folder, "unlabelled.las"))
-                found.append(predictor.segment(source))
-            rows.append(site_scores(tiles, found))
-            on_wide_buildings.append(np.concatenate(found)[wide])
+                predictions.append(predictor.segment(source))
+            rows.append(site_scores(tiles, predictions))
+            on_wide_buildings.append(np.concatenate(predictions)[wide])
     codes = np.concatenate(on_wide_buildings)
     means = {key: fmean(row[key] for row in rows if not np.isnan(row[key])) for key in rows[0]}
-    return means | {"wide_found": 100 * np.mean(codes == BUILDING), "wide_as_ground": 100 * np.mean(codes == GROUND)}
+    found, as_ground = (100 * float(np.mean(codes == code)) for code in (BUILDING, GROUND))
+    return means | {"wide_found": found, "wide_as_ground": as_ground}
 
 
 @cache
