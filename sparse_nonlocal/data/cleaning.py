@@ -26,14 +26,15 @@ def left_out(cloud: Cloud, codes: np.ndarray | None, settings: SceneSettings, no
     return rows if codes is None else rows | np.isin(codes, [*settings.leave_out, *noise])
 
 
+def varies(values: np.ndarray) -> bool:
+    """Return whether `values` `[n]` hold at least two different numbers, apart from NaN."""
+    return bool(len(values) and np.fmax.reduce(values) > np.fmin.reduce(values))
+
+
 def with_model_fields(cloud: Cloud, settings: SceneSettings) -> Cloud:
     """Keep the model's fields. An optional one is blank if it is absent or constant, as LAS stores a missing field."""
-
-    def is_missing(name: str) -> bool:
-        values = cloud.fields.get(name, np.zeros(0))
-        return not (len(values) and np.fmax.reduce(values) > np.fmin.reduce(values))
-
-    fields = with_blank_fields(cloud, list(filter(is_missing, settings.optional_fields))).fields
+    missing = [name for name in settings.optional_fields if not varies(cloud.fields.get(name, np.zeros(0)))]
+    fields = with_blank_fields(cloud, missing).fields
     return Cloud(cloud.points, {name: fields[name] for name in settings.fields})
 
 

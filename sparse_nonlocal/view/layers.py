@@ -7,6 +7,7 @@ import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
+from sparse_nonlocal.data.cleaning import varies
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.formats.columns import is_numeric
 
@@ -46,7 +47,7 @@ def field_layers(
     fields: Mapping[str, np.ndarray], settings: SceneSettings, is_las: bool
 ) -> Iterator[tuple[str, Layer]]:
     """A layer for the points' colour, and one for each numeric field that is not the same everywhere."""
-    varying = {name: values for name, values in fields.items() if is_numeric(values) and _varies(values)}
+    varying = {name: values for name, values in fields.items() if is_numeric(values) and varies(values)}
     if fields.keys() >= {*RGB} and varying.keys() & {*RGB}:
         yield "colour", ColourLayer(_as_bytes(np.column_stack([fields[name] for name in RGB])))
     for name, values in varying.items():
@@ -67,10 +68,6 @@ def code_layer(codes: np.ndarray, names: Mapping[int, str], settings: SceneSetti
     titles = [f"{code} {names[code]}" if names.get(code, str(code)) != str(code) else str(code) for code in known]
     colours = [*(colour_of[code] for code in known), *[black] * missing]
     return ClassLayer(labels, [*titles, *["no value"] * missing], np.array(colours))
-
-
-def _varies(values: np.ndarray) -> bool:
-    return bool(np.fmax.reduce(values) > np.fmin.reduce(values))
 
 
 def _are_classes(values: np.ndarray) -> bool:

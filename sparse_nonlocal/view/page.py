@@ -37,7 +37,6 @@ def write_page(path: Path, page: Page, query: int | None) -> None:
     title, notes, rows, points, geometry, layers = page
     columns = _Columns()
     description = {
-        "title": title,
         "notes": list(notes),
         "count": len(rows),
         "rows": columns.add(rows),

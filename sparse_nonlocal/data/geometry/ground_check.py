@@ -91,7 +91,7 @@ def _neighbours(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both directions of each pair of points that are adjacent, seen from above, however wide the gap between them.
 
     Each cell of a raster belongs to its lowest point, or else to that of the nearest occupied cell. This gives much the
-    same pairs as a triangulation, in a tenth of the time.
+    same pairs as a triangulation, and is faster.
     """
     cells = ground_cells(points, 1, np.floor(points.min(0)) - 1)
     owners, downwards = np.full(cells.max(1) + 2, -1, np.int32), np.argsort(-points[:, 2], kind="stable")
