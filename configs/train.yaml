@@ -5,8 +5,8 @@ defaults:
   - model: resnet14
   - data: synthetic
   - task: auto
-  - loss: cross_entropy
-  - optim: adamw
+  - loss: auto
+  - optim: auto
   - config_file # the `defaults` and `hydra` keys of the file of config=
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -20,7 +20,7 @@ train:
   epochs: null # by default 12, or enough epochs for 400 steps
   steps: null # the number of optimizer steps, in place of epochs
   minutes: null # about how long to train, in place of epochs; the run times a few steps, and stores the number that fit as steps
-  batch_size: null # the global batch size over all DDP ranks; by default 16 objects or 4 crops
+  batch_size: auto # the global batch size over all DDP ranks; auto is 16 objects, or 2 to 8 crops
   accumulate: 1 # gradient accumulation: split each batch into this many micro-batches, to save memory
   workers: null # DataLoader workers; by default none on a CPU and up to 8 for each GPU
   clip_norm: null # gradient clipping: the largest allowed norm of the gradient
@@ -30,8 +30,8 @@ train:
   compile: false # experimental: torch.compile the network and, on a GPU, replay it as a CUDA graph
   overlap: false # experimental: on a GPU, prefetch each batch while the previous step runs
   voxelize_on_device: false # experimental: augment and voxelize on the GPU, and not in the DataLoader workers
-  label_smoothing: 0.1 # the share of each label that is spread over all classes; needs loss=cross_entropy
-  class_balance: 0.0 # class weighting by inverse frequency to this power, from 0 to 1; needs cross_entropy or focal
+  label_smoothing: auto # the share of each label that is spread over all classes; needs cross_entropy among the losses; auto is 0.1 for objects and 0 for scenes
+  class_balance: auto # class weighting by inverse frequency to this power, from 0 to 1; needs cross_entropy or focal; auto weights rare classes up
   class_weights: null # further class weights, as {name: factor}
   save_minutes: 10 # last.pt is saved at this interval, and after each epoch
   log_every: 10 # the number of steps between entries in TensorBoard
@@ -49,7 +49,7 @@ hydra:
       Examples:
         snl-train                                    (synthetic shapes, about a minute)
         snl-train data=folder data.root=my_objects   (a folder for each class)
-        snl-train data=scenes data.root=my_scans data.label_field=classification data.voxel_size=0.25
+        snl-train data=scenes data.root=my_scans     (a class at each point)
         snl-train config=modelnet40 data.root=data/modelnet40 attention=multihead
         snl-train resume=auto output=runs/first      (continue that run)
         snl-train init_from=runs/first/best.pt data.root=other_objects
@@ -62,6 +62,6 @@ hydra:
         loss= and attention= also take a list, such as 'loss=[cross_entropy,lovasz]'.
         model, data, task, loss and optim also take a custom class, as in model._target_=my_nets.Net.
 
-      Keys, with their values for this command line:
+      Keys, with their values for this command line. A run chooses and logs each value that is auto:
 
       $CONFIG

@@ -10,7 +10,9 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-MODULES = {"eval": "evaluate"} | {command: command for command in ("train", "predict", "view", "report", "export")}
+MODULES = {"eval": "evaluate", "inspect": "inspection"} | {
+    command: command for command in ("train", "predict", "view", "report", "export")
+}
 TINY = ["device=cpu", "model.stem_width=8", "model.widths=[8,16]", "model.depths=[1,1]", "model.attention_stages=[2]"]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pyproj
 import yaml
 
+from sparse_nonlocal.config.automatic import with_placeholders
 from sparse_nonlocal.config.data import ObjectSettings, SceneSettings
 from sparse_nonlocal.config.presets import DEFAULTS
 from sparse_nonlocal.config.training import OptimSettings
@@ -78,6 +79,7 @@ def optim_settings(name, **changes):
 def dataset_of(name, root, **changes):
     values = yaml.safe_load((DEFAULTS / "data" / f"{name}.yaml").read_text())
     values.pop("defaults", None)
+    values = with_placeholders({"data": values})["data"] | {"voxel_size": 0.25 if name == "scenes" else 0.05}
     return dataset_for(
         (SceneSettings if name == "scenes" else ObjectSettings)(**values | {"root": str(root)} | changes)
     )

@@ -2,21 +2,17 @@
 name: folder # a label for reports; to choose another option, write data=NAME
 kind: objects # set by data=NAME
 root: null # the folder of the data
-voxel_size: 0.05 # the edge of a voxel; objects are normalized to a radius of 1
+voxel_size: auto # the edge of a voxel; objects are normalized to a radius of 1; auto follows from the spacing of the points
 normalize: true # false keeps the true size; voxel_size and Shift are then in the files' unit
 points: 2048 # an object is subsampled to at most this many points
-features: [xyz, offset] # the input features: xyz (a voxel's mean position), offset (that position within the voxel), moments, or fields of the files
+features: auto # the input features: xyz (a voxel's mean position), offset (that position within the voxel), moments, or fields of the files; auto adds the measured fields that vary
 bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]; by default KITTI's
 text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; by default x, y, z, column4, ...
 field_scale: null # factors to multiply fields by, as {field: factor}
 standardize: [] # fields that are normalized to mean 0 and standard deviation 1 within each file
 up_axis: z # the axis that points up in the files: x, y, z, -x, -y or -z
 reproject: true # give the network a local projection of files whose CRS is geographic, geocentric or distorted
-augment: # data augmentation: these transforms are applied in order to each training sample
-  - { _target_: sparse_nonlocal.data.transforms.Rotate, steps: 4 }
-  - { _target_: sparse_nonlocal.data.transforms.Mirror }
-  - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.85, high: 1.15, per_axis: true }
-  - { _target_: sparse_nonlocal.data.transforms.Shift, distance: 0.1 }
+augment: auto # data augmentation: a list of transforms, as {_target_: CLASS, OPTION: VALUE}, that are applied in order to each training sample; auto rotates objects unless they face one way
 suffixes: [] # read only files with these suffixes, such as [.laz], and an unknown suffix as text; [] reads all known formats
 splits: null # the files of each split, as {val: [names, patterns or @list.txt]}; train gets the rest if it is left out; null uses split folders and lists such as test.txt
 split_by: auto # which files a random split keeps together: those of one name, one folder or one regex match; auto uses folders if there are enough

@@ -11,6 +11,7 @@ data:
     building: [6]
   other_codes: ignore
   leave_out: [7, 18] # low and high noise
+  voxel_size: 0.25
   voxel_unit: m
   features: [offset, height, intensity, return_number, number_of_returns]
   standardize: [intensity] # which each sensor measures on its own scale
@@ -22,6 +23,8 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Thin, keep: 0.06, chance: 0.6 }
     - { _target_: sparse_nonlocal.data.transforms.Gain, field: intensity, factor: 1.5, shift: 0.4 }
   max_voxels: 20000
+loss: cross_entropy
+optim: adamw
 train:
   epochs: 450
   batch_size: 2

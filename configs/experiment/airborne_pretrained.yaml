@@ -64,10 +64,12 @@ model:
   stem_width: 32
   widths: [32, 48, 64, 64, 64]
   depths: [1, 1, 1, 1, 1]
+loss: cross_entropy
 train:
   epochs: 34
   batch_size: 2
   validate_every: 34 # only at the end, since the sites have too few sure labels of "other" for mIoU to choose an epoch
   average_decay: 0.995
   label_smoothing: 0.0
+  class_balance: 0.0
   class_weights: { other: 3, building: 2 } # Without them, cars are taken for bushes, and more roofs for ground.

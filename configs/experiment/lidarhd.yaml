@@ -11,6 +11,7 @@ data:
     building: [6]
   ignore: [64]
   other_codes: ignore # water, bridges, artefacts and such
+  voxel_size: 0.25
   features: [offset, height, intensity, return_number, number_of_returns]
   augment:
     - { _target_: sparse_nonlocal.data.transforms.Rotate }
@@ -19,6 +20,8 @@ data:
     - { _target_: sparse_nonlocal.data.transforms.Scale, low: 0.95, high: 1.05, per_axis: true }
     - { _target_: sparse_nonlocal.data.transforms.DropPoints, fraction: 0.3 }
   max_voxels: 20000
+loss: cross_entropy
+optim: adamw
 train:
   epochs: 450
   batch_size: 2

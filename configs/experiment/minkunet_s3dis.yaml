@@ -11,6 +11,7 @@ data:
   features: [height, red, green, blue]
   crops_per_scene: 1
   max_voxels: 1200000
+loss: cross_entropy
 optim:
   name: sgd
   lr: 0.1
@@ -24,3 +25,4 @@ train:
   batch_size: 6
   validate_every: 30
   label_smoothing: 0.0
+  class_balance: 0.0

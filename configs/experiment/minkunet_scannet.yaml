@@ -8,6 +8,7 @@ data:
   features: [red, green, blue]
   crops_per_scene: 1
   max_voxels: 1200000
+loss: cross_entropy
 optim:
   name: sgd
   lr: 0.1
@@ -21,3 +22,4 @@ train:
   batch_size: 9
   validate_every: 10
   label_smoothing: 0.0
+  class_balance: 0.0

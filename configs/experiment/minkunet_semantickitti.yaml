@@ -9,6 +9,7 @@ data:
   features: [height, intensity]
   crops_per_scene: 1
   max_voxels: 2080000 # enough for whole scans
+loss: cross_entropy
 optim:
   name: sgd
   lr: 0.24
@@ -19,3 +20,4 @@ train:
   epochs: 15
   batch_size: 16
   label_smoothing: 0.0
+  class_balance: 0.0

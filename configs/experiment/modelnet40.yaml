@@ -17,9 +17,11 @@ model:
   pooled_stages: 3
   attention_stages: [1, 2]
 optim:
+  name: adamw
   lr: 2.0e-3
 train:
   epochs: 10
   batch_size: 32
   label_smoothing: 0.2
+  class_balance: 0.0
   validate_every: 5 # seldom, or the small validation split's noise picks an unfinished epoch

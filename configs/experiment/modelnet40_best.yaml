@@ -18,6 +18,7 @@ model:
   head_width: 512
   attention_stages: [2]
 optim:
+  name: adamw
   lr: 2.0e-3
   warmup: 0.05
   weight_decay: 0.2

@@ -32,3 +32,4 @@ train:
   batch_size: 12
   validate_every: 30
   label_smoothing: 0.0
+  class_balance: 0.0

@@ -33,3 +33,4 @@ train:
   batch_size: 12
   validate_every: 8
   label_smoothing: 0.0
+  class_balance: 0.0

@@ -29,3 +29,4 @@ train:
   epochs: 50
   batch_size: 12
   label_smoothing: 0.0
+  class_balance: 0.0

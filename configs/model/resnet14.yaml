@@ -7,4 +7,4 @@ bottleneck: false # use bottleneck blocks, whose output is four times as wide
 dropout: 0.3 # the dropout probability before the last layer
 pooled_stages: 1 # the head sees the global mean and maximum of this many last stages
 head_width: 0 # the width of a hidden layer in the head; 0 for none
-attention_stages: [2, 3] # an attention block follows each of these encoder stages, counted from 1
+attention_stages: auto # an attention block follows each of these encoder stages, counted from 1; auto takes up to two that are affordable

@@ -7,4 +7,4 @@ bottleneck: false # only a ResNet can change this
 dropout: 0.0 # only a ResNet can change this
 pooled_stages: 1 # only a ResNet can change this
 head_width: 0 # only a ResNet can change this
-attention_stages: [3, 4] # an attention block follows each of these encoder stages, counted from 1
+attention_stages: auto # an attention block follows each of these encoder stages, counted from 1; auto takes up to two that are affordable

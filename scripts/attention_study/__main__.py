@@ -11,7 +11,7 @@ from pathlib import Path
 from scripts.attention_study import latency, summary
 from scripts.attention_study.design import SEEDS, TASKS, pilot_runs, study_runs
 from scripts.attention_study.scores import scores_of
-from scripts.attention_study.training import train_all, unfinished
+from scripts.training_runs import train_all, unfinished
 from sparse_nonlocal.utils.drawing import write_picture
 
 

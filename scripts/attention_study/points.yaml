@@ -15,9 +15,12 @@ data:
   test_fraction: 0.0
 model:
   stem_width: 16
+loss: cross_entropy
 optim:
   lr: 8.0e-3
 train:
   epochs: 30
   validate_every: 3
   batch_size: 16
+  label_smoothing: 0.1
+  class_balance: 0.0

@@ -60,6 +60,8 @@ ADDED_KEYS: dict[str, dict[str, Values]] = {
             "optional_fields": [],
             "check_ground": False,
             "vegetation_heights": [],
+            "crop_at_labels": False,
+            "label_fraction": 1.0,
         },
         "optim": {"curve": "cosine", "decay_all": False},
     },
@@ -103,10 +105,11 @@ def without_added_keys(data: Values, since: str = "0.1.0") -> Values:
     return {key: value for key, value in data.items() if key not in added or value != added[key]}
 
 
-def with_current_splitting(data: Values) -> Values:
-    """Return a checkpoint's `data` settings for use on other files, which are split as this release does by default."""
+def for_other_files(data: Values) -> Values:
+    """Return a checkpoint's `data` settings for other files, which are split and sampled as in this release."""
     split_by = "auto" if data["split_by"] in _EARLIER_SPLIT_BY_DEFAULTS else data["split_by"]
-    return data | {"splits": data["splits"] or None, "split_by": split_by}
+    sampling = {"crop_at_labels": True, "label_fraction": 1.0} if data["kind"] == "scenes" else {}
+    return data | sampling | {"splits": data["splits"] or None, "split_by": split_by}
 
 
 def splits_on_resume(stored: Any, requested: Any) -> Any:

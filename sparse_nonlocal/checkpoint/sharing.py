@@ -21,6 +21,7 @@ _OF_THE_FILES: Values = {
     "split_by": "auto",
     "site_codes": None,
     "ground_tolerance": 0.0,
+    "label_fraction": 1.0,
 }
 
 

@@ -13,7 +13,7 @@ from sparse_nonlocal.checkpoint.format import (
     ForeignFileError,
     load_checkpoint,
 )
-from sparse_nonlocal.checkpoint.migration import splits_on_resume, with_current_splitting
+from sparse_nonlocal.checkpoint.migration import for_other_files, splits_on_resume
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import RunPaths, TrainConfig
 from sparse_nonlocal.config.data import DataSettings
@@ -45,7 +45,7 @@ class Start:
         """Apply the user's settings over the inherited ones. The same data keeps its splits, and new data does not."""
         inherited = self.settings()
         if self.pretrained and _names_other_data(request, self.pretrained.config.data):
-            inherited["data"] = with_current_splitting(inherited["data"])
+            inherited["data"] = for_other_files(inherited["data"])
         config = request.resolve(TrainConfig, inherited)
         if not self.resumed:
             return config

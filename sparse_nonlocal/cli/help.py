@@ -1,18 +1,16 @@
 """`--help` and `--cfg`: both show the settings that a command line gives, and do nothing else."""
 
 import argparse
-import math
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
 
 from sparse_nonlocal.cli.flags import flag_parser
 from sparse_nonlocal.config.commands import COMMAND_CONFIGS
 from sparse_nonlocal.config.composer import Composer
-from sparse_nonlocal.config.presets import CUSTOM, key_comments, option_of
+from sparse_nonlocal.config.presets import CUSTOM, inline_yaml, key_comments, option_of
 from sparse_nonlocal.config.request import ATOMIC_KEYS, Request
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
@@ -71,12 +69,8 @@ def _lines(values: Values, comments: dict[str, str], prefix: str = "") -> Iterat
         if isinstance(value, dict) and value and key not in ATOMIC_KEYS:
             line, below = f"{indent}{name}:", list(_lines(value, comments, f"{key}."))
         elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
-            line, below = f"{indent}{name}:", [f"{indent}  - {_inline(item)}" for item in value]
+            line, below = f"{indent}{name}:", [f"{indent}  - {inline_yaml(item)}" for item in value]
         else:
-            line = f"{indent}{name}: {_inline(value)}"
+            line = f"{indent}{name}: {inline_yaml(value)}"
         yield f"{line.ljust(COMMENT_COLUMN)} # {comments[key]}" if key in comments else line
         yield from below
-
-
-def _inline(value: object) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, width=math.inf, allow_unicode=True, sort_keys=False)[1:-2]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
 
+from sparse_nonlocal.config.automatic import with_placeholders
 from sparse_nonlocal.config.data import AnyData
 from sparse_nonlocal.config.losses import AnyLoss
 from sparse_nonlocal.config.model import AnyModel, AttentionSettings, CustomModel
@@ -69,11 +70,11 @@ class TrainConfig(RunPaths, Runtime):
 
     @model_validator(mode="before")
     @classmethod
-    def _choose_task(cls, values: Any) -> Any:
-        """`task=auto` follows from the data. The config stores the chosen name."""
+    def _replace_auto(cls, values: Any) -> Any:
+        """`task=auto` follows from the kind of data. Any other `auto` that is still there gets a placeholder."""
         if not isinstance(values, dict) or "task" not in values:
             return values
-        return values | {"task": with_chosen_task(values["task"], values.get("data"))}
+        return with_placeholders(values) | {"task": with_chosen_task(values["task"], values.get("data"))}
 
     @model_validator(mode="after")
     def _check_input_channels(self) -> "TrainConfig":
@@ -167,6 +168,16 @@ class ViewConfig(Runtime):
         return self
 
 
+class InspectConfig(Section):
+    """The config of `snl-inspect`."""
+
+    input: Annotated[Location, Role.RAW_STRING]
+    output: Annotated[Location | None, Role.RAW_STRING]
+    overwrite: bool
+    kind: Literal["auto", "scenes", "objects"]
+    data: Values
+
+
 class ReportConfig(Runtime):
     """The config of `snl-report`."""
 
@@ -190,6 +201,7 @@ class ExportConfig(Runtime):
 
 
 COMMAND_CONFIGS: dict[str, type[Section]] = {
+    "inspect": InspectConfig,
     "train": TrainConfig,
     "eval": EvalConfig,
     "predict": PredictConfig,

@@ -179,6 +179,8 @@ class SceneSettings(DataSettings):
     allow_coarse: Annotated[bool, FILE_PROPERTY | Role.RESUMABLE]
     max_voxels: Annotated[int, Field(ge=100), Role.READING]
     tile_overlap: NonNegativeInt
+    crop_at_labels: bool
+    label_fraction: Annotated[float, Field(gt=0, le=1)]
     crops_per_scene: PositiveInt | None
     mix: Annotated[float, Field(ge=0, le=1)]
     mix_mode: Literal["merge", "overlay"]
@@ -229,6 +231,8 @@ class CustomScenes(SceneSettings, CustomData):
     def _check_sites(self) -> "CustomScenes":
         if self.site_codes:
             raise ValueError("site_codes names files and folders, which a custom data set lacks. Set it to null")
+        if self.label_fraction < 1:
+            raise ValueError("label_fraction is for files. In a custom data set, give the hidden labels as NaN")
         return self
 
 

@@ -1,5 +1,6 @@
 """Reads the files in configs/: each command's defaults, the options of each group, and the shipped experiments."""
 
+import math
 import re
 from functools import cache
 from pathlib import Path
@@ -64,13 +65,18 @@ def key_comments(name: str) -> dict[str, str]:
     return found
 
 
+def inline_yaml(value: object) -> str:
+    """Return plain data as YAML for one line of a config."""
+    return yaml.safe_dump([value], default_flow_style=True, width=math.inf, allow_unicode=True, sort_keys=False)[1:-2]
+
+
 def _with_defaults(group: str, entry: Any) -> Any:
     if not isinstance(entry, dict):
         return entry
     options = shipped_options(group)
     if names_a_class(entry) or names_a_class(entry.get("block")):
         return _read(f"{group}/{CUSTOM if CUSTOM in options else 'none'}") | entry
-    if entry.get("name") not in (names := [name for name in options if name != CUSTOM]):
+    if entry.get("name") not in (names := [name for name in options if name not in (CUSTOM, "auto")]):
         raise ValueError(f"each entry needs a _target_, or a name among {', '.join(names)}")
     defaults = _read(f"{group}/{entry['name']}")
     if isinstance(entry.get("block"), dict) and defaults.get("block"):

@@ -1,5 +1,6 @@
 """The data settings of a command that reads files without a checkpoint."""
 
+from sparse_nonlocal.config.automatic import with_placeholders
 from sparse_nonlocal.config.checking import checked, not_settable
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.data import SceneSettings
@@ -19,4 +20,4 @@ def reading_settings(given: Values) -> SceneSettings:
     settable = keys_with(Role.READING, TrainConfig)
     if fixed := sorted({f"data.{key}" for key in changes} - settable):
         raise UserError(not_settable(fixed[0], settable))
-    return checked(_Reading, {"data": option_values("data", "scenes") | changes}).data
+    return checked(_Reading, with_placeholders({"data": option_values("data", "scenes") | changes})).data

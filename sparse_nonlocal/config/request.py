@@ -10,11 +10,12 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from sparse_nonlocal.config.automatic import AUTO, TIED_TO_WEIGHTS, automatic_keys, value_at, with_choices
 from sparse_nonlocal.config.checking import S, check_given, checked
 from sparse_nonlocal.config.commands import COMMAND_CONFIGS, TrainConfig
 from sparse_nonlocal.config.data import DATA_KEYS
@@ -76,6 +77,7 @@ class Request:
         options: The option that the user chose, by group.
         given: The dotted keys that the user set, each of which must take effect.
         notes: Messages about how the layers were combined, for the run's log.
+        choices: What the rules chose for the dotted keys that are `auto`.
     """
 
     defaults: Values
@@ -84,13 +86,14 @@ class Request:
     options: dict[str, str] = field(default_factory=dict)
     given: Collection[str] = ()
     notes: Sequence[str] = ()
+    choices: Values = field(default_factory=dict)
 
     def resolve(self, schema: type[S], inherited: Values | None = None) -> S:
         """Return the checked and frozen config.
 
         `inherited` are a checkpoint's settings. A class that only they name is refused without `trust_code`.
         """
-        values = OmegaConf.to_container(self._merged(inherited), resolve=True, throw_on_missing=True)
+        values = self.values(inherited)
         config = checked(schema, values)
         untrusted = (foreign_targets(values) & foreign_targets(inherited)) - self._targets_named_by_user()
         if untrusted and not getattr(config, "trust_code", False):
@@ -103,6 +106,10 @@ class Request:
         for note in self.notes:
             log.info(note)
         return config
+
+    def values(self, inherited: Values | None = None) -> Values:
+        """Return the merged config as plain values, which are not checked and may still be `auto`."""
+        return cast(Values, OmegaConf.to_container(self._merged(inherited), resolve=True, throw_on_missing=True))
 
     def preview(self, schema: type[Section], inherited: Values | None = None) -> DictConfig:
         """Return the merged config, unresolved. Wrong keys and values are refused, but missing values are not."""
@@ -134,25 +141,31 @@ class Request:
         return config
 
     def _merged(self, inherited: Values | None) -> DictConfig:
-        values, settings = self.defaults, list(self.settings)
+        values, settings, kept = self.defaults, list(self.settings), {}
         if inherited:
             # `+data.classes={...}` adds to a file's classes, but the checkpoint's belong to other labels.
             cleared = [Setting(s.key) for s in settings if s.action == "add" and s.key in ATOMIC_KEYS]
             settings = [*cleared, *settings_in(self.named), *settings]
-            values = values | as_literal(self._still_applying(inherited, settings))
+            values = values | (kept := as_literal(self._still_applying(inherited, settings)))
         config = OmegaConf.create(values)
         for setting in settings:
             setting.apply_to(config)
         if OmegaConf.select(config, "data._target_") is False and "kind" in config.data:  # back to files
             del config.data["_target_"]
-        return config
+        # Even if the user says `auto`, a resumed run chooses nothing again, and trained weights keep what they need.
+        for key in automatic_keys(cast(Values, OmegaConf.to_container(config))) if kept else ():
+            if key.partition(".")[0] in kept and ("train" in kept or key in TIED_TO_WEIGHTS):
+                OmegaConf.update(config, key, value_at(kept, key), merge=False)
+        if not self.choices:
+            return config
+        return OmegaConf.create(with_choices(cast(Values, OmegaConf.to_container(config)), as_literal(self.choices)))
 
     def _still_applying(self, inherited: Values, settings: list[Setting]) -> Values:
         """Drop the checkpoint's section for each group whose chosen option is not the checkpoint's."""
         kept = {
             key: value
             for key, value in inherited.items()
-            if key not in self.options or self.options[key] == option_of(value, shipped_options(key))
+            if key not in self.options or self.options[key] in (AUTO, option_of(value, shipped_options(key)))
         }
         sources = [setting.value for setting in settings if setting.key == "data._target_"]
         if sources and "data" in kept and sources[-1] != kept["data"].get("_target_"):
@@ -166,7 +179,7 @@ class Request:
         unused = {key: message for key, message in unused_settings(config).items() if key in self.given}
         if unused and inherited and config.resume:  # the command that began a run must be able to continue it
             now = config.model_dump()
-            unused = {key: message for key, message in unused.items() if _at(now, key) != _at(inherited, key)}
+            unused = {key: message for key, message in unused.items() if value_at(now, key) != value_at(inherited, key)}
         if unused:
             raise UserError("\n".join(unused.values()))
 
@@ -182,9 +195,3 @@ def as_literal(value: Any) -> Any:
     if isinstance(value, list):
         return [as_literal(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
-def _at(values: Any, key: str) -> Any:
-    for name in key.split("."):
-        values = values.get(name) if isinstance(values, dict) else None
-    return values

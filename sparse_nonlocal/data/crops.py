@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.data.classes import NO_CODE
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
 from sparse_nonlocal.data.geometry.ground import ground_fields, is_low, refreshed_heights
@@ -11,12 +12,29 @@ from sparse_nonlocal.data.geometry.relief import relief_fields
 from sparse_nonlocal.data.scenes import Scene
 from sparse_nonlocal.data.voxelizer import Voxels
 
+FEW_LABELS = 0.1  # of a crop's points
 
-def random_crop(scene: Scene, voxel_size: float, voxels: int, random: np.random.Generator) -> Cloud:
-    """A square column of about `voxels` voxels around a random point, which becomes the origin. Nearest rows first."""
+
+def random_crop(
+    scene: Scene, voxel_size: float, voxels: int, random: np.random.Generator, at_labels: bool = False
+) -> Cloud:
+    """A square column of about `voxels` voxels around a random point, which becomes the origin. Nearest rows first.
+
+    With `at_labels`, a crop that has few labels gives way to one around a random labelled point.
+    """
+    points = scene.cloud.points
+    crop = _crop_around(points[random.integers(len(points))], scene, voxel_size, voxels)
+    is_enough = not at_labels or np.mean(crop.fields[CODE_FIELD] != NO_CODE) >= FEW_LABELS
+    if is_enough or not len(labelled := np.flatnonzero(scene.codes != NO_CODE)):
+        return crop
+    # The origin is a corner of a voxel, and the network must not find the labelled points only there.
+    shift = random.uniform(-1, 1, 3) * voxel_size * voxels**0.5 / 10
+    return _crop_around(points[random.choice(labelled)] + shift, scene, voxel_size, voxels)
+
+
+def _crop_around(centre: np.ndarray, scene: Scene, voxel_size: float, voxels: int) -> Cloud:
     points = scene.cloud.points
     wanted = min(len(points), max(1, voxels * len(points) // scene.summary["voxels"]))
-    centre = points[random.integers(len(points))]
     reach = voxel_size * voxels**0.5 / 2 if wanted < len(points) else np.inf  # enough for flat ground without gaps
     while True:
         rows = rows_around(scene, centre, reach, voxel_size)

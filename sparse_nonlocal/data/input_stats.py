@@ -57,7 +57,7 @@ def shape_stats(points: np.ndarray, voxel_size: float) -> InputStats:
     `density` is the number of points per square unit. `floor.AXIS` is the area of smooth floor that the scene would
     have with that axis up, relative to the area with z up.
     """
-    points = _central_cube(points) / (COLUMN_VOXELS * voxel_size)
+    points = central_cube(points) / (COLUMN_VOXELS * voxel_size)
     solid = _without_isolated_points(points, 1)
     floors = {axis: _smooth_floor(2 * solid @ turn) for axis, turn in UPRIGHT.items()}
     stats = {f"floor.{axis}": area / max(floors["z"], MIN_COLUMNS) for axis, area in floors.items() if axis != "z"}
@@ -79,7 +79,7 @@ def height_stats(points: np.ndarray, cell: float) -> InputStats:
     sample = _without_isolated_points(sample, cell * np.array([1, 1, 4]))
     heights = heights_above_terrain(sample, lowest_points(sample, cell), cell)
     top = np.percentile(np.where(heights < 1.5 * REACH * cell, heights, 0), 99)  # Leave out clouds and birds.
-    return {"top": float(top), "roughness": _roughness(_central_cube(points))}
+    return {"top": float(top), "roughness": _roughness(central_cube(points))}
 
 
 def _roughness(points: np.ndarray) -> float:
@@ -112,9 +112,9 @@ def _without_isolated_points(points: np.ndarray, size: float | np.ndarray) -> np
     return points[populations >= min(8, np.median(populations) / 8)]
 
 
-def _central_cube(points: np.ndarray) -> np.ndarray:
-    """Cut out a central cube of about `SAMPLE_ROWS` points. Unlike subsampling, this keeps the density."""
-    step = len(points) // SAMPLE_ROWS
+def central_cube(points: np.ndarray, rows: int = SAMPLE_ROWS) -> np.ndarray:
+    """Cut out a central cube of about so many `rows`. Unlike subsampling, this keeps the density."""
+    step = len(points) // rows
     if step < 2:
         return points
     sample = points[:: 20 * step]

@@ -22,6 +22,7 @@ from sparse_nonlocal.data.geometry.downsample import group_for_data_sets, majori
 from sparse_nonlocal.data.geometry.grid import block_keys, count_cells
 from sparse_nonlocal.data.geometry.surfaces import heights_above
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
+from sparse_nonlocal.data.sparse_labels import hidden_rows
 from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import BadFileError, UnknownCodesError, UserError
 
@@ -43,11 +44,13 @@ class Scene(PreparedCloud):
 class LabelledScenePreparation(ScenePreparation):
     """Prepares scenes for the cache. Unless it `needs_labels`, a file without labels counts as wholly unlabelled.
 
-    `site_codes` maps some of the files' codes to those of the cache, in place of `data.classes`.
+    `site_codes` maps some of the files' codes to those of the cache, in place of `data.classes`. Only a random
+    `label_fraction` of the rows keep their labels.
     """
 
     needs_labels: bool = True
     site_codes: Mapping[int, int] = field(default_factory=dict)
+    label_fraction: float = 1
 
     def prepare_file(self, path: Path, *companions: Path, context: Sources = ()) -> Scene:
         """Read and prepare a scene, given its label files and the cached footprints of its neighbours."""
@@ -103,6 +106,10 @@ class LabelledScenePreparation(ScenePreparation):
             row_codes[near_ground] = NO_CODE
         merged_into[kept] = self.prepare(cloud, inspection, surroundings, group_for_data_sets)
         present_codes, code_counts = np.unique(row_codes[row_codes != NO_CODE], return_counts=True)
+        if self.label_fraction < 1:  # A class whose labels are all hidden is still a class.
+            row_codes[hidden_rows(len(row_codes), self.label_fraction, settings.seed)] = NO_CODE
+            shown = np.searchsorted(present_codes, row_codes[row_codes != NO_CODE])
+            code_counts = np.bincount(shown, minlength=len(present_codes))
         counts: dict[str, int | np.intp] = {
             **{f"points of code {code} (noise) left out": np.count_nonzero(codes == code) for code in noise},
             **{f"points of code {code} taken as unlabelled": np.count_nonzero(codes == code) for code in unlabelled},

@@ -57,12 +57,9 @@ class SceneRunner(Runner[SceneDataset]):
                 meter.update(outputs, targets[rows])
                 yield rows, outputs
 
-        def needed(decoded: Columns) -> Columns:
-            return {name: decoded[name] for name in meter.needs}
-
         for example in tracked(examples, "Scoring", len(examples), "file"):
             cloud, targets = self._with_targets(example)
-            yield self._decoded(cloud, metered(cloud, targets), example.possible_codes, needed, len(cloud.points))
+            yield self._decoded(cloud, metered(cloud, targets), example.possible_codes, meter.select, len(cloud.points))
 
     def predict(self, prepared: Input, select: Select = dict) -> Columns:
         """A row that the network does not decide gets its fixed class code, -1 for other integers, and NaN."""

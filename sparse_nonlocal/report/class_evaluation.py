@@ -1,4 +1,4 @@
-"""What snl-eval adds for tasks with classes: merged classes, each file's scores, the terrain, and error maps."""
+"""What snl-eval adds for tasks with classes: merged classes, each file's scores, the terrain, and where it errs."""
 
 import os
 from pathlib import Path
@@ -14,14 +14,17 @@ from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.classes import common_classes
 from sparse_nonlocal.report.files import ERRORS, FILES_TABLE, FileScores, file_scores, write_errors, write_file_scores
+from sparse_nonlocal.report.suspects import CONFIDENT, SUSPECTS_TABLE, Suspect, find_suspects, strongest, write_suspects
 from sparse_nonlocal.report.terrain import ground_scores, ground_summary, terrain_counts
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
 from sparse_nonlocal.tasks.meter import Meter, Metrics
 from sparse_nonlocal.tasks.pictures import confusion_picture
 from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.utils.spreadsheet import write_csv
+
+_CONFIDENCE = "confidence"
 
 
 class ClassEvaluation(Meter):
@@ -35,6 +38,8 @@ class ClassEvaluation(Meter):
         self._common = common_classes(task.classes, config.merge or {}, site)
         self._meter.score_as(self._common.classes)
         self._ground, self._ground_counts = self._find_ground(task), np.zeros(6)
+        self._suspects = list[Suspect]()
+        self.files += (SUSPECTS_TABLE,) if isinstance(self._data, SceneSettings) else ()
         if config.errors:
             self._check_errors(folder)
             self.files += (ERRORS,)
@@ -58,6 +63,9 @@ class ClassEvaluation(Meter):
     def update(self, outputs: np.ndarray, targets: np.ndarray) -> None:
         """An evaluation has no loss, since the class weights belong to the training run."""
 
+    def select(self, decoded: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return super().select(decoded) | {_CONFIDENCE: decoded[PROBABILITIES].max(1)}
+
     def add_file(self, name: str, example: Example, predicted: dict[str, np.ndarray]) -> None:
         classes, of_truth, of_predicted = self._common
         truth, labels = self._meter.labels_of(example, predicted, (of_truth, of_predicted))
@@ -67,8 +75,18 @@ class ClassEvaluation(Meter):
             counts = self._count_ground(example, truth, labels)
             self._ground_counts += counts
             self._rows[-1] |= ground_scores(counts)
+        if SUSPECTS_TABLE in self.files:
+            self._add_suspects(name, example, np.column_stack([truth, labels]), predicted[_CONFIDENCE])
         if ERRORS in self.files:
             write_errors(self.folder, name, truth, labels, classes, cast(SceneSettings, self._data))
+
+    def _add_suspects(self, name: str, example: Example, labels: np.ndarray, confidence: np.ndarray) -> None:
+        point_of_row = example.original_labels()[1]
+        rows = np.flatnonzero((labels >= 0).all(1) & (labels[:, 0] != labels[:, 1]))
+        rows = rows[confidence[point_of_row[rows]] >= CONFIDENT]
+        places = example.whole()[0].points[points := point_of_row[rows]] / self._data.voxel_size
+        found = find_suspects(name, rows, places, labels[rows], confidence[points], self._common.classes.names)
+        self._suspects = strongest([*self._suspects, *found])
 
     def _count_ground(self, example: Example, truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
         is_true, is_found, point_of_row = truth == self._ground, labels == self._ground, example.original_labels()[1]
@@ -81,6 +99,7 @@ class ClassEvaluation(Meter):
         self._ground_counts = np.sum(world.gather(self._ground_counts), 0)
         self._meter.sum_over(world)
         self._rows = [row for share in world.gather(self._rows) for row in share]
+        self._suspects = strongest(suspect for share in world.gather(self._suspects) for suspect in share)
 
     def compute(self) -> Metrics:
         return self._meter.compute() | ({} if self._ground is None else ground_scores(self._ground_counts))
@@ -97,3 +116,5 @@ class ClassEvaluation(Meter):
         write_csv(self.folder / "confusion.csv", [["truth \\ predicted", *classes.names], *counts])
         write_picture(self.folder / "confusion.png", confusion_picture(confusion, classes))
         write_file_scores(self.folder, self._rows, classes.names)
+        if SUSPECTS_TABLE in self.files:
+            write_suspects(self.folder / SUSPECTS_TABLE, self._suspects, cast(SceneDataset, self.task.data.dataset))

@@ -51,6 +51,10 @@ class Meter:
             self._weights.update({name: weight})
         self._count += len(targets)
 
+    def select(self, decoded: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """What to keep for `add_file` of the decoded outputs of a tile."""
+        return {name: decoded[name] for name in self.needs}
+
     def add_file(self, name: str, example: Example, predicted: dict[str, np.ndarray]) -> None:
         """Add the decoded predictions for all rows of `example.whole()`."""
 

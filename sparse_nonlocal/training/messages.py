@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +11,7 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.config.targets import foreign_targets
 from sparse_nonlocal.config.unused import PLACEMENT_KEYS, unused_settings
+from sparse_nonlocal.data.auto import Choice, choice_lines
 from sparse_nonlocal.data.datasets.base import PreparedSplits, probes
 from sparse_nonlocal.data.voxelizer import collate
 from sparse_nonlocal.runtime.inspection import input_strides, voxels_at_stride
@@ -19,6 +21,12 @@ from sparse_nonlocal.training.loop import Loop
 
 log = logging.getLogger(__name__)
 FEW_VOXELS, MANY_VOXELS = 8, 10_000
+
+
+def log_choices(choices: Mapping[str, Choice]) -> None:
+    """List what was chosen for the keys that are `auto`, and why."""
+    if lines := choice_lines(choices):
+        log.info("\n  ".join(["Chosen automatically, and stored in config.yaml. To decide, set the key:", *lines]))
 
 
 def log_setup(config: TrainConfig, prepared: PreparedSplits[Any], batches: TrainingBatches, network: Network) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,13 @@ from sparse_nonlocal.checkpoint.fine_tuning import head_of, load_fitting_weights
 from sparse_nonlocal.checkpoint.format import Checkpoint
 from sparse_nonlocal.checkpoint.resuming import require_resumable, require_same_data, require_unchanged
 from sparse_nonlocal.checkpoint.start import Start, find_start, paths_of
+from sparse_nonlocal.config.automatic import automatic_keys
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.request import Request
+from sparse_nonlocal.config.section import names_a_class
 from sparse_nonlocal.config.targets import resolve
+from sparse_nonlocal.data.auto import Situation, choose
 from sparse_nonlocal.data.datasets import dataset_for
 from sparse_nonlocal.data.datasets.base import PointDataset, PreparedSplits
 from sparse_nonlocal.data.drift.fields import fits
@@ -66,9 +70,11 @@ def train(request: Request) -> Result:
         wait_for_ranks = cleanup.enter_context(world.joined(device))
         folder.claim(start.resumed_file)
 
-        # Data: listed, prepared or found in the cache, and drawn in batches.
+        # Data: listed, sampled for the settings that are `auto`, prepared or found in the cache, and drawn in batches.
         preparation = start.resumed.preparation if start.resumed else None
         dataset = dataset_for(config.data, preparation, needs_labels=task_type.uses_labels)
+        config = _with_chosen_settings(config, request, start, dataset)
+        dataset = dataset.with_settings(config.data)
         if not start.resumed:
             rehearse(config, task_type, dataset, device)
         prepared = _prepare_training_data(dataset)
@@ -77,7 +83,9 @@ def train(request: Request) -> Result:
             config, DataInfo(prepared.classes, statistics, prepared.class_counts("train"), dataset)
         )
         if not start.resumed:
-            dataset.check_training_split(prepared, request.given)
+            # Classes count as the user's own in a repeated run too, but not if they came with the weights.
+            has_own_classes = getattr(config.data, "classes", None) and not start.pretrained
+            dataset.check_training_split(prepared, {*request.given, *(["data.classes"] if has_own_classes else [])})
         sampling, make_batches = sampling_of(config, statistics), experimental.training_batches(config.train)
         sharing = config.seed, config.train.accumulate, world
         batches = (make_batches or TrainingBatches)(task, prepared.split("train"), sampling, *sharing)
@@ -133,6 +141,18 @@ def _check_before_the_data(config: TrainConfig, start: Start, device: torch.devi
         build_model(config, config, device, 1, 2)  # made-up numbers of channels and outputs
     task_type.check(config)
     return task_type
+
+
+def _with_chosen_settings(
+    config: TrainConfig, request: Request, start: Start, dataset: PointDataset[Any, Any]
+) -> TrainConfig:
+    if not (keys := automatic_keys(request.values(start.settings()))):
+        return config
+    # A user's own network, weights or task may have been written for certain input channels.
+    keeps_channels = start.weights is not None or names_a_class(config.model) or names_a_class(config.task)
+    choices = choose(Situation(config, keys, dataset.catalog, dataset.needs_labels, keeps_channels))
+    messages.log_choices(choices)
+    return start.resolve(replace(request, notes=(), choices={key: choice.value for key, choice in choices.items()}))
 
 
 def _prepare_training_data(dataset: PointDataset[Any, Any]) -> PreparedSplits[Any]:

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import torch
-
 from sparse_nonlocal.errors import UserError
 
 
@@ -51,6 +49,8 @@ def write_text(path: Path, text: str) -> None:
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
     """Save a dict with `torch.save`, atomically."""
+    import torch  # late, since snl-inspect need not wait for it
+
     with writing(path) as file:
         torch.save(content, file)
 

@@ -6,8 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
-import torch
-
 A = TypeVar("A")
 B = TypeVar("B")
 MAX_THREADS = 4  # Each thread holds a tile's memory, and more threads would only queue for the GIL.
@@ -19,6 +17,8 @@ def in_threads(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     The items share the threads that torch may use, which is faster than each using all of them in turn. Only a few
     items are consumed ahead of their results, which bounds the memory.
     """
+    import torch  # late, since snl-inspect need not wait for it
+
     items, threads = iter(items), torch.get_num_threads()
     first = list(islice(items, min(threads, MAX_THREADS)))
     if len(first) < 2:
@@ -38,5 +38,7 @@ def in_threads(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
 
 
 def _use_threads(count: int) -> None:
+    import torch
+
     torch.get_num_threads()  # A thread's first call initializes the count, which would overwrite the setting below.
     torch.set_num_threads(count)

@@ -60,7 +60,7 @@ def test_only_what_is_named_changes(shown, words, file):
     config = shown(SOURCE, *words, file=file)
     assert config["data"] == BEFORE["data"] | {"classes": {"a": [2], "b": [6]}}
     assert (config["model"], config["attention"]) == (BEFORE["model"], BEFORE["attention"])
-    assert config["train"]["class_balance"] == 0 != BEFORE["train"]["class_balance"]
+    assert config["train"]["class_balance"] == "auto" != BEFORE["train"]["class_balance"]
 
 
 def test_a_value_counts_as_named_even_if_it_is_the_default(shown):

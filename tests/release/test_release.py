@@ -28,6 +28,7 @@ CHANGED_DEFAULTS = [
     ("data.split_by", "name", "auto"),
     ("neighbours", False, "auto"),
     ("train.attention_point", 0, None),
+    *(("data.voxel_size", size, "auto") for size in (0.05, 0.25)),
     ("data.max_voxels", 1_280_000, 2_080_000),  # of config=minkunet_semantickitti, which takes whole scans
 ]
 # Each parameter that was renamed on purpose, by its function. CHANGELOG.md explains these too.

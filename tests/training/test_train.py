@@ -61,7 +61,8 @@ def test_runs_without_output_get_folders_of_their_own_and_say_what_to_type(objec
 
 
 def test_a_block_that_sees_a_handful_of_voxels_is_warned_of(objects, tmp_path, capsys):
-    snl("train", *on_objects(objects), "data.voxel_size=1", "train.epochs=1", f"output={tmp_path}")
+    shifted = "data.augment=[{_target_:sparse_nonlocal.data.transforms.Shift,distance:9}]"  # off the cells' corner
+    snl("train", *on_objects(objects), "data.voxel_size=1", shifted, "train.epochs=1", f"output={tmp_path}")
     assert "The block at stage2 sees only" in capsys.readouterr().err
 
 

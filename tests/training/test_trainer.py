@@ -8,6 +8,7 @@ from torch import nn
 
 from sparse_nonlocal import engine
 from sparse_nonlocal.attention import NonLocal
+from sparse_nonlocal.config.automatic import with_placeholders
 from sparse_nonlocal.config.presets import DEFAULTS
 from sparse_nonlocal.config.training import TrainSettings
 from sparse_nonlocal.data.classes import Classes
@@ -28,7 +29,9 @@ SHAPE = {"stem_width": 8, "widths": [16], "depths": [1], "attention_stages": [1]
 
 
 def make_trainer(head_width=0, network=None, loss=LOSS, optim=None, **changes):
-    settings = TrainSettings(**yaml.safe_load((DEFAULTS / "train.yaml").read_text())["train"] | changes)
+    settings = TrainSettings(
+        **with_placeholders(yaml.safe_load((DEFAULTS / "train.yaml").read_text()))["train"] | changes
+    )
     optim = optim or optim_settings("sgd", lr=0.1, momentum=0, weight_decay=0, warmup=0)
     network = network or Network(
         ResNet(engine, 2, 2, attention=NonLocal, head_width=head_width, **SHAPE), engine.SparseTensor

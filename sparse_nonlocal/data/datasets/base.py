@@ -5,7 +5,7 @@ import logging
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -167,6 +167,13 @@ class PointDataset(ABC, Generic[S, E]):
     @abstractmethod
     def check_training_split(self, prepared: PreparedSplits[E], given: Collection[str] = ()) -> None:
         """Refuse mistakes that show only in the split as a whole. `given` has the dotted keys that the user has set."""
+
+    def with_settings(self, settings: S) -> "PointDataset[S, E]":
+        """The same items, which are not listed again, with other settings for preparing them."""
+        dataset = replace(self, settings=settings)
+        if "catalog" in vars(self):
+            vars(dataset)["catalog"] = self.catalog
+        return dataset
 
     def label_members(self, classes: Classes) -> list[list[int]]:
         """For each label, the classes that it may be. Any partial labels follow those of `classes`."""

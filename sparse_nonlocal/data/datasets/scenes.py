@@ -43,6 +43,7 @@ from sparse_nonlocal.data.sites import balanced_counts, label_members, require_s
 from sparse_nonlocal.data.sources.benchmarks import LAYOUTS, Layout
 from sparse_nonlocal.data.sources.catalog import Catalog, scene_catalog
 from sparse_nonlocal.data.sources.layouts import Item
+from sparse_nonlocal.data.sparse_labels import require_no_filler_code
 from sparse_nonlocal.data.transforms import augmented, changes_terrain
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, describe_bad_files
@@ -190,7 +191,7 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     def _prepare_files(self, items: list[Item], key: object) -> list[Entry | BadFileError]:
         """A tile's terrain takes in the other tiles of its split and frame. A benchmark's scenes stand alone."""
         splits, prepared = {self.path_of(item.name): item.split for item in items}, dict[Path, Entry | BadFileError]()
-        schemes = {self.path_of(item.name): tuple(site_codes(item.name, self.settings).items()) for item in items}
+        schemes = {self.path_of(item.name): self._label_scheme(item) for item in items}
         for frame, paths in group_by_frame(list(splits), self.settings).items():
             steps, around = replace(self.steps, frame=frame), dict[Path, Sources]()
             for split in set(splits.values()) if self.settings.layout == "folders" else ():
@@ -199,11 +200,18 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
             for scheme in dict.fromkeys(schemes[path] for path in paths):
                 members = [path for path in paths if schemes[path] == scheme]
                 files = [(path, *self.layout.companions(path)) for path in members]
-                prepare = replace(steps, site_codes=dict(scheme)).prepare_file
+                codes, fraction = scheme
+                prepare = replace(steps, site_codes=dict(codes), label_fraction=fraction).prepare_file
+                hiding = [fraction, self.settings.seed] if fraction < 1 else []
                 contexts = [around.get(path, ()) for path in members]
-                entries = prepare_all(files, prepare, [key, frame, *scheme], self.settings.jobs, contexts)
+                entries = prepare_all(files, prepare, [key, frame, *codes, *hiding], self.settings.jobs, contexts)
                 prepared |= zip(members, entries, strict=True)
         return [prepared[self.path_of(item.name)] for item in items]
+
+    def _label_scheme(self, item: Item) -> tuple[tuple[tuple[int, int], ...], float]:
+        """What an item's codes mean, and the share of its labels to keep. Scores count all labels."""
+        is_learned = item.split == "train" and not self.trained_on
+        return tuple(site_codes(item.name, self.settings).items()), self.settings.label_fraction if is_learned else 1
 
     def early_classes(self) -> tuple[Classes, bool]:
         codes = [] if self.catalog.custom else self._codes_of_one_file()
@@ -227,6 +235,10 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def check_training_split(self, prepared: PreparedSplits[SceneExample], given: Collection[str] = ()) -> None:
         require_sites([item.name for item in self.catalog.items], self.settings)
+        if "data.classes" not in given:
+            require_no_filler_code(
+                dict(zip(prepared.classes.codes, prepared.class_counts("train"), strict=True)), self.settings
+            )
         examples = prepared.split("train")
         typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
         if "data.up_axis" not in given and self.settings.layout == "folders":
@@ -246,7 +258,9 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     def samples_per_epoch(self, examples: Sequence[SceneExample], sampling: Sampling) -> np.ndarray:
         crops = self.settings.crops_per_scene
         counts = np.full(len(examples), crops) if crops else self.samples_to_cover(examples, sampling)
-        return balanced_counts(counts, [example.name for example in examples], self.settings.site_balance)
+        counts = balanced_counts(counts, [example.name for example in examples], self.settings.site_balance)
+        labels = np.array([sum(example.label_counts.values()) for example in examples])
+        return np.minimum(counts, labels) if self._at_labels and labels.any() else counts
 
     def samples_to_cover(self, examples: Sequence[SceneExample], sampling: Sampling) -> np.ndarray:
         return np.array([ceil_div(example.voxels, self._crop_voxels(sampling)) for example in examples], int)
@@ -277,7 +291,9 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     def _crop(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Cloud:
         budget, size = self._crop_voxels(sampling), self.settings.voxel_size
         new_ground = self.estimates_ground(sampling)
-        crop = random_crop(example.open(), size, budget * GROUND_CROPS if new_ground else budget, random)
+        crop = random_crop(
+            example.open(), size, budget * GROUND_CROPS if new_ground else budget, random, self._at_labels
+        )
         crop = augmented(crop, sampling.augment, random)
         if not new_ground:
             return crop
@@ -287,6 +303,10 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         rows = int(RIM * budget * len(crop.points) / count_cells(crop.points, size))
         crop = nearest_first(crop).select(slice(rows))
         return with_new_terrain(crop, self.settings, self.steps.terrain_cell)
+
+    @property
+    def _at_labels(self) -> bool:
+        return self.settings.crop_at_labels and self.needs_labels
 
     def _crop_voxels(self, sampling: Sampling) -> int:
         return max(1, self.settings.max_voxels // sampling.batch_size)

@@ -49,7 +49,7 @@ def uncorrected_drift(
     """Yield the ways in which a corrected scene still differs from the training data."""
     for key in ("unit", "z_unit"):
         if key in reference.given and _contradicts(stats, settings, key):
-            stated, chosen = _unit_name(stats[key]), getattr(settings, key)
+            stated, chosen = unit_name(stats[key]), getattr(settings, key)
             yield Finding(key, "unlike", f"its CRS says {stated}, and data.{key}={chosen} is followed instead.")
             return  # In the wrong unit, a finding about the density would only mislead.
     if "density" in stats and "density" in reference.ranges:
@@ -130,10 +130,10 @@ def _stated_units(
             and _contradicts(stats, settings, key)
             and stats[key] not in reference.ranges.get(key, ())
         ):
-            return {key: "auto"}, f"its CRS says {_unit_name(stats[key])}, unlike the training files"
+            return {key: "auto"}, f"its CRS says {unit_name(stats[key])}, unlike the training files"
         if stats.get(key, 1) != 1 and unit is None and settings.unit == settings.z_unit == "auto":
             raise UserError(
-                f"The file's CRS has lengths in {_unit_name(stats[key])}, and the checkpoint does not record its own "
+                f"The file's CRS has lengths in {unit_name(stats[key])}, and the checkpoint does not record its own "
                 "unit. Name the training files' unit, as in data.voxel_unit=m."
             )
     return None
@@ -190,7 +190,8 @@ def _contradicts(stats: InputStats, settings: SceneSettings, key: str) -> bool:
     return key in stats and chosen != "auto" and not math.isclose(METRES[chosen], stats[key], rel_tol=1e-4)
 
 
-def _unit_name(metres: float) -> str:
+def unit_name(metres: float) -> str:
+    """Return the name of a unit of this length, such as ft."""
     if metres < 0:
-        return f"{_unit_name(-metres)} downwards"
+        return f"{unit_name(-metres)} downwards"
     return next((name for name, size in METRES.items() if math.isclose(size, metres)), f"{metres:g} m")

@@ -106,9 +106,27 @@ def las_clouds(reader: laspy.LasReader, names: Sequence[str]) -> Iterator[tuple[
         yield rows, _decode(chunk, fields)
 
 
+def read_las_stretches(path: Path, stretches: Sequence[slice]) -> Cloud:
+    """Read all fields of some stretches of rows, and decompress hardly anything else."""
+    with open_las(path) as reader:
+        fields, parts = las_fields(reader.header), []
+        for rows in stretches:
+            reader.seek(rows.start)
+            parts.append(_decode(reader.read_points(rows.stop - rows.start), fields))
+            check_complete(rows.stop - rows.start, len(parts[-1].points))
+        joined = {name: np.concatenate([part.fields[name] for part in parts]) for name in fields}
+        return FileCloud(np.concatenate([part.points for part in parts]), joined, empty_cloud(reader.header).spellings)
+
+
 def _decode(chunk: laspy.ScaleAwarePointRecord, fields: dict[str, LasField]) -> Cloud:
     points = np.stack([np.asarray(chunk[axis]) for axis in AXES], axis=1)
     return Cloud(points, {name: field.decode(chunk) for name, field in fields.items()})
+
+
+def las_rows(path: Path) -> int:
+    """Return the number of rows that the header states."""
+    with open_las(path) as reader:
+        return reader.header.point_count
 
 
 def header_bounds(path: Path) -> np.ndarray | None:

@@ -55,6 +55,9 @@ class _UpgradingReader(laspy.LasReader):
             points["nir"] = raw[_NIR]
         return points
 
+    def seek(self, pos: int, whence: int = 0) -> int:
+        return self._stored.seek(pos, whence)
+
     def close(self) -> None:
         self._stored.close()
 

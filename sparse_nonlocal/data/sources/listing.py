@@ -93,14 +93,19 @@ class Listing:
             skipped[:] = [path for path in skipped if path not in used]
 
     def log_skipped(self) -> None:
-        """Log one warning that counts the skipped files, and names a few for each reason."""
+        """Log one warning about the skipped files, if there are any."""
+        if text := self.skipped():
+            log.warning(text)
+
+    def skipped(self) -> str:
+        """Return a text that counts the skipped files and names a few for each reason, or an empty one."""
         lines = []
         for reason, paths in self._skipped.items():
             names = [path.relative_to(self.root).as_posix() for path in sorted(paths)[:_NAMES_SHOWN]]
             more = ", ..." if len(paths) > _NAMES_SHOWN else ""
             lines += [f"\n  {len(paths):,} {reason}: {', '.join(names)}{more}"] if paths else []
-        if lines:
-            log.warning(f"Passed over files in {self.root}: {sum(map(len, self._skipped.values())):,}.{''.join(lines)}")
+        count = sum(map(len, self._skipped.values()))
+        return f"Passed over files in {self.root}: {count:,}.{''.join(lines)}" if count else ""
 
 
 def _refuse(error: OSError) -> None:

@@ -1,4 +1,4 @@
-"""Runs snl-train, each process on one thread, and skips what is finished."""
+"""Runs snl-train for a study, each process on one thread, and skips what is finished."""
 
 import os
 import subprocess
@@ -6,8 +6,18 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Protocol
 
-from scripts.attention_study.design import Run
+
+class Run(Protocol):
+    """One run of a study."""
+
+    @property
+    def folder(self) -> Path:
+        """Below the study's output."""
+
+    def settings(self, data: Path) -> list[str]:
+        """The words for snl-train, given the folder of all data sets."""
 
 
 def unfinished(runs: Sequence[Run], output: Path) -> list[Run]:

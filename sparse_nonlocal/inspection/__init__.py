@@ -1,0 +1,1 @@
+"""`snl-inspect`: what a file or a folder holds, what is wrong with it, and how to train on it."""
