@@ -20,7 +20,7 @@ train:
   epochs: null # by default 12, or enough epochs for 400 steps
   steps: null # the number of optimizer steps, in place of epochs
   minutes: null # about how long to train, in place of epochs; the run times a few steps, and stores the number that fit as steps
-  batch_size: auto # the global batch size over all DDP ranks; auto is 16 objects, or 2 to 8 crops
+  batch_size: auto # the global batch size over all DDP ranks; auto is 16 or 32 objects, or 2 to 8 crops
   accumulate: 1 # gradient accumulation: split each batch into this many micro-batches, to save memory
   workers: null # DataLoader workers; by default none on a CPU and up to 8 for each GPU
   clip_norm: null # gradient clipping: the largest allowed norm of the gradient

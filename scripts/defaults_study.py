@@ -62,7 +62,8 @@ DATA_SETS = {
     "streets": DataSet(
         "semantickitti_sample",
         {key: _KITTI[key] for key in ("classes", "ignore")}
-        | {"splits": {"val": [f"sequences/{number:02}" for number in (0, 5, 7, 8)]}, "test_fraction": 0},
+        | {"splits": {"val": [f"sequences/{number:02}" for number in (0, 5, 7, 8)]}, "test_fraction": 0}
+        | {"suffixes": [".bin"]},
         "semantickitti_small",
     ),
     "osd": DataSet("osd", {"label_field": "classification", "val_fraction": 0.25}, None, old_voxel_size=0.01),

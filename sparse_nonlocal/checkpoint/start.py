@@ -14,6 +14,7 @@ from sparse_nonlocal.checkpoint.format import (
     load_checkpoint,
 )
 from sparse_nonlocal.checkpoint.migration import for_other_files, splits_on_resume
+from sparse_nonlocal.config.automatic import AUTO
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import RunPaths, TrainConfig
 from sparse_nonlocal.config.data import DataSettings
@@ -38,7 +39,10 @@ class Start:
         """Return the settings that the run inherits from its checkpoint."""
         if self.pretrained:
             kept = keys_with(Role.FINE_TUNING, TrainConfig)
-            return {key: value for key, value in self.pretrained.settings().items() if key in kept}
+            settings = {key: value for key, value in self.pretrained.settings().items() if key in kept}
+            # A shared model was augmented to suit anybody's data, which is harsher than suits one data set.
+            is_shared = not self.pretrained.fingerprints
+            return settings | {"data": settings["data"] | {"augment": AUTO}} if is_shared else settings
         return self.resumed.settings() if self.resumed else {}
 
     def resolve(self, request: Request) -> TrainConfig:

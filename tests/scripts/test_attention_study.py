@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import yaml
 
-from scripts.attention_study import design, latency, shape_points, summary, training
+from scripts.attention_study import design, latency, shape_points, summary
 from scripts.attention_study.buildings import in_wide_buildings
 from scripts.attention_study.design import Arm, Run
 from scripts.attention_study.scores import scores_of
+from scripts.training_runs import train_all
 
 
 def write_shapes(root):
@@ -71,7 +72,7 @@ def test_a_run_is_trained_once_then_scored_and_timed(tmp_path, capsys):
     write_shapes(tmp_path / "modelnet40_1024")
     run, output = Run(Arm("points", 1, "dot_product"), 0), tmp_path / "runs"
     for _ in range(2):
-        training.train_all([run], tmp_path, output, jobs=1)
+        train_all([run], tmp_path, output, jobs=1)
     assert capsys.readouterr().out.count("Trained") == 1
     logged = re.search(r"Epoch 30/30: .* mIoU ([\d.]+)%", (output / run.folder / "output.txt").read_text())
     assert scores_of(run, tmp_path, output)["miou"] == pytest.approx(float(logged[1]), abs=0.01)
@@ -82,4 +83,4 @@ def test_a_run_is_trained_once_then_scored_and_timed(tmp_path, capsys):
 def test_a_failed_run_stops_the_study_and_names_its_log(tmp_path, monkeypatch):
     monkeypatch.setattr(Run, "settings", lambda *_: ["no_such_key=1"])
     with pytest.raises(SystemExit, match=r"snl-train failed.*output\.txt"):
-        training.train_all(design.study_runs()[:1], tmp_path, tmp_path, jobs=1)
+        train_all(design.study_runs()[:1], tmp_path, tmp_path, jobs=1)

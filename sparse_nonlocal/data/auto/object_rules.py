@@ -16,7 +16,8 @@ from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.data.transforms import UPRIGHT
 
 MEASURED_OBJECTS = 40
-NEIGHBOURS = 9
+NEIGHBOURS = 10.5
+MANY_OBJECTS, LARGE_BATCH = 2000, 32
 VOXELS_IN_A_RADIUS = 20  # at most
 ELONGATED = 0.2  # the least log ratio of an object's spread along x and along y that shows which way it faces
 AGREEMENT, LEAST_PAIRS = 0.7, 50  # Objects that face any way agree in half of their pairs.
@@ -28,7 +29,7 @@ def voxel_size(situation: Situation) -> Choice:
     connected = median(geometry.connecting_size(points, NEIGHBOURS, fewest=50) for points in clouds)
     if (enough := _radius(situation) / VOXELS_IN_A_RADIUS) > connected:
         return Choice(rounded(enough), f"an object is then {2 * VOXELS_IN_A_RADIUS} voxels wide.")
-    return Choice(rounded(connected), f"at this size a voxel has about {NEIGHBOURS} occupied neighbours.")
+    return Choice(rounded(connected), f"at this size a voxel has about {NEIGHBOURS:.0f} occupied neighbours.")
 
 
 def features(situation: Situation) -> Choice:
@@ -55,6 +56,13 @@ def augment(situation: Situation) -> Choice:
     if _face_one_way(situation):
         return Choice(transforms, "most objects of a class face one way, so they are not rotated.")
     return Choice([transform("Rotate", steps=4), *transforms], "the objects may face any way, so they are rotated.")
+
+
+def batch_size(situation: Situation) -> Choice:
+    """A larger batch is quicker for each object, but it leaves a small data set too few steps."""
+    if sum(item.split == "train" for item in situation.catalog.items) < MANY_OBJECTS:
+        return Choice(None)
+    return Choice(LARGE_BATCH, "there are enough objects for a larger batch, which is quicker for each of them.")
 
 
 def _face_one_way(situation: Situation) -> bool:
@@ -89,5 +97,5 @@ RULES: dict[str, Rule] = {
     "data.voxel_size": voxel_size,
     "data.features": features,
     "data.augment": augment,
-    "train.batch_size": lambda _: Choice(None),
+    "train.batch_size": batch_size,
 }
