@@ -18,6 +18,7 @@ confidence: false # add the predicted class's probability
 entropy: false # add the entropy of the probabilities, in nats
 probabilities: false # add every class's probability
 height_above_ground: false # add the field HeightAboveGround, the height above the predicted terrain in the unit of the file
+label_next: 0 # list this many places (at most 1000) whose labels would teach the model most, in snl-label-next.csv
 votes: 1 # test-time augmentation (TTA): average the plain cloud and votes - 1 augmented views
 attention_point: null # also write PLY files with the attention map of this row of each input
 model: null # a custom network that replaces the checkpoint's, as {_target_: CLASS, OPTION: VALUE}

@@ -7,10 +7,9 @@ import argparse
 import json
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
-from scripts.training_runs import train_all
+from scripts.training_runs import mean_iou, train_all
 from sparse_nonlocal.config.presets import inline_yaml, option_values
 from sparse_nonlocal.data.auto.situation import transform
 
@@ -96,9 +95,7 @@ class Run(NamedTuple):
 
 def score(folder: Path, is_scenes: bool) -> float:
     """In percent: the accuracy on objects, and the mean IoU of the classes that the validation scenes have."""
-    metrics = json.loads((folder / "metrics.json").read_text())
-    ious = [row["iou"] for row in metrics["per_class"].values() if row["count"]]
-    return 100 * (fmean(ious) if is_scenes else metrics["accuracy"])
+    return mean_iou(folder) if is_scenes else 100 * json.loads((folder / "metrics.json").read_text())["accuracy"]
 
 
 def main() -> None:

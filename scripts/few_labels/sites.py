@@ -11,7 +11,6 @@ CLASSES = {
     "nl_delft_south": {"other": [1], "ground": [2], "building": [6]},
     "it_dolomites": {"ground": [2], "low": [3], "medium": [4], "high": [5]},
 }
-STEPS = 200
 
 
 def write_halves(data: Path, site: str, root: Path) -> None:
@@ -32,9 +31,9 @@ def labelled_rows(root: Path, site: str) -> int:
     return sum(int(np.isin(laspy.read(path).classification, codes).sum()) for path in (root / "train").iterdir())
 
 
-def settings(root: Path, site: str, is_pretrained: bool, seed: int) -> list[str]:
+def settings(root: Path, site: str, is_pretrained: bool, steps: int, seed: int) -> list[str]:
     """Only the last weights are scored, as a user with few labels has none to spare for validation."""
     start = "init_from=airborne" if is_pretrained else "data=scenes"
     labels = [f"data.classes={inline_yaml(CLASSES[site])}", "data.other_codes=ignore", "data.test_fraction=0"]
-    length = [f"train.steps={STEPS}", f"train.validate_every={10**6}"]
+    length = [f"train.steps={steps}", f"train.validate_every={10**6}"]
     return [start, f"data.root={root}", *labels, *length, f"seed={seed}", f"data.seed={seed}"]

@@ -45,6 +45,14 @@ class Start:
             return settings | {"data": settings["data"] | {"augment": AUTO}} if is_shared else settings
         return self.resumed.settings() if self.resumed else {}
 
+    def fits(self, config: TrainConfig) -> bool:
+        """Whether the pretrained checkpoint has the network and the task of `config`, apart from its classes."""
+
+        def network(config: TrainConfig) -> tuple[object, ...]:
+            return config.task, config.model, config.attention, config.data.features
+
+        return self.pretrained is not None and network(self.pretrained.config) == network(config)
+
     def resolve(self, request: Request) -> TrainConfig:
         """Apply the user's settings over the inherited ones. The same data keeps its splits, and new data does not."""
         inherited = self.settings()

@@ -21,7 +21,7 @@ _PLACEHOLDERS: Values = {
     "data.max_voxels": 40_000,
     "model.attention_stages": [1],
     "loss": "cross_entropy",
-    **{f"optim.{key}": option_values("optim", "adamw")[key] for key in ("name", "lr", "warmup", "momentum")},
+    **{f"optim.{key}": option_values("optim", "adamw")[key] for key in ("name", "lr", "warmup", "momentum", "rates")},
     "train.batch_size": None,
     "train.label_smoothing": 0.0,
     "train.class_balance": 0.0,

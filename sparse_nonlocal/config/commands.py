@@ -145,6 +145,7 @@ class PredictConfig(InferenceConfig):
     entropy: bool
     probabilities: bool
     height_above_ground: bool
+    label_next: Annotated[int, Field(ge=0, le=1000)]
 
 
 class ViewConfig(Runtime):

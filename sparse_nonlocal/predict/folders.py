@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -11,12 +10,14 @@ from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.data.findings import Finding, NoteLog, Notes
 from sparse_nonlocal.data.formats.las_compression import laz_on_threads
-from sparse_nonlocal.data.sources.listing import INPUT_TABLE
+from sparse_nonlocal.data.sources.listing import INPUT_TABLE, LABEL_NEXT_TABLE
 from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, describe_bad_files, for_file
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.base import Input
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
+from sparse_nonlocal.predict.label_next import Place, place_finder
 from sparse_nonlocal.predict.manifest import Manifest, settings_digest
+from sparse_nonlocal.predict.outputs import Columns
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.predict.records import require_own_input_table, write_input_table
 from sparse_nonlocal.predict.runners import runner_for
@@ -27,6 +28,7 @@ from sparse_nonlocal.utils.storage import aside_of
 
 log = logging.getLogger(__name__)
 READ_AHEAD_BYTES = 60 * 10**6  # of two files together: at most about 15 million points
+Outcome = tuple[Columns | None, Notes, list[Place] | None]
 _EMPTY = Notes(treated={"empty input given an empty output": 1})
 
 
@@ -50,6 +52,7 @@ class Folder:
         runner = runner_for(trained.task, trained.inference)
         self.runner = runner.with_heights() if config.height_above_ground else runner
         self.output = self.runner.output(config)
+        self.finder = place_finder(config.label_next, trained.task) if config.label_next else None
         self.manifest = Manifest(Path(config.input), Path(config.output), settings_digest(config, trained))
         names = find_inputs(Path(config.input), Path(config.output), self.runner.list_inputs)
         results = self.output.destinations(names)
@@ -134,6 +137,8 @@ class Folder:
         with self.manifest.alone():
             rows = {name: self.manifest.entry(name).row for name, job in self.jobs.items() if self._is_done(job)}
             self.output.finish(rows)
+            if self.finder:
+                self.finder.write(Path(self.config.output), rows)
             write_input_table(Path(self.config.output))
         if labelled := self._labelled:
             written = {job.result for job in self.jobs.values()}
@@ -145,6 +150,8 @@ class Folder:
                 log.info(f"{INPUT_TABLE} there says what was found and done in each file. In all:{lines}")
             for advice in sorted(self.output.advice):
                 log.info(advice)
+            if self.finder:
+                log.info(f"{LABEL_NEXT_TABLE} there lists the places to label next.")
             if self.config.attention_point is not None:
                 log.info(f"Their attention is in the files *.attention_*.ply in {self.config.output}")
 
@@ -176,21 +183,27 @@ class Folder:
                 raise
             return None
 
-    def _compute(self, job: Job, prepared: Input | None) -> tuple[Any, Notes]:
+    def _compute(self, job: Job, prepared: Input | None) -> Outcome:
         notes = prepared.notes if prepared else _EMPTY
         if self.config.attention_point is not None:
             write_attention_clouds(self.runner, job.source, self.config.attention_point, job.attention_clouds)
-        columns = self.runner.predict(prepared, self.output.select) if prepared else None
+        columns = self.runner.predict(prepared, self._select) if prepared else None
+        places = (
+            self.finder.take_places(job.source, prepared, columns) if self.finder and prepared and columns else None
+        )
         self.notes.add(job.source, notes)  # only now, since the check of the terrain adds its counts
-        return columns, notes
+        return columns, notes, places
 
-    def _write(self, job: Job, outcome: tuple[Any, Notes]) -> None:
-        (columns, notes), row = outcome, None
+    def _select(self, decoded: Columns) -> Columns:
+        return self.output.select(decoded) | (self.finder.select(decoded) if self.finder else {})
+
+    def _write(self, job: Job, outcome: Outcome) -> None:
+        (columns, notes, places), row = outcome, None
         if columns is None:
             self.output.write_empty(job.source, job.result)
         else:
             row = self.output.write(job.source, job.result, columns)
-        self.manifest.record(job.name, job.stamp, job.result_files, row, notes.as_data())
+        self.manifest.record(job.name, job.stamp, job.result_files, places or row, notes.as_data())
 
 
 def _fit_together(first: Job, second: Job) -> bool:

@@ -28,7 +28,7 @@ def settings_digest(config: PredictConfig, trained: Trained) -> str:
     data = without_added_keys(trained.config.data.model_dump(exclude=FREE_DATA_KEYS), since="0.2.0")
     data["splits"] = data["splits"] or None  # the migration turns the null of release 0.1.0 into {}
     # The manifest records which neighbours each file had, so only the explicit `true` counts here.
-    unset = set() if config.height_above_ground else {"height_above_ground"}
+    unset = {key for key in ("height_above_ground", "label_next") if not getattr(config, key)}
     command = config.model_dump(exclude=FREE_KEYS | unset) | {"neighbours": config.neighbours is True}
     return hashlib.sha256(Path(config.checkpoint).read_bytes() + json.dumps([command, data]).encode()).hexdigest()
 

@@ -150,7 +150,7 @@ def _with_chosen_settings(
         return config
     # A user's own network, weights or task may have been written for certain input channels.
     keeps_channels = start.weights is not None or names_a_class(config.model) or names_a_class(config.task)
-    choices = choose(Situation(config, keys, dataset.catalog, dataset.needs_labels, keeps_channels))
+    choices = choose(Situation(config, keys, dataset.catalog, dataset.needs_labels, keeps_channels, start.fits(config)))
     messages.log_choices(choices)
     return start.resolve(replace(request, notes=(), choices={key: choice.value for key, choice in choices.items()}))
 

@@ -91,3 +91,34 @@ def test_the_code_of_a_raw_tile_is_not_learned_unasked(tmp_path):
     assert stored(tmp_path / "tuned/last.pt")["config"]["data"]["crop_at_labels"]
     snl("train", *words, "data.classes={rest:[1],ground:[2],roof:[6]}", f"output={tmp_path / 'named'}")
     snl("train", f"config={tmp_path / 'named/config.yaml'}", f"output={tmp_path / 'again'}")
+
+
+@pytest.mark.slow
+def test_a_shared_model_is_fine_tuned_with_the_augmentation_of_the_new_data(scenes, tmp_path):
+    def augmentation(run):
+        return [entry["_target_"].rpartition(".")[2] for entry in stored(run / "last.pt")["config"]["data"]["augment"]]
+
+    words = [f"data.root={scenes}", "train.steps=1", "device=cpu"]
+    snl("train", "init_from=airborne", *words, f"output={tmp_path / 'shared'}")
+    assert augmentation(tmp_path / "shared")[:3] == ["Rotate", "Mirror", "Scale"]
+    assert "Thin" not in augmentation(tmp_path / "shared")
+    mirror = "data.augment=[{_target_:sparse_nonlocal.data.transforms.Mirror}]"
+    snl("train", "init_from=airborne", *words, mirror, f"output={tmp_path / 'own'}")
+    snl("train", f"init_from={tmp_path / 'own/last.pt'}", *words, f"output={tmp_path / 'again'}")
+    assert augmentation(tmp_path / "again") == ["Mirror"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "rates"),
+    [
+        ([], (4e-4, {"head": 0.01})),
+        (["optim.lr=0.002"], (0.002, None)),
+        (["optim=muon"], (0.008, None)),
+        (["attention=global_context"], (0.008, None)),
+    ],
+)
+def test_only_a_wholly_pretrained_network_is_fine_tuned_gently(scenes, tmp_path, words, rates):
+    snl("train", "init_from=airborne", f"data.root={scenes}", "train.steps=1", *words, f"output={tmp_path}")
+    optim = stored(tmp_path / "last.pt")["config"]["optim"]
+    assert (optim["lr"], optim["rates"]) == rates

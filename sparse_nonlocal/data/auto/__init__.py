@@ -6,6 +6,7 @@ The idea is nnU-Net's (Isensee et al., 2021). docs/automatic-settings.md explain
 from collections.abc import Mapping
 from typing import Any
 
+from sparse_nonlocal.config.presets import inline_yaml
 from sparse_nonlocal.data.auto import object_rules, scene_rules, training_rules
 from sparse_nonlocal.data.auto.situation import Choice, Situation
 
@@ -30,4 +31,6 @@ def choice_lines(choices: Mapping[str, Choice]) -> list[str]:
 def _brief(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_brief, value))}]"
-    return value["_target_"].rpartition(".")[2] if isinstance(value, dict) else "null" if value is None else str(value)
+    if isinstance(value, dict):
+        return value["_target_"].rpartition(".")[2] if "_target_" in value else inline_yaml(value)
+    return "null" if value is None else str(value)

@@ -31,6 +31,7 @@ class Situation:
         catalog: The data's items. Only those of the training split are read.
         needs_labels: Whether the task learns from labels.
         keeps_channels: Whether the input channels must not depend on the files.
+        fine_tunes: Whether all weights but those of the head are pretrained for this task.
     """
 
     config: TrainConfig
@@ -38,6 +39,7 @@ class Situation:
     catalog: Catalog
     needs_labels: bool = True
     keeps_channels: bool = False
+    fine_tunes: bool = False
     choices: dict[str, Choice] = field(default_factory=dict)
 
     def __getitem__(self, key: str) -> Any:

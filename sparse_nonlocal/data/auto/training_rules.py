@@ -10,6 +10,7 @@ from sparse_nonlocal.data.auto.situation import Choice, Rule, Situation
 
 AFFORDABLE_VOXELS = 4096  # Full attention among more voxels takes longer than the rest of the network.
 VOXELS_MERGED = 3  # A stage halves the resolution, which merges up to four voxels of a surface.
+FINE_TUNING_RATE, HEAD_RATE = 4e-4, 0.01
 IMBALANCE = 20  # of the commonest and the rarest class of objects
 
 
@@ -60,6 +61,20 @@ def optimizer(situation: Situation) -> Choice:
     return Choice("adamw")
 
 
+def learning_rate(situation: Situation) -> Choice:
+    """At the full rate, a U-Net forgets what it has learned, and a few labels cannot teach it again."""
+    if situation.fine_tunes and situation["optim.name"] == "muon" and not situation["optim.schedule"]:
+        return Choice(FINE_TUNING_RATE, "a low rate keeps what the pretrained network has learned.")
+    return _of_the_optimizer("lr", situation)
+
+
+def rates(situation: Situation) -> Choice:
+    """The head may be new, or its classes may mean something else here."""
+    if "optim.lr" in situation.automatic and situation["optim.lr"] == FINE_TUNING_RATE:
+        return Choice({"head": HEAD_RATE}, "the last layer has the most to learn.")
+    return Choice(None)
+
+
 def _of_the_optimizer(key: str, situation: Situation) -> Choice:
     if key == "warmup" and situation["optim.schedule"]:
         return Choice(0.0)
@@ -77,5 +92,7 @@ RULES: dict[str, Rule] = {
     "train.label_smoothing": label_smoothing,
     "train.class_balance": class_balance,
     "optim.name": optimizer,
-    **{f"optim.{key}": partial(_of_the_optimizer, key) for key in ("lr", "warmup", "momentum")},
+    "optim.lr": learning_rate,
+    "optim.rates": rates,
+    **{f"optim.{key}": partial(_of_the_optimizer, key) for key in ("warmup", "momentum")},
 }
