@@ -13,7 +13,7 @@ parser = argparse.ArgumentParser(prog="python -m scripts.few_labels", descriptio
 parser.add_argument("study", choices=STUDIES)
 parser.add_argument("--data", type=Path, required=True, help="holds the folder airborne")
 parser.add_argument("--output", type=Path, default=Path("runs/few_labels"))
-parser.add_argument("--seeds", type=int, default=2)
+parser.add_argument("--seeds", type=int, default=1)
 parser.add_argument("--jobs", type=int, default=2, help="runs at a time, each on one thread")
 arguments = parser.parse_args()
 output = arguments.output.absolute()

@@ -15,7 +15,7 @@ from sparse_nonlocal.errors import BadFileError, NoPointsError, UserError, descr
 from sparse_nonlocal.predict.attention_cloud import attending_stages, write_attention_clouds
 from sparse_nonlocal.predict.base import Input
 from sparse_nonlocal.predict.destinations import Job, find_inputs, require_harmless, require_replaceable, stamp_of
-from sparse_nonlocal.predict.label_next import Place, place_finder
+from sparse_nonlocal.predict.label_next import Place, PlaceFinder
 from sparse_nonlocal.predict.manifest import Manifest, settings_digest
 from sparse_nonlocal.predict.outputs import Columns
 from sparse_nonlocal.predict.pipeline import overlapped
@@ -52,7 +52,7 @@ class Folder:
         runner = runner_for(trained.task, trained.inference)
         self.runner = runner.with_heights() if config.height_above_ground else runner
         self.output = self.runner.output(config)
-        self.finder = place_finder(config.label_next, trained.task) if config.label_next else None
+        self.finder = PlaceFinder(config.label_next, trained.task) if config.label_next else None
         self.manifest = Manifest(Path(config.input), Path(config.output), settings_digest(config, trained))
         names = find_inputs(Path(config.input), Path(config.output), self.runner.list_inputs)
         results = self.output.destinations(names)
