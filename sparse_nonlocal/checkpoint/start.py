@@ -58,11 +58,24 @@ class Start:
         inherited = self.settings()
         if self.pretrained and _names_other_data(request, self.pretrained.config.data):
             inherited["data"] = for_other_files(inherited["data"])
+        if self.pretrained and inherited["data"].get("classes"):
+            inherited["data"] = _for_classes(inherited["data"], request.values(inherited)["data"].get("classes"))
         config = request.resolve(TrainConfig, inherited)
         if not self.resumed:
             return config
         splits = splits_on_resume(self.resumed.config.data.splits, config.data.splits)
         return config.model_copy(update={"data": config.data.model_copy(update={"splits": splits})})
+
+
+def _for_classes(data: Values, classes: object) -> Values:
+    """Turn off the inherited steps that need certain classes. A user's own class with the code 2 need not be ground."""
+    if classes == data["classes"] or not isinstance(classes, dict):
+        return data
+    has_ground = "ground" in (str(name).lower() for name in classes)
+    has_bands = has_ground and any(
+        isinstance(codes, list) and all(code in codes for code in (3, 4, 5)) for codes in classes.values()
+    )
+    return data | ({} if has_ground else {"check_ground": False}) | ({} if has_bands else {"vegetation_heights": []})
 
 
 def _names_other_data(request: Request, before: DataSettings) -> bool:

@@ -16,6 +16,7 @@ from sparse_nonlocal.data.auto.scene_rules import voxel_size
 from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.formats.columns import COLOURS
 from sparse_nonlocal.data.formats.provenance import predicted_fields
+from sparse_nonlocal.data.geometry.grid import unit_mistake
 from sparse_nonlocal.data.input_stats import shape_stats, unit_stats
 from sparse_nonlocal.data.rounding import require_fine_steps
 from sparse_nonlocal.data.sparse_labels import require_no_filler_code
@@ -43,7 +44,7 @@ def problems(situation: Situation, contents: Contents) -> Iterator[str]:
             {crs_name(outline.crs) for outline in contents.outlines.values() if outline.crs.units.horizontal}
         )
         yield f"The files differ in their unit, and will be converted to the commonest: {_some(names)}."
-    if len(catalog.items) > 1 and not any(item.split == "val" for item in catalog.items):
+    if len(catalog.items) > 1 and settings.val_fraction and not any(item.split == "val" for item in catalog.items):
         yield "There is no validation split, and there are too few files or folders to draw one. Set data.splits."
     if isinstance(settings, SceneSettings) and situation.sample.files and situation.has("data.label_field"):
         yield from _of_the_labels(situation, settings, contents.files)
@@ -105,6 +106,9 @@ def _of_the_coordinates(situation: Situation, settings: SceneSettings) -> Iterat
         except UserError as error:
             yield f"{scene.file.item.name}: {error}"
             break
+    for scene in situation.scenes:
+        if mistake := unit_mistake(scene.points, size, axes=2):
+            yield f"{scene.file.item.name} {mistake} All files need one unit, unless each states its own in a CRS."
     stats = {
         scene.file.item.name: shape_stats(scene.points, size) | unit_stats(scene.file.stated.units)
         for scene in situation.scenes

@@ -39,7 +39,8 @@ class Classification(Task):
         counts = dict(zip(data.classes.names, data.class_counts, strict=True))
         found = [name for name, count in counts.items() if count]
         if len(counts) < 2 or not found:
-            raise UserError(f"Training needs labels of at least two classes, but the training split has {found}.")
+            has = f"only {found[0]}" if found else "no labels"
+            raise UserError(f"Training needs labels of at least two classes, but the training split has {has}.")
         if unseen := [name for name, count in counts.items() if not count]:
             log.warning(f"These classes never occur in the training split: {', '.join(unseen)}.")
         weights = class_weights(data.class_counts, list(counts), config.train)

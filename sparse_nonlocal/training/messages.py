@@ -32,6 +32,8 @@ def log_choices(choices: Mapping[str, Choice]) -> None:
 def log_setup(config: TrainConfig, prepared: PreparedSplits[Any], batches: TrainingBatches, network: Network) -> None:
     """Describe the data and the model, and warn of attention blocks that see too few or too many voxels."""
     sizes = ", ".join(f"{len(prepared.split(split)):,} {split}" for split in ("train", "val"))
+    if held_out := sum(item.split == "test" for item in batches.task.data.dataset.catalog.items):
+        sizes += f", and {held_out:,} held out as test"
     log.info(f"Data: {config.data.label}; {sizes}; {batches.steps_per_epoch} steps an epoch")
     log.info(f"Task: {config.task.label}, with {batches.task.num_outputs} outputs")
     parameters = sum(parameter.numel() for parameter in network.parameters())

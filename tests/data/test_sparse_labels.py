@@ -5,7 +5,7 @@ from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.transforms import Rotate
 from sparse_nonlocal.data.voxelizer import Voxelizer
 from sparse_nonlocal.tasks.batches import TrainingBatches
-from tests.commands import metrics, on_scenes, refusal, snl, stored
+from tests.commands import metrics, on_scenes, predict, refusal, snl, stored
 from tests.toy_data import GROUND, ROOF, dataset_of, load, task_on, toy_scene, write_las
 
 READING = {"label_field": "classification", "val_fraction": 0, "test_fraction": 0, "features": []}
@@ -79,9 +79,9 @@ def test_a_few_labels_are_enough_and_scores_count_all(scenes, tmp_path):
 @pytest.mark.slow
 def test_the_code_of_a_raw_tile_is_not_learned_unasked(tmp_path):
     points, codes = toy_scene(np.random.default_rng(0))
-    write_las(tmp_path / "raw/a.las", points, np.where(np.arange(len(codes)) % 100 == 50, codes, 1))
+    write_las(tmp_path / "raw/a.las", points, np.where(np.arange(len(codes)) % 10 == 5, codes, 1))
     words = [*on_scenes(tmp_path / "raw"), "train.steps=1"]
-    assert "The code 1 has 99.0% of the training labels" in refusal("train", *words)
+    assert "The code 1 has 90.0% of the training labels" in refusal("train", *words)
     fine_tuning = ["init_from=airborne", f"data.root={tmp_path / 'raw'}", "train.steps=1"]
     assert "give data.classes without it" in refusal("train", *fine_tuning)
 
@@ -122,3 +122,34 @@ def test_only_a_wholly_pretrained_network_is_fine_tuned_gently(scenes, tmp_path,
     snl("train", "init_from=airborne", f"data.root={scenes}", "train.steps=1", *words, f"output={tmp_path}")
     optim = stored(tmp_path / "last.pt")["config"]["optim"]
     assert (optim["lr"], optim["rates"]) == rates
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("classes", "kept"),
+    [
+        ("{roof:[2],lawn:[6]}", (False, [])),
+        ("{Ground:[2],roof:[6]}", (True, [])),
+        ("{ground:[2],plants:[5,4,3],roof:[6]}", (True, [0.5, 2])),
+    ],
+)
+def test_the_checks_of_the_ground_are_inherited_only_with_its_class(scenes, tmp_path, classes, kept):
+    words = [f"data.root={scenes}", f"data.classes={classes}", "train.steps=1", f"output={tmp_path}"]
+    snl("train", "init_from=airborne", *words)
+    data = stored(tmp_path / "last.pt")["config"]["data"]
+    assert (data["check_ground"], data["vegetation_heights"]) == kept
+
+
+@pytest.mark.slow
+def test_a_run_says_which_labels_are_predictions_or_held_out(scenes, tmp_path, capsys):
+    snl("train", *on_scenes(scenes), "train.steps=1", f"output={tmp_path / 'first'}")
+    first = "".join(capsys.readouterr())
+    assert "2 train, 1 val, and 1 held out as test" in first
+    assert "snl-predict wrote" not in first
+    predict(tmp_path / "first", scenes, tmp_path / "labelled")
+    snl("train", *on_scenes(tmp_path / "labelled"), "train.steps=1", f"output={tmp_path / 'second'}")
+    assert "snl-predict wrote the labels of train/a.laz" in capsys.readouterr().err
+
+
+def test_a_misspelt_label_field_of_las_files_names_its_key(scenes):
+    assert "Set data.label_field." in refusal("train", *on_scenes(scenes), "data.label_field=clasification")

@@ -127,3 +127,13 @@ def test_mistakes_are_named(scenes, word, message):
 def test_it_does_not_wait_for_torch(scenes):
     program = "import sys; from sparse_nonlocal.cli.inspection import main; main(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", program, f"input={scenes}"], check=True, capture_output=True)
+
+
+def test_a_file_in_another_unit_is_named_and_text_clouds_raise_no_alarm(inspect, tmp_path):
+    for name, scale in {"a": 1, "b": 1, "c": 1, "millimetres": 1000}.items():
+        points, codes = toy_scene(np.random.default_rng(0))
+        np.savetxt(tmp_path / f"{name}.txt", np.column_stack([scale * points, codes]))
+    text = inspect(tmp_path, "data.val_fraction=0", "data.test_fraction=0")
+    assert "millimetres.txt has hardly a point within 16 voxels of another" in text
+    assert "Passed over" not in text
+    assert "no validation split" not in text

@@ -32,9 +32,7 @@ def test_places_lie_apart_and_may_run_out():
 def test_listed_places_are_doubtful_rows_of_their_files_and_survive_resuming(tmp_path):
     for number in range(2):
         points, codes = toy_scene(np.random.default_rng(number))
-        write_las(
-            tmp_path / f"tiles/{'=ab'[number]}.las", points * (3, 3, 0.3) + (1e3 * number, 0, 0), 0 * codes
-        )
+        write_las(tmp_path / f"tiles/{'=ab'[number]}.las", points * (3, 3, 0.3) + (1e3 * number, 0, 0), 0 * codes)
     words = ["checkpoint=airborne", f"input={tmp_path / 'tiles'}", f"output={tmp_path / 'out'}", "label_next=10"]
     snl("predict", *words)
     rows, predictor = table(tmp_path / "out" / TABLE), Predictor("airborne")

@@ -55,7 +55,9 @@ def augment(situation: Situation) -> Choice:
     ]
     if _face_one_way(situation):
         return Choice(transforms, "most objects of a class face one way, so they are not rotated.")
-    return Choice([transform("Rotate", steps=4), *transforms], "the objects may face any way, so they are rotated.")
+    return Choice(
+        [transform("Rotate", steps=4), *transforms], "the objects may face any way, so they get quarter turns."
+    )
 
 
 def batch_size(situation: Situation) -> Choice:

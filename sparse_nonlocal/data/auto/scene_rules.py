@@ -40,7 +40,8 @@ def label_field(situation: Situation) -> Choice:
     if not fields:
         raise UserError(
             f"The scenes have no label file ({' '.join(LABEL_SUFFIXES)}), and no field with the codes of several "
-            "classes was found in a sample of them. Add label files, or set data.label_field."
+            "classes was found in a sample of them. Add label files, or set data.label_field. To label airborne LiDAR "
+            "without any labels, use snl-predict checkpoint=airborne."
         )
     return Choice(fields[0], "it is the only field that looks like labels.")
 

@@ -34,7 +34,9 @@ from sparse_nonlocal.data.datasets.base import (
 )
 from sparse_nonlocal.data.drift.geometry import require_upright
 from sparse_nonlocal.data.footprints import neighbouring_footprints
+from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
+from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
 from sparse_nonlocal.data.geometry.grid import count_cells
 from sparse_nonlocal.data.landscapes import Landscape
@@ -239,6 +241,7 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
             require_no_filler_code(
                 dict(zip(prepared.classes.codes, prepared.class_counts("train"), strict=True)), self.settings
             )
+        self._warn_of_predicted_labels([item.name for item in prepared.examples])
         examples = prepared.split("train")
         typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
         if "data.up_axis" not in given and self.settings.layout == "folders":
@@ -251,6 +254,13 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
                 f"{points:,} points, which is too few to learn from. Set a smaller one, such as "
                 f"data.voxel_size={max(fitting, self.settings.voxel_size / 100):.1g}."
             )
+
+    def _warn_of_predicted_labels(self, names: list[str]) -> None:
+        """Learning from corrected predictions is common, and only the user knows whether these are corrected."""
+        fields = standard_names([self.settings.label_field] if self.settings.label_field and self.needs_labels else [])
+        probed = (names[index] for index in probes(len(names)) if fields and not self.catalog.custom)
+        if name := next((name for name in probed if fields[0] in predicted_fields(self.path_of(name))), None):
+            log.warning(f"snl-predict wrote the labels of {name}. Unless corrected, they repeat its mistakes.")
 
     def label_members(self, classes: Classes) -> list[list[int]]:
         return label_members(classes, self.settings)

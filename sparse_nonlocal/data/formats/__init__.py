@@ -109,7 +109,7 @@ def read_rows(
             advice = f" If it is delimited text, set data.suffixes=[{suffix}]." if custom_suffixes([suffix]) else ""
             raise UserError(f"The file has an unknown format. The known ones are {' '.join(SUFFIXES)}.{advice}")
         if reader is read_las:
-            reader = partial(read_las, fields=fields, optional=optional)
+            reader = partial(read_las, fields=fields, optional=optional, label_field=label_field)
         elif reader is read_bin:
             reader = partial(read_bin, names=bin_fields)
         elif reader is read_text:

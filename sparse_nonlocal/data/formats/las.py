@@ -71,13 +71,15 @@ def las_chunks(reader: laspy.LasReader) -> Iterator[tuple[slice, laspy.ScaleAwar
     check_complete(reader.header.point_count, start)
 
 
-def read_las(path: Path, fields: Sequence[str] | None = None, optional: Sequence[str] = ()) -> Cloud:
+def read_las(
+    path: Path, fields: Sequence[str] | None = None, optional: Sequence[str] = (), label_field: str | None = None
+) -> Cloud:
     """Read the points and `fields` (all if `None`), and any of `optional` that exist. No other field is decoded."""
     with open_las(path) as reader:
         if not (count := reader.header.point_count):
             raise NoPointsError
         empty = empty_cloud(reader.header)
-        names = choose_fields(empty, fields, optional).values()
+        names = choose_fields(empty, fields, optional, label_field).values()
         arrays = {name: np.empty(count, empty.fields[name].dtype) for name in names}
         cloud = FileCloud(np.empty((count, 3)), arrays, empty.spellings)
         for rows, part in las_clouds(reader, list(arrays)):

@@ -98,10 +98,9 @@ def _holds_names(path: Path) -> bool:
 
 def _require_one_layout(listing: Listing, items: list[Item], unsplit: list[Path], layouts: str) -> None:
     if not items:
-        listing.log_skipped()
         raise UserError(
             f"{listing.root} holds no clouds as {layouts}. The known suffixes are {' '.join(SUFFIXES)}. "
-            "To read delimited text under another, list it in data.suffixes."
+            f"To read delimited text under another, list it in data.suffixes.\n{listing.skipped()}".strip()
         )
     require_all_in_splits(unsplit, len(items))
 
