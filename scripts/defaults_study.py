@@ -13,7 +13,7 @@ from scripts.training_runs import mean_iou, train_all
 from sparse_nonlocal.config.presets import inline_yaml, option_values
 from sparse_nonlocal.data.auto.situation import transform
 
-MINUTES, SEEDS = 3, range(2)
+MINUTES = 3
 ARMS = {"old": "Defaults of 0.1.0", "new": "Defaults", "recipe": "Recipe"}
 _OLD = {"loss": "cross_entropy", "optim": "adamw", "train.label_smoothing": 0.1, "train.class_balance": 0}
 OLD = {
@@ -103,8 +103,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds the folders of the data sets")
     parser.add_argument("--output", type=Path, default=Path("runs/defaults_study"))
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, each on one thread")
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
-    runs = [Run(*run) for run in product(DATA_SETS, ARMS, SEEDS) if run[1] != "recipe" or DATA_SETS[run[0]].recipe]
+    runs = [Run(*run) for run in product(DATA_SETS, ARMS, range(arguments.seeds))]
+    runs = [run for run in runs if run.arm != "recipe" or DATA_SETS[run.name].recipe]
     train_all(runs, arguments.data.absolute(), arguments.output, arguments.jobs)
     print(f"| Data | {' | '.join(ARMS.values())} |\n{'|---' * (1 + len(ARMS))}|")
     for name, dataset in DATA_SETS.items():

@@ -13,11 +13,11 @@ from sparse_nonlocal.data.auto import Situation
 from sparse_nonlocal.data.auto.fields import MEASURED, are_painted, code_counts, varying_measurements
 from sparse_nonlocal.data.auto.sampling import FileSample
 from sparse_nonlocal.data.auto.scene_rules import voxel_size
-from sparse_nonlocal.data.drift.geometry import require_upright
+from sparse_nonlocal.data.drift.geometry import FINER_LOOK, require_upright
 from sparse_nonlocal.data.formats.columns import COLOURS
 from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.data.geometry.grid import unit_mistake
-from sparse_nonlocal.data.input_stats import shape_stats, unit_stats
+from sparse_nonlocal.data.input_stats import shape_stats
 from sparse_nonlocal.data.rounding import require_fine_steps
 from sparse_nonlocal.data.sparse_labels import require_no_filler_code
 from sparse_nonlocal.errors import UserError, describe_bad_files, in_words
@@ -109,14 +109,10 @@ def _of_the_coordinates(situation: Situation, settings: SceneSettings) -> Iterat
     for scene in situation.scenes:
         if mistake := unit_mistake(scene.points, size, axes=2):
             yield f"{scene.file.item.name} {mistake} All files need one unit, unless each states its own in a CRS."
-    stats = {
-        scene.file.item.name: shape_stats(scene.points, size) | unit_stats(scene.file.stated.units)
-        for scene in situation.scenes
-        if settings.layout == "folders" and not scene.file.stated.units.horizontal
-    }
+    scenes = [s for s in situation.scenes if settings.layout == "folders" and not s.file.stated.units.horizontal]
     try:
-        if stats:
-            require_upright(stats, settings)
+        for scale in (size, size / FINER_LOOK) if scenes else ():
+            require_upright({scene.file.item.name: shape_stats(scene.points, scale) for scene in scenes}, settings)
     except UserError as error:
         yield str(error)
 

@@ -37,7 +37,7 @@ def test_new_classes_get_a_new_head_and_all_else_stays(scenes, tmp_path):
     before, after = stored(RUN / "best.pt"), stored(tmp_path / "last.pt")
     assert (after["classes"], after["codes"]) == (["toit", "sol_végétalisé"], [6, 2])
     changed = {"root": str(scenes), "classes": {"toit": [6], "sol_végétalisé": [2]}}
-    changed |= {"splits": None, "split_by": "auto"}  # another root is split as by default
+    changed |= {"splits": None, "split_by": "auto", "crop_at_labels": True}  # as by default, for another root
     assert after["config"]["data"] == BEFORE["data"] | changed
     assert (after["config"]["model"], after["config"]["attention"]) == (BEFORE["model"], BEFORE["attention"])
     assert not torch.allclose(before["model"]["head.weight"], after["model"]["head.weight"], atol=0.01)

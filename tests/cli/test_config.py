@@ -29,13 +29,14 @@ def composed(capsys):
 def test_every_shipped_choice_composes_and_is_in_the_help(composed, capsys):
     snl("train", "--help")
     help_text = capsys.readouterr().out
+    before_choosing = {"task": "classification", "loss": "cross_entropy", "optim": "adamw"}
     for group in GROUPS:
         for name in shipped_options(group):
             if name == "own":  # which a class chooses
                 assert getattr(composed(f"{group}._target_=a.B"), group).label == "a.B"
                 continue
             config = composed(f"{group}={name}", *(["data=scenes"] if "unet" in name or "ptv3" in name else []))
-            assert getattr(config, group).name == ("classification" if name == "auto" else name)
+            assert getattr(config, group).name == (before_choosing[group] if name == "auto" else name)
             assert name in help_text
     for name in shipped_options("experiment"):
         assert composed(f"config={name}").data.name != "synthetic"
@@ -240,4 +241,4 @@ def test_help_has_examples_and_needs_neither_torch_nor_open3d(command):
     code += f"from sparse_nonlocal.cli.{MODULES[command]} import main; main()"
     out = finish(subprocess.Popen([sys.executable, "-c", code, "--help"], stdout=subprocess.PIPE, text=True))
     assert "Example" in out
-    assert "device: auto" in out
+    assert ("kind: auto" if command == "inspect" else "device: auto") in out

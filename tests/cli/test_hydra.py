@@ -31,7 +31,7 @@ def test_the_version_is_ours(command, capsys):
 def test_help_explains_each_key(line, capsys):
     snl(*line.split(), "--help")
     listing = capsys.readouterr().out.partition("\nKeys")[2].partition("\n\n")[2].partition("\nFlags")[0]
-    assert "device" in yaml.safe_load(listing)
+    assert ("kind" if line == "inspect" else "device") in yaml.safe_load(listing)
     keys = [line for line in listing.splitlines() if line and not line.lstrip().startswith("- ")]
     assert [key for key in keys if " # " not in key and not key.endswith(":")] == []
 

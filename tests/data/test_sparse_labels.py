@@ -1,3 +1,8 @@
+import re
+import shlex
+from pathlib import Path
+
+import laspy
 import numpy as np
 import pytest
 
@@ -141,15 +146,30 @@ def test_the_checks_of_the_ground_are_inherited_only_with_its_class(scenes, tmp_
 
 
 @pytest.mark.slow
-def test_a_run_says_which_labels_are_predictions_or_held_out(scenes, tmp_path, capsys):
+def test_a_run_says_which_labels_are_predictions_or_held_out(scenes, scene_run, tmp_path, capsys):
     snl("train", *on_scenes(scenes), "train.steps=1", f"output={tmp_path / 'first'}")
     first = "".join(capsys.readouterr())
     assert "2 train, 1 val, and 1 held out as test" in first
     assert "snl-predict wrote" not in first
-    predict(tmp_path / "first", scenes, tmp_path / "labelled")
+    predict(scene_run, scenes, tmp_path / "labelled")
     snl("train", *on_scenes(tmp_path / "labelled"), "train.steps=1", f"output={tmp_path / 'second'}")
     assert "snl-predict wrote the labels of train/a.laz" in capsys.readouterr().err
 
 
 def test_a_misspelt_label_field_of_las_files_names_its_key(scenes):
     assert "Set data.label_field." in refusal("train", *on_scenes(scenes), "data.label_field=clasification")
+
+
+@pytest.mark.slow
+def test_the_guide_leads_from_a_few_labels_to_a_labelled_survey(tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs/few-labels.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    (points, codes), (others, truth) = (toy_scene(np.random.default_rng(seed)) for seed in (0, 1))
+    write_las(Path("few/a.laz"), points, np.where(np.arange(len(codes)) % 30 == 15, codes, 1))
+    write_las(Path("survey/a.laz"), others, np.ones_like(truth))
+    for line in "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)).replace("\\\n", "").splitlines():
+        program, *words = shlex.split(line)
+        snl(program.removeprefix("snl-"), *words, *(["train.steps=40"] if program == "snl-train" else []))
+    found = np.array(laspy.read("labelled/a.laz").classification)
+    assert min(np.mean(found[truth == code] == code) for code in (GROUND, ROOF)) > 0.9
+    assert Path("labelled/snl-label-next.csv").exists()

@@ -137,6 +137,6 @@ def test_a_depth_cameras_zero_rows_count_as_missing(object_run, count, centre):
 def test_a_scene_of_a_few_voxels_is_refused_with_a_size_that_fits(tmp_path):
     write_las(tmp_path / "train/a.laz", POINTS / 20, CODES)
     words = [*TINY, "data=scenes", f"data.root={tmp_path}", "data.label_field=classification", "train.epochs=1"]
-    advice = refusal("train", *words, f"output={tmp_path / 'refused'}").split()[-1].rstrip(".")
+    advice = refusal("train", *words, "data.voxel_size=0.25", f"output={tmp_path / 'refused'}").split()[-1].rstrip(".")
     assert float(advice.removeprefix("data.voxel_size=")) == pytest.approx(1 / 100, rel=0.2)
     snl("train", *words, advice, f"output={tmp_path / 'run'}")

@@ -140,7 +140,7 @@ def test_the_guide_leads_from_raw_tiles_to_a_terrain_geotiff(tmp_path, monkeypat
         if program == "pdal":
             pdal(*(path for word in words for path in (sorted(Path().glob(word)) if "*" in word else [word])))
         else:
-            snl(program.removeprefix("snl-"), *words, *(["train.epochs=1"] if program == "snl-train" else []))
+            snl(program.removeprefix("snl-"), *words)
     names = {}
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names)
     assert 13 < names["tree_heights"].max() < 14.2
@@ -152,6 +152,7 @@ def test_the_guide_leads_from_raw_tiles_to_a_terrain_geotiff(tmp_path, monkeypat
     assert {row["status"] for row in table(Path("labelled/snl-predict.csv"))} == {"ok"}
     assert "HeightAboveGround" in pdal_read(Path("labelled/a.laz"))[0]
     assert metrics(Path("checked"))["terrain_rmse"] < 0.05
+    snl("train", "init_from=airborne", "data.root=reference", "train.epochs=1", "output=runs/tuned")
     assert load_checkpoint(Path("runs/tuned/best.pt")).classes == ["other", "ground", "vegetation", "building"]
 
     assert "25832" in json.dumps(json.loads(pdal("info", "--metadata", "terrain.tif"))["metadata"]["srs"])

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import yaml
 
+from scripts.defaults_study import OLD
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict import Predictor
@@ -28,7 +29,12 @@ CHANGED_DEFAULTS = [
     ("data.split_by", "name", "auto"),
     ("neighbours", False, "auto"),
     ("train.attention_point", 0, None),
-    *(("data.voxel_size", size, "auto") for size in (0.05, 0.25)),
+    *((key, value, "auto") for old in OLD.values() for key, value in old.items() if "." in key),
+    *(("model.attention_stages", stages, "auto") for stages in ([2, 3], [3, 4])),
+    *((key, None, "auto") for key in ("data.label_field", "train.batch_size", "optim.rates")),
+    *((f"optim.{key}", value, "auto") for key, value in {"lr": 0.003, "warmup": 0.15, "momentum": 0.9}.items()),
+    ("optim.name", "adamw", "auto"),
+    ("loss.name", "cross_entropy", "auto"),
     ("data.max_voxels", 1_280_000, 2_080_000),  # of config=minkunet_semantickitti, which takes whole scans
 ]
 # Each parameter that was renamed on purpose, by its function. CHANGELOG.md explains these too.

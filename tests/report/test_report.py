@@ -18,7 +18,7 @@ from tests.commands import metrics, on_objects, refusal, snl, stored
 
 @pytest.mark.slow
 def test_a_sweep_is_summed_up_and_paired_by_seed(objects, tmp_path):
-    words = [*on_objects(objects), "train.epochs=2"]
+    words = [*on_objects(objects), "train.epochs=2", "data.features=[xyz,offset]"]  # so that the seeds differ
     snl("train", "-m", *words, "attention=none,multihead", "seed=0,1,2", f"output={tmp_path}")
     shutil.rmtree(tmp_path / "attention=multihead,seed=0")
     snl("report", f"runs={tmp_path}")

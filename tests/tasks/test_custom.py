@@ -19,7 +19,7 @@ def task(name):
 @pytest.mark.slow
 def test_plain_cross_entropy_as_a_custom_task_trains_as_the_shipped_one(scenes, tmp_path):
     words = [*on_scenes(scenes), "train.epochs=1", "train.accumulate=2", "optim=sgd"]
-    snl("train", *words, "train.label_smoothing=0", f"output={tmp_path / 'shipped'}")
+    snl("train", *words, "loss=cross_entropy", "train.class_balance=0", f"output={tmp_path / 'shipped'}")
     snl("train", *words, task("PlainSegmentation"), f"output={tmp_path / 'custom'}")
     assert_same_weights(tmp_path / "shipped", tmp_path / "custom", tolerance=1e-5)
     assert metrics(tmp_path / "custom")["loss"] == pytest.approx(metrics(tmp_path / "shipped")["loss"], rel=1e-4)

@@ -69,6 +69,7 @@ def test_two_ranks_match_one_process(task, engine_name, machines, request, tmp_p
     words = (on_objects if task == "objects" else on_scenes)(request.getfixturevalue(task))
     # An odd batch, so that the ranks get unequal shares and one of them an empty part.
     words += [*COMPARABLE, f"engine={engine_name}", "train.batch_size=3"]
+    words += ["loss=cross_entropy"]  # The Lovász loss depends on how a batch is shared out.
     snl("train", *words, f"output={tmp_path / 'one'}")
     out = torchrun("train", *words, "train.accumulate=2", f"output={tmp_path / 'two'}", machines=machines)
     assert_same_weights(tmp_path / "one", tmp_path / "two", 1e-4)

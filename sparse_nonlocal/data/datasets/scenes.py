@@ -32,13 +32,14 @@ from sparse_nonlocal.data.datasets.base import (
     Sampling,
     probes,
 )
-from sparse_nonlocal.data.drift.geometry import require_upright
+from sparse_nonlocal.data.drift.geometry import FINER_LOOK, require_upright
 from sparse_nonlocal.data.footprints import neighbouring_footprints
 from sparse_nonlocal.data.formats.columns import standard_names
 from sparse_nonlocal.data.formats.crs import UNSTATED, Units
 from sparse_nonlocal.data.formats.provenance import predicted_fields
 from sparse_nonlocal.data.frames import group_by_frame, read_georeference
 from sparse_nonlocal.data.geometry.grid import count_cells
+from sparse_nonlocal.data.input_stats import shape_stats
 from sparse_nonlocal.data.landscapes import Landscape
 from sparse_nonlocal.data.scenes import LabelledScenePreparation, Scene
 from sparse_nonlocal.data.sites import balanced_counts, label_members, require_sites, site_codes, with_class_sets
@@ -246,6 +247,8 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         typical = sorted(examples, key=lambda example: example.voxels)[len(examples) // 2]
         if "data.up_axis" not in given and self.settings.layout == "folders":
             require_upright({item.name: example.stats for item, example in prepared.examples.items()}, self.settings)
+            some, size = [examples[index] for index in probes(len(examples))], self.settings.voxel_size / FINER_LOOK
+            require_upright({e.name: e.stats | shape_stats(e.open().cloud.points, size) for e in some}, self.settings)
         points = len(typical.open().row_codes) if typical.voxels < FEW_VOXELS else 0
         if points > POINTS_PER_VOXEL * typical.voxels:
             fitting = np.ptp(typical.open().cloud.points, axis=0).max() / 100

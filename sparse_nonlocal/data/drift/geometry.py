@@ -17,6 +17,8 @@ USUAL_FACTOR = 2  # A statistic within this factor of the training files' range 
 # How many times as much smooth floor is needed as evidence: for another axis against z, for one direction of that axis
 # against the opposite one, and for -z against z.
 AXIS_FACTOR, UPWARD_FACTOR, DOWNWARD_FACTOR = 3, 1.2, 2
+# Large voxels make a floor look like a wall, so a few training scenes are also checked at a third of the size.
+FINER_LOOK = 3
 # In metres above the terrain. The 99th percentile of a scene's heights often reaches `TALL`, but seldom `TOO_TALL`.
 TALL, TOO_TALL = 25, 45
 FOOT = METRES["ft"]
