@@ -72,6 +72,7 @@ def _copies(situation: Situation, sizes: dict[str, int]) -> Iterator[str]:
 
 def _of_the_labels(situation: Situation, settings: SceneSettings, files: Sequence[FileSample]) -> Iterator[str]:
     field, root = situation["data.label_field"], Path(str(settings.root))
+    settings = settings.model_copy(update={"label_field": field})
     if unlabelled := [file.item.name for file in files if file.codes(field) is None]:
         yield f"There are no labels {f'in a field {field}' if field else 'in a label file'} for {_some(unlabelled)}."
     if predicted := [file.item.name for file in files if field in predicted_fields(root / file.item.name)]:
@@ -85,7 +86,7 @@ def _of_the_labels(situation: Situation, settings: SceneSettings, files: Sequenc
         yield f"The codes {unseen} are not in the training split, so they cannot be learned."
     try:
         reserved = asprs.NOISE | asprs.UNLABELLED
-        left = asprs.left_out_of_training(reserved, settings.model_copy(update={"label_field": field}), files[0].is_las)
+        left = asprs.left_out_of_training(reserved, settings, files[0].is_las)
         if not settings.classes:
             require_no_filler_code({c: n for c, n in trained.items() if c not in (*left, *settings.ignore)}, settings)
     except UserError as error:

@@ -137,3 +137,9 @@ def test_a_file_in_another_unit_is_named_and_text_clouds_raise_no_alarm(inspect,
     assert "millimetres.txt has hardly a point within 16 voxels of another" in text
     assert "Passed over" not in text
     assert "no validation split" not in text
+
+
+def test_the_code_of_a_raw_tile_is_named_at_the_share_that_training_refuses(inspect, tmp_path):
+    points, codes = toy_scene(np.random.default_rng(0))
+    path = write_las(tmp_path / "a.las", points, np.where(np.arange(len(codes)) % 10 == 5, codes, 1))
+    assert "The code 1 has 90.0% of the training labels" in inspect(path)
