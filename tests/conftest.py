@@ -69,3 +69,12 @@ def scene_run(scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scene_run")
     snl("train", *on_scenes(scenes), "train.epochs=20", "train.validate_every=10", f"output={folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def smoothed_run(scenes, tmp_path_factory):
+    """Plain cross-entropy with label smoothing, which keeps the confidences away from 1."""
+    folder, words = tmp_path_factory.mktemp("smoothed_run"), ["optim=adamw", "loss=cross_entropy", *on_scenes(scenes)]
+    words += ["train.label_smoothing=0.1", "train.class_balance=0", "train.epochs=20", "train.validate_every=10"]
+    snl("train", *words, f"output={folder}")
+    return folder

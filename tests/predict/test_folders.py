@@ -14,7 +14,7 @@ from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.predict.manifest import Manifest
 from sparse_nonlocal.predict.pipeline import overlapped
 from sparse_nonlocal.utils.storage import aside_of
-from tests.commands import finish, on_scenes, predict, refusal, snl, start, table
+from tests.commands import finish, predict, refusal, start, table
 from tests.toy_data import dataset_of, reader, toy_scene, write_las
 
 POINTS, CODES = toy_scene(np.random.default_rng(1))
@@ -46,23 +46,17 @@ def joined(folder, piece, field):
     return values
 
 
-@pytest.fixture(scope="module")
-def unsure_run(scenes, tmp_path_factory):
-    """Label smoothing keeps the confidences away from 1, where missing context would hardly show."""
-    folder, words = tmp_path_factory.mktemp("unsure_run"), ["optim=adamw", "loss=cross_entropy", *on_scenes(scenes)]
-    snl("train", *words, "train.label_smoothing=0.1", "train.epochs=20", "train.validate_every=10", f"output={folder}")
-    return folder
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("small_bytes", [0, survey.SMALL_BYTES], ids=["by headers", "by points"])
-def test_a_tile_cut_into_four_gets_the_whole_tiles_answers(unsure_run, tmp_path, monkeypatch, small_bytes):
+def test_a_tile_cut_into_four_gets_the_whole_tiles_answers(smoothed_run, tmp_path, monkeypatch, small_bytes):
     monkeypatch.setattr(survey, "SMALL_BYTES", small_bytes)
-    whole = Predictor(unsure_run / "best.pt").prediction(write_las(tmp_path / "whole.laz", POINTS, np.ones_like(CODES)))
+    whole = Predictor(smoothed_run / "best.pt").prediction(
+        write_las(tmp_path / "whole.laz", POINTS, np.ones_like(CODES))
+    )
     piece = (POINTS[:, :2] > np.median(POINTS[CODES == 6, :2], 0)) @ [1, 2]  # through the roof
     cut(tmp_path / "in", POINTS, piece)
     for name, words in {"apart": ["neighbours=false"], "together": []}.items():
-        predict(unsure_run, tmp_path / "in", tmp_path / name, "confidence=true", *words)
+        predict(smoothed_run, tmp_path / "in", tmp_path / name, "confidence=true", *words)
     np.testing.assert_array_equal(joined(tmp_path / "together", piece, "classification"), whole.codes)
     np.testing.assert_allclose(joined(tmp_path / "together", piece, "confidence"), whole.confidence, atol=1e-4)
     assert np.abs(joined(tmp_path / "apart", piece, "confidence") - whole.confidence).max() > 0.01

@@ -56,8 +56,9 @@ def test_validation_loss_is_the_training_loss_on_the_validation_split(objects, t
         assert curve(tmp_path, f"val_iou/{name}") == [(5, pytest.approx(metrics(tmp_path)["per_class"][name]["iou"]))]
 
 
-def test_a_scenes_loss_falls_and_each_class_has_a_curve(scene_run):
-    (_, first), (_, last) = curve(scene_run, "val/loss")
-    assert 0 < last < first
-    ious = [curve(scene_run, f"val_iou/{code}")[-1][1] for code in (2, 6)]
-    assert np.mean(ious) == pytest.approx(curve(scene_run, "val/miou")[-1][1])
+def test_a_scenes_loss_falls_and_each_class_has_a_curve(smoothed_run):
+    (_, first), (_, last) = curve(smoothed_run, "val/loss")
+    floor = -(0.95 * np.log(0.95) + 0.05 * np.log(0.05))  # of two classes with smoothed labels
+    assert floor < last < first
+    ious = [curve(smoothed_run, f"val_iou/{code}")[-1][1] for code in (2, 6)]
+    assert np.mean(ious) == pytest.approx(curve(smoothed_run, "val/miou")[-1][1])
