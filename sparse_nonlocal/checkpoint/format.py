@@ -59,6 +59,11 @@ class Checkpoint(BaseModel):
         if isinstance(self.config.optim, CustomOptim) and (code := get_unsafe_globals_in_checkpoint(path)):
             raise UserError(f"The state of {self.config.optim.label} holds {code[0]}, so {path} could never be opened.")
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether this is a copy to share, which records nothing of the files that it was trained on."""
+        return not self.fingerprints
+
     def settings(self) -> Values:
         """Return the stored config as plain data, without the keys that are never inherited."""
         values = self.config.model_dump()

@@ -41,8 +41,7 @@ class Start:
             kept = keys_with(Role.FINE_TUNING, TrainConfig)
             settings = {key: value for key, value in self.pretrained.settings().items() if key in kept}
             # A shared model was augmented to suit anybody's data, which is harsher than suits one data set.
-            is_shared = not self.pretrained.fingerprints
-            return settings | {"data": settings["data"] | {"augment": AUTO}} if is_shared else settings
+            return settings | {"data": settings["data"] | {"augment": AUTO}} if self.pretrained.is_shared else settings
         return self.resumed.settings() if self.resumed else {}
 
     def fits(self, config: TrainConfig) -> bool:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.auto import Situation, choice_lines, geometry
-from sparse_nonlocal.data.auto.fields import code_counts, likely_label_fields
+from sparse_nonlocal.data.auto.fields import code_counts, is_las_classification, likely_label_fields
 from sparse_nonlocal.data.auto.sampling import FileSample
 from sparse_nonlocal.data.auto.scenes import model_unit
 from sparse_nonlocal.data.auto.situation import rounded
@@ -130,7 +130,7 @@ def _labels(situation: Situation, files: Sequence[FileSample]) -> dict[str, list
 def _codes(files: Sequence[FileSample], field: str | None, settings: SceneSettings) -> list[str]:
     by_split = {split: code_counts([file for file in files if file.item.split == split], field) for split in SPLITS}
     splits, counts = [split for split in SPLITS if by_split[split]], sum(by_split.values(), Counter())
-    is_standard = settings.asprs and field == asprs.CLASSIFICATION and all(file.is_las for file in files)
+    is_standard = settings.asprs and is_las_classification(files, field)
     names = (asprs.NAMES if is_standard else {}) | dict.fromkeys(settings.ignore, "(ignored)")
     names |= {code: name for name, codes in (settings.classes or {}).items() for code in codes}
     rows = [

@@ -20,7 +20,7 @@ from sparse_nonlocal.predict.outputs import Columns
 from sparse_nonlocal.tasks.classification import PROBABILITIES
 from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.tasks.task import Task
-from sparse_nonlocal.utils.spreadsheet import write_csv
+from sparse_nonlocal.utils.spreadsheet import coordinate_cells, write_csv
 
 APART_VOXELS, LEAST_DOUBT, DRAWS_PER_PLACE = 8, 0.05, 50
 _DOUBT, _FIRST, _SECOND = "_doubt", "_first", "_second"
@@ -60,16 +60,14 @@ class PlaceFinder:
         rows, voxels = rows[first_rows], prepared.cloud.points[points] / self._layout.settings.voxel_size
         random = np.random.default_rng([zlib.crc32(bytes(Path(source.name))), len(rows)])
         indices, priorities = draw_apart(voxels, doubt[rows] ** 2, self._count, random)
-        found = zip(priorities.tolist(), self._coordinates(source, rows[indices]), rows[indices].tolist(), strict=True)
-        return [Place(*place, self._classes[first[place[2]]], self._classes[second[place[2]]]) for place in found]
-
-    def _coordinates(self, source: Path, rows: np.ndarray) -> list[list[float]]:
-        """The network's coordinates are moved and converted, so the file's own are read again."""
-        xyz = np.zeros((len(rows), 3))
-        for chunk, cloud in ChunkedFile(source, self._layout.read_whole).chunks([]) if len(rows) else ():
-            inside = (rows >= chunk.start) & (rows < chunk.stop)
-            xyz[inside] = cloud.points[rows[inside] - chunk.start]
-        return [[float(f"{value:.12g}") for value in point] for point in xyz]
+        if not len(rows := rows[indices]):
+            return []
+        # The network's coordinates are moved and converted, so the file's own are read again.
+        xyz = ChunkedFile(source, self._layout.read_whole).points_at(rows)
+        return [
+            Place(priority, coordinate_cells(point), row, self._classes[first[row]], self._classes[second[row]])
+            for priority, point, row in zip(priorities.tolist(), xyz, rows.tolist(), strict=True)
+        ]
 
     def write(self, output: Path, places: Mapping[Path, Any]) -> None:
         """`places` has what `take_places` returned for each input's name, after a round trip through JSON."""

@@ -34,7 +34,7 @@ def evaluate(config: EvalConfig) -> Result:
     """Score the checkpoint and write the results."""
     world = World.from_environment()
     trained = open_trained(Path(config.checkpoint), config, config.data, config.votes)
-    if config.split == "test" and not trained.checkpoint.fingerprints and _has_no_splits(trained):
+    if config.split == "test" and trained.checkpoint.is_shared and _has_no_splits(trained):
         log.info("The checkpoint is a shared one and the data has no splits, so all files are scored.")
         return evaluate(config.model_copy(update={"split": "all"}))
     task, data, folder = trained.task, trained.config.data, _output_folder(config)

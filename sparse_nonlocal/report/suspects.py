@@ -8,8 +8,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sparse_nonlocal.data.datasets.scenes import SceneDataset
+from sparse_nonlocal.data.formats.chunked import ChunkedFile
 from sparse_nonlocal.data.neighbours import connected_groups
-from sparse_nonlocal.utils.spreadsheet import write_csv
+from sparse_nonlocal.utils.spreadsheet import coordinate_cells, write_csv
 
 SUSPECTS_TABLE = "suspects.csv"
 CONFIDENT, MAX_SUSPECTS = 0.8, 200
@@ -65,10 +66,15 @@ def strongest(suspects: Iterable[Suspect]) -> list[Suspect]:
 
 def write_suspects(path: Path, suspects: list[Suspect], dataset: SceneDataset) -> None:
     """Write the table, with the coordinates that the files have, so that any viewer can show the places."""
-    coordinates: dict[Suspect, list[float]] = {}
+    points: dict[Suspect, np.ndarray] = {}
     for name in dict.fromkeys(suspect.file for suspect in suspects):
-        custom = dataset.catalog.custom
-        points = (custom.read(name)[0] if custom else dataset.layout.read(dataset.path_of(name), (), ())).points
-        coordinates |= {suspect: points[suspect.row].tolist() for suspect in suspects if suspect.file == name}
-    rows = ([*(float(f"{v:.12g}") for v in coordinates[s]), *s[:-1], round(s.confidence, 3)] for s in suspects)
+        of_file = [suspect for suspect in suspects if suspect.file == name]
+        points |= zip(of_file, _points_at(dataset, name, np.array([s.row for s in of_file])), strict=True)
+    rows = ([*coordinate_cells(points[s]), *s[:-1], round(s.confidence, 3)] for s in suspects)
     write_csv(path, [["x", "y", "z", *Suspect._fields], *rows])
+
+
+def _points_at(dataset: SceneDataset, name: str, rows: np.ndarray) -> np.ndarray:
+    if custom := dataset.catalog.custom:
+        return custom.read(name)[0].points[rows]
+    return ChunkedFile(dataset.path_of(name), dataset.layout.read_whole).points_at(rows)

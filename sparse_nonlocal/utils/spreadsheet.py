@@ -20,3 +20,8 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
 
 def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
+
+
+def coordinate_cells(point: Iterable[float]) -> list[float]:
+    """Round a point to 12 digits, which drops the noise of scaled integers and keeps millimetres in any CRS."""
+    return [float(f"{value:.12g}") for value in point]

@@ -43,11 +43,16 @@ def likely_label_fields(files: Sequence[FileSample], follows_asprs: bool) -> lis
     for name in (name for name in names if name not in MEASURED and not _OTHER_NAMES.fullmatch(name)):
         most = MAX_NAMED_CODES if _LABEL_NAMES.fullmatch(name) else MAX_UNNAMED_CODES
         if all(_are_codes(file.cloud.fields.get(name, np.zeros(0)), most) for file in files):
-            is_standard = follows_asprs and name == asprs.CLASSIFICATION and all(file.is_las for file in files)
+            is_standard = follows_asprs and is_las_classification(files, name)
             codes = code_counts(files, name).keys() - (asprs.NOISE | asprs.UNLABELLED if is_standard else set())
             divides = any(varies(file.cloud.fields.get(name, np.zeros(0))) for file in files)
             found += [name] if divides and 2 <= len(codes) <= most else []
     return list(filter(_LABEL_NAMES.fullmatch, found)) or found
+
+
+def is_las_classification(files: Sequence[FileSample], field: str | None) -> bool:
+    """Whether a field is the one whose codes the LAS standard defines."""
+    return field == asprs.CLASSIFICATION and all(file.is_las for file in files)
 
 
 def _are_codes(values: np.ndarray, most: int) -> bool:

@@ -248,7 +248,9 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         if "data.up_axis" not in given and self.settings.layout == "folders":
             require_upright({item.name: example.stats for item, example in prepared.examples.items()}, self.settings)
             some, size = [examples[index] for index in probes(len(examples))], self.settings.voxel_size / FINER_LOOK
-            require_upright({e.name: e.stats | shape_stats(e.open().cloud.points, size) for e in some}, self.settings)
+            # A scene with a CRS counts as upright, so it is not measured again.
+            finer = {e.name: e.stats if "unit" in e.stats else shape_stats(e.open().cloud.points, size) for e in some}
+            require_upright(finer, self.settings)
         points = len(typical.open().row_codes) if typical.voxels < FEW_VOXELS else 0
         if points > POINTS_PER_VOXEL * typical.voxels:
             fitting = np.ptp(typical.open().cloud.points, axis=0).max() / 100

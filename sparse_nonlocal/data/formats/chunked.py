@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats import las
 from sparse_nonlocal.data.formats.checks import naming_file
@@ -39,3 +41,11 @@ class ChunkedFile:
                 yield from las.las_clouds(reader, names)
         else:
             yield from ((rows, self._whole.select(rows)) for rows in las.row_chunks(self.count))
+
+    def points_at(self, rows: np.ndarray) -> np.ndarray:
+        """Return the coordinates `[n, 3]` of the file's `rows` `[n]`."""
+        points = np.zeros((len(rows), 3))
+        for chunk, cloud in self.chunks([]):
+            inside = (rows >= chunk.start) & (rows < chunk.stop)
+            points[inside] = cloud.points[rows[inside] - chunk.start]
+        return points
