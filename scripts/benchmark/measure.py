@@ -34,14 +34,13 @@ class Contender(NamedTuple):
     tasks: tuple[str, ...] = TASKS
 
 
-def contenders(device: str, threads: int, gpu_kernels: str = "triton") -> list[Contender]:
+def contenders(device: str, threads: int) -> list[Contender]:
     """Our tuned kernels first, then the plain path and each installed peer at each of its thread settings."""
     on_cpu = device == "cpu"
     counts = sorted({str(threads), "1"} if on_cpu else {str(threads)})
-    ours = {"built-in": "auto"} if on_cpu else {f"built-in, {gpu_kernels}": gpu_kernels}
     found = [
         Contender(name, engine.__name__, {"SNL_KERNELS": kernels, "OMP_NUM_THREADS": str(threads)})
-        for name, kernels in (ours | {"plain PyTorch": "reference"}).items()
+        for name, kernels in {"built-in": "auto" if on_cpu else "triton", "plain PyTorch": "reference"}.items()
     ]
     if importlib.util.find_spec("MinkowskiEngine") and (on_cpu or minkowski.supports_cuda()):
         settings = [{"OMP_NUM_THREADS": omp, "OPENBLAS_NUM_THREADS": blas} for omp in counts for blas in counts]
@@ -68,8 +67,13 @@ def process(contender: Contender, *arguments: Any) -> Iterator[Any]:
     """Yield a function that calls a method of `Runner(contender.module, *arguments)` in a new process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         with mock.patch.dict(os.environ, contender.environment):
-            pool.submit(runner.start, contender.module, *arguments).result()
-        yield lambda *call: pool.submit(runner.call, *call).result()
+            started = pool.submit(runner.start, contender.module, *arguments)  # not awaited, so that all start at once
+
+        def call(*method_and_arguments: Any) -> Any:
+            started.result()
+            return pool.submit(runner.call, *method_and_arguments).result()
+
+        yield call
 
 
 def measure_growth(call: Any, batches: list[Batch], task: str) -> float:

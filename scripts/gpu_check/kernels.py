@@ -11,8 +11,8 @@ from scripts.gpu_check.finding import Finding
 from scripts.gpu_check.setting import DTYPES, Setting
 from scripts.gpu_check.shapes import synthetic_shapes, voxelize
 from sparse_nonlocal.engine.coordinates.region import cube
-from sparse_nonlocal.engine.kernels import cuda, reference
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
+from sparse_nonlocal.kernels import cuda, reference
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 BOUNDS = {"fp32": 1e-5, "tf32": 3e-3, "fp16": 1e-3, "bf16": 8e-3}  # a product is rounded once
 LAYERS = [(3, 1, 3, 32), (3, 1, 64, 64), (2, 2, 128, 256), (5, 1, 17, 5), (3, 2, 67, 131)]  # size, stride, in, out
@@ -55,8 +55,7 @@ def check_products(setting: Setting) -> Iterator[Finding]:
         found = manager.kernel_map_between(key, manager.stride(key, stride), cube((size,) * 3), (1,) * 3)
         kernel_map = KernelMap(found.table.clone(), found.in_rows)
         kernel_map.table[1] = -1  # an empty offset
-        if setting.tuned == "tiled":
-            setting.module.arrange(kernel_map)  # geometry may wait
+        cuda.arrange(kernel_map)  # geometry may wait
         features, weight, gradient = (
             torch.randn(shape, device=setting.device).to(DTYPES[precision])
             for shape in ((kernel_map.in_rows, inputs), (size**3, inputs, outputs), (kernel_map.out_rows, outputs))
@@ -69,7 +68,7 @@ def check_products(setting: Setting) -> Iterator[Finding]:
         errors, changed = [], 0
         for name, (left, right) in products.items():
             with setting.host_syncs("error"), tf32(precision == "tf32"):
-                first, second = (getattr(setting.module, name)(left, right, kernel_map) for _ in range(2))
+                first, second = (getattr(cuda, name)(left, right, kernel_map) for _ in range(2))
             errors.append(error(first, getattr(reference, name)(left.double(), right.double(), kernel_map)))
             changed += int((first != second).sum())
         title = f"size {size}, stride {stride}, {inputs} to {outputs} channels, {precision}"
@@ -84,7 +83,6 @@ def check_large_offsets(setting: Setting) -> Finding:
     features = identity.new_zeros(rows, channels)
     features[-channels:] = identity
     same_row = KernelMap(torch.arange(rows, dtype=torch.int32, device=setting.device)[None], rows)
-    tuned = setting.module
-    results = tuned.convolve(features, identity[None], same_row), tuned.weight_gradient(features, features, same_row)[0]
+    results = cuda.convolve(features, identity[None], same_row), cuda.weight_gradient(features, features, same_row)[0]
     wrong = sum(int((result[-channels:] != identity).sum()) for result in results)
     return Finding(f"{rows * channels:,} features, wrong values", wrong, at_most=0)

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sparse_nonlocal import experimental
+from sparse_nonlocal.batch.fused import fused_attention, has_kernel
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.pairing import MAX_VOXELS, Pairing, pair, within_samples
 from sparse_nonlocal.batch.sparse import (
@@ -67,6 +68,8 @@ def softmax_attention(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: 
             f"has {query_count:,} queries and {key_count:,} keys. Raise data.voxel_size, move the block to a "
             "later stage (model.attention_stages), or use the serialized block (attention=serialized)."
         )
+    if has_kernel(q, v, pairing):
+        return fused_attention(q, k, v, pairing, scale)
     # torch holds the whole matrix unless all widths are equal and, on a GPU, a multiple of 8. Zeros change nothing.
     value_width = v.shape[-1]
     width = max(q.shape[-1], value_width)

@@ -21,6 +21,8 @@ def checked_dimension(dimension: int | None) -> int:
 
 def convert_to_int_list(arg: PerAxis, dimension: int) -> list[int]:
     """Return a list of `dimension` integers, from one integer for all axes or one for each."""
+    if type(arg) is list and list(map(type, arg)) == [int] * dimension:  # as each layer passes them on every call
+        return arg.copy()
     values = arg.tolist() if isinstance(arg, np.ndarray | torch.Tensor) else arg
     if not isinstance(values, Sequence):
         values = [values] * dimension

@@ -6,7 +6,7 @@ import torch
 
 from sparse_nonlocal import __version__
 from sparse_nonlocal.engine.enums import CoordinateMapType, GPUMemoryAllocatorType
-from sparse_nonlocal.engine.kernels import why_not_tuned
+from sparse_nonlocal.kernels import why_not_tuned
 
 
 def is_cuda_available() -> bool:

@@ -16,8 +16,8 @@ from torch import Tensor
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.pairing import Bucket, Pairing, pair_in_buckets
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.experimental.prefetch import FIND_KERNEL_MAP, Plan, PrefetchingManager, arrange
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.utils.integers import round_up
 
 HEADROOM = 1.15

@@ -16,15 +16,15 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from sparse_nonlocal.batch.groups import Groups
-from sparse_nonlocal.engine.compiling import uncompiled
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager, LayerKind
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap
 from sparse_nonlocal.engine.coordinates.sets import Result
 from sparse_nonlocal.engine.enums import RegionType
-from sparse_nonlocal.engine.kernels import kernels_for
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
+from sparse_nonlocal.kernels import kernels_for
+from sparse_nonlocal.kernels.compiling import uncompiled
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 # A method of `CoordinateManager` and its arguments, by the name of each lookup. A name is a tuple of constants, so that
 # `torch.compile` can find the prefetched result while it traces.

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sparse_nonlocal.checkpoint.format import load_checkpoint
-from sparse_nonlocal.engine.kernels import cuda
+from sparse_nonlocal.kernels import cuda
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.runtime.network import Network
 from tests.commands import metrics, on_objects, on_scenes, own_network, predict, snl

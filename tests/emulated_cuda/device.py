@@ -16,8 +16,8 @@ from types import SimpleNamespace
 import torch
 import triton.runtime
 
-from sparse_nonlocal.engine.kernels import cuda, reference
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
+from sparse_nonlocal.kernels import cuda, reference
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 DEVICE_MISMATCH = "Expected all tensors to be on the same device"
 DTYPE_MISMATCH = "Both operands of tl.dot must have the same dtype"
@@ -70,8 +70,9 @@ def install(build_folder: Path) -> None:
     torch.cuda.amp.common.amp_definitely_not_available = lambda: False
     _allow_cloning_storage()
     triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: None))
-    for name in ("find_neighbours", "convolve", "weight_gradient"):
+    for name in ("find_neighbours", "convolve", "input_gradient", "weight_gradient"):
         setattr(cuda, name, partial(_launch_triton, name))
+    del cuda.batch_norm, cuda.arrange  # these have no plain versions, and the engine does without them
 
 
 def _build_shim(folder):

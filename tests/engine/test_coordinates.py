@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import sparse_nonlocal.engine as ME
 from sparse_nonlocal.engine.coordinates.region import Region, cube
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 few = settings(max_examples=50)
 

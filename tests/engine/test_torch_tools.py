@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import sparse_nonlocal.engine as ME
 from sparse_nonlocal.attention import GlobalContext, NonLocal
 from sparse_nonlocal.engine.ops import batch_norm, convolution, keys, links
-from sparse_nonlocal.engine.ops.operator import Operator
+from sparse_nonlocal.kernels.operator import Operator
 
 LINE = nn.functional.pad(torch.arange(12)[:, None], (1, 0))
 
@@ -179,7 +179,7 @@ def calls():
         return torch.randn(*shape, requires_grad=True)
 
     table, rows = torch.tensor([[2, -1, 0, 1], [-1, 1, -1, 4]], dtype=torch.int32), torch.tensor([0, 2, 2, 1])
-    x, column, plain = floats(5, 3), floats(3), torch.rand(3)
+    x, column, running = floats(5, 3), floats(3), (torch.rand(3), torch.rand(3) + 1, torch.tensor(0))
     return [
         (convolution.convolve, (x, floats(2, 3, 6), table, 5, False, [], False)),
         (convolution.convolve, (floats(4, 3), floats(2, 6, 3).mT, table, 5, False, [], True)),
@@ -191,8 +191,8 @@ def calls():
         (links.gather_scatter, (x, rows, floats(3, 1), rows.flip(0), rows + 1, 6)),
         (links.gather_scatter, (x, rows, floats(3, 3), rows.flip(0), rows + 1, 6)),
         (links.largest_sources, (x.detach(), rows, rows.flip(0), 4)),
-        (batch_norm.batch_norm, (x, column, floats(3), floats(5, 3), None, None, 1e-5, True)),
-        (batch_norm.batch_norm, (x, column, floats(3), None, plain, plain + 1, 1e-5, False)),
+        (batch_norm.batch_norm, (x, column, floats(3), floats(5, 3), *running, 0.1, True, 1e-5, True)),
+        (batch_norm.batch_norm, (x, column, floats(3), None, *running, None, False, 1e-5, False)),
         (
             batch_norm.batch_norm_gradients,
             (*torch.randn(2, 5, 3), *torch.rand(3, 3), torch.randn(5, 3), 0.1, True, True),

@@ -15,11 +15,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sparse_nonlocal import batch as per_sample
 from sparse_nonlocal import engine as ME
 from sparse_nonlocal.attention import GlobalContext, MultiHead, NonLocal, Serialized, SqueezeExcite
-from sparse_nonlocal.engine.kernels import cpu
 from sparse_nonlocal.experimental.masked_layers import takes_padding
 from sparse_nonlocal.experimental.padding import Capacities
 from sparse_nonlocal.experimental.passes import PrefetchingPasses
 from sparse_nonlocal.export.probes import random_batch
+from sparse_nonlocal.kernels import cpu
 from sparse_nonlocal.models import MinkUNet, PTv3, ResNet, UNet
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network

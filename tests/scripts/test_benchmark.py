@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scripts.benchmark import measure
+from scripts.benchmark import attention, measure
 from scripts.benchmark.__main__ import report
 from scripts.benchmark.workloads import Batch, join
 
@@ -33,3 +33,10 @@ def test_a_peer_is_reported_at_its_best_setting_for_each_task():
     assert "peer, fastest training: THREADS=1" in text
     assert "peer with THREADS=2 is wrong, by 2e-01" in text
     assert "25% of dense matmul speed" in text
+
+
+def test_the_attention_table_compares_the_medians_after_a_warm_up(monkeypatch):
+    assert attention.step_seconds(attention.NonLocal(attention.CHANNELS), [30, 50], "auto") > 0
+    seconds = iter([9, 9, 0.001, 0.004, 0.002, 0.006, 0.005, 0.007])
+    monkeypatch.setattr(attention, "step_seconds", lambda *_: next(seconds))
+    assert attention.table(3, [(attention.NonLocal, [30, 50])]).endswith("| 2 | 40 | 2.0 | 6.0 (3.00x) |")

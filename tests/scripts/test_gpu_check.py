@@ -21,7 +21,7 @@ runpy.run_module("scripts.gpu_check", run_name="__main__")
 DOUBLED_GRADIENT = """
 import os
 os.environ["TRITON_INTERPRET"] = "1"
-from sparse_nonlocal.engine.kernels import cuda
+from sparse_nonlocal.kernels import cuda
 right = cuda.input_gradient
 cuda.input_gradient = lambda *arguments: 2 * right(*arguments)
 """
@@ -53,19 +53,12 @@ def test_a_wrong_kernel_fails_the_check():
     done = rehearse("--only", "kernels", prelude=DOUBLED_GRADIENT)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "Failed: kernels")
     assert "fp32, error: 1 " in done.stdout
+    assert "features, wrong values: 0 " in done.stdout
 
 
 @pytest.mark.parametrize("bound", ["at_most", "at_least"])
 def test_nan_breaks_either_bound(bound):
     assert Finding("error", math.nan, **{bound: 1}).verdict == "FAILED"
-
-
-@pytest.mark.slow
-def test_the_tiled_kernels_are_checked_too():
-    prelude = DOUBLED_GRADIENT.replace("engine.kernels", "experimental").replace("cuda", "tiled")
-    done = rehearse("--kernels", "tiled", "--only", "kernels", prelude=prelude)
-    assert "fp32, error: 1 " in done.stdout
-    assert "features, wrong values: 0 " in done.stdout
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from sparse_nonlocal.engine.kernels import chosen_kernels
+from sparse_nonlocal.kernels import chosen_kernels
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.training.trainer import Trainer
 from sparse_nonlocal.utils import progress

@@ -3,11 +3,11 @@
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import PerAxis, per_axis
-from sparse_nonlocal.engine.compiling import uncompiled
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap
 from sparse_nonlocal.engine.coordinates.points import corners, rows_of, voxels_of
 from sparse_nonlocal.engine.coordinates.sets import VoxelSets, free_key
+from sparse_nonlocal.kernels.compiling import uncompiled
 
 
 class VoxelAndPointSets(VoxelSets):

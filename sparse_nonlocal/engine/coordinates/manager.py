@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import PerAxis, per_axis, times
-from sparse_nonlocal.engine.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.engine.coordinates.fields import VoxelAndPointSets, batch_indices
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelGenerator
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
@@ -16,7 +15,8 @@ from sparse_nonlocal.engine.coordinates.points import interpolation, rows_of, vo
 from sparse_nonlocal.engine.coordinates.region import scaled
 from sparse_nonlocal.engine.coordinates.sets import free_key
 from sparse_nonlocal.engine.enums import CoordinateMapType, GPUMemoryAllocatorType, MinkowskiAlgorithm, RegionType
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
+from sparse_nonlocal.kernels.compiling import refuse_tracing, uncompiled
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 KeyOrStride = CoordinateMapKey | PerAxis
 LayerKind = Literal["convolution", "channelwise", "pooling"]

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import Ints
 from sparse_nonlocal.engine.coordinates.region import Region
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
 from sparse_nonlocal.engine.ops.keys import find_neighbours, pack_keys, sort_keys
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 MAX_CELLS = 2**62
 MARGIN = 48  # voxels added around a set's box, enough for the reach of most kernels at most strides

@@ -14,6 +14,13 @@ class Region:
 
     offsets: tuple[Ints, ...]
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.offsets)  # kept, since each layer looks its region up on every pass
+
     def __len__(self) -> int:
         return len(self.offsets)
 

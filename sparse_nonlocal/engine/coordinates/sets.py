@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import Ints, PerAxis, checked_dimension, per_axis, times
-from sparse_nonlocal.engine.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap, floor_to_integers
 from sparse_nonlocal.engine.coordinates.region import Region, scaled
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
+from sparse_nonlocal.kernels.compiling import refuse_tracing, uncompiled
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 Result = TypeVar("Result")
 

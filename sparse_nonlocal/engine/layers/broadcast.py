@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.compiling import uncompiled
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.enums import BroadcastMode
 from sparse_nonlocal.engine.layers.network import Function, MinkowskiModuleBase
 from sparse_nonlocal.engine.tensors.base import Self
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.kernels.compiling import uncompiled
 
 _OPERATIONS = {BroadcastMode.ELEMENTWISE_ADDITON: operator.add, BroadcastMode.ELEMENTWISE_MULTIPLICATION: operator.mul}
 

@@ -1,38 +1,44 @@
 """Batch normalization fused with the residual sum and the ReLU after it. The caller checks the shapes."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.compiling import is_transformed
-from sparse_nonlocal.engine.kernels import is_tiled, tuned_kernels
-from sparse_nonlocal.engine.kernels.folded import FoldedNorm
-from sparse_nonlocal.engine.ops.operator import Operator
+from sparse_nonlocal.kernels import tuned_kernels_for
+from sparse_nonlocal.kernels.compiling import is_transformed
+from sparse_nonlocal.kernels.folded import FoldedNorm, RunningStats
+from sparse_nonlocal.kernels.operator import Operator
 
 
-@Operator
+@partial(Operator, changes=("running_mean", "running_variance", "batches"))
 def batch_norm(
     x: Tensor,
     weight: Tensor,
     bias: Tensor,
     shortcut: Tensor | None,
-    stored_mean: Tensor | None,
-    stored_variance: Tensor | None,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    batches: Tensor,
+    momentum: float | None,
+    training: bool,
     eps: float,
     relu: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Normalize `x` (`[rows, channels]`) by the stored statistics or, if they are None, by those of the batch.
+    """Normalize `x` (`[rows, channels]`) by the running statistics or, in training, by its own, which update those.
 
     Returns:
         The result `[rows, channels]`, and the mean and the biased variance that were used, each `[channels]`.
     """
     kernels, x = _kernels(x), x.contiguous()
-    if stored_mean is None or stored_variance is None:
-        mean, variance = kernels.moments(x)
-    else:  # copies, since running statistics may move before the backward pass
-        mean, variance = stored_mean.clone(), stored_variance.clone()
-    return kernels.normalize(x, FoldedNorm.of(mean, variance, weight, bias, shortcut, eps, relu)), mean, variance
+    # In evaluation these are copies, since the running statistics may move before the backward pass.
+    mean, variance = map(torch.empty_like if training else torch.clone, (running_mean, running_variance))
+    norm = FoldedNorm.of(mean, variance, weight, bias, shortcut, eps, relu)
+    if not training:
+        return kernels.normalize(x, norm), mean, variance
+    running = RunningStats(running_mean, running_variance, batches, momentum)
+    return kernels.normalize_batch(x, norm, running), mean, variance
 
 
 @Operator
@@ -53,21 +59,20 @@ def batch_norm_gradients(
 
 
 def _kernels(x: Tensor) -> Any:
-    return tuned_kernels("tiled" if x.is_cuda or is_tiled(x.device) else "cpu").batch_norm
+    return tuned_kernels_for(x.device).batch_norm
 
 
 def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor, Tensor]) -> None:
-    x, weight, _, _, stored_mean, _, ctx.eps, relu = inputs
+    x, weight, *_, ctx.of_this_batch, ctx.eps, relu = inputs
     out, mean, variance = output
     ctx.mark_non_differentiable(mean, variance)
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(x, weight, mean, variance, out if relu else None)
-    ctx.of_this_batch = stored_mean is None
 
 
 def _differentiate(ctx: Any, gradient: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
     if gradient is None:
-        return (None,) * 8
+        return (None,) * 11
     x, weight, mean, variance, relu_out = ctx.saved_tensors
     has_shortcut = ctx.needs_input_grad[3]
     if torch.is_grad_enabled() or is_transformed():  # these gradients will be differentiated in turn
@@ -80,7 +85,7 @@ def _differentiate(ctx: Any, gradient: Tensor | None, *_: None) -> tuple[Tensor 
             gradient, x, weight, mean, variance, relu_out, ctx.eps, ctx.of_this_batch, keep_passed
         )
         passed = kept if keep_passed else gradient
-    return *gradients, passed if has_shortcut else None, None, None, None, None
+    return *gradients, passed if has_shortcut else None, *(None,) * 7
 
 
 def _empty_results(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from sparse_nonlocal.engine.kernels import kernels_for
-from sparse_nonlocal.engine.kernels.folded import FoldedNorm
-from sparse_nonlocal.engine.kernels.kernel_map import KernelMap
-from sparse_nonlocal.engine.ops.operator import Operator
+from sparse_nonlocal.kernels import kernels_for
+from sparse_nonlocal.kernels.folded import FoldedNorm
+from sparse_nonlocal.kernels.kernel_map import KernelMap
+from sparse_nonlocal.kernels.operator import Operator
 
 Precomputed = list[Tensor | None]  # with `list[Tensor]`, `autograd.functional` could not vectorize
 _maps = WeakIdKeyDictionary()
@@ -27,7 +27,8 @@ def sparse_convolution(
     A transposed convolution follows the map `backwards`. With a `folded` norm, the result has no gradient.
     """
     if is_autocast(features):
-        features, weight = features.to(product_type(features)), weight.to(product_type(features))
+        dtype = torch.get_autocast_dtype(features.device.type)
+        features, weight = (tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in (features, weight))
     if (features.dtype, features.device) != (weight.dtype, weight.device):
         raise ValueError(
             f"Features are {features.dtype} on {features.device}, but the kernel is {weight.dtype} on {weight.device}"

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.kernels import kernels_for
-from sparse_nonlocal.engine.ops.operator import Operator
+from sparse_nonlocal.kernels import kernels_for
+from sparse_nonlocal.kernels.operator import Operator
 
 
 @Operator

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.engine.kernels import kernels_for
-from sparse_nonlocal.engine.ops.operator import Operator
+from sparse_nonlocal.kernels import kernels_for
+from sparse_nonlocal.kernels.operator import Operator
 from sparse_nonlocal.utils.segments import upcast
 
 

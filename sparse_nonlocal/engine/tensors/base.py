@@ -10,10 +10,10 @@ from typing import TypeVar
 import torch
 
 from sparse_nonlocal.engine.arguments import Device
-from sparse_nonlocal.engine.compiling import uncompiled
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager, rows_by_sample
 from sparse_nonlocal.engine.coordinates.sharing import manager_for_a_new_tensor
+from sparse_nonlocal.kernels.compiling import uncompiled
 
 Self = TypeVar("Self", bound="Tensor")
 

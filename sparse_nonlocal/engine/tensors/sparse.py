@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import Device, PerAxis
-from sparse_nonlocal.engine.compiling import is_transformed
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager
 from sparse_nonlocal.engine.enums import GPUMemoryAllocatorType, MinkowskiAlgorithm, SparseTensorQuantizationMode
@@ -18,6 +17,7 @@ from sparse_nonlocal.engine.ops.links import linked_sum
 from sparse_nonlocal.engine.tensors import base
 from sparse_nonlocal.engine.tensors.grids import place_on_grid
 from sparse_nonlocal.engine.tensors.quantization import checked_mode, merged
+from sparse_nonlocal.kernels.compiling import is_transformed
 
 if TYPE_CHECKING:
     from sparse_nonlocal.engine.tensors.field import TensorField

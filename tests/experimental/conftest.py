@@ -1,3 +1,0 @@
-from tests.engine.kernels.conftest import compiled, interpret
-
-__all__ = ["compiled", "interpret"]
