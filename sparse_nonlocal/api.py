@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 
-from sparse_nonlocal.checkpoint.format import BEST, load_checkpoint
+from sparse_nonlocal.checkpoint.format import load_checkpoint
 from sparse_nonlocal.checkpoint.migration import migrate_config
 from sparse_nonlocal.config.commands import EvalConfig
 from sparse_nonlocal.config.composer import Composer, config_errors_as_user_errors
 from sparse_nonlocal.config.live import LiveObjects
 from sparse_nonlocal.config.overrides import is_setting
+from sparse_nonlocal.config.paths import BEST
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report import evaluation

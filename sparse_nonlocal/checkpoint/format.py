@@ -13,16 +13,15 @@ from sparse_nonlocal.checkpoint.migration import migrate_checkpoint
 from sparse_nonlocal.checkpoint.state_dicts import StateDict
 from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.paths import BEST, LAST, require_checkpoint
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.config.training import CustomOptim
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.pretrained import NAMES
 from sparse_nonlocal.utils.storage import is_intact, save_tensors
 
 FORMAT = "sparse_nonlocal"
 FORMAT_VERSION = 1
-LAST, BEST = "last.pt", "best.pt"
 BlockWidth = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -75,11 +74,7 @@ class Checkpoint(BaseModel):
 
 def load_checkpoint(path: Path) -> Checkpoint:
     """Read, migrate and validate a checkpoint. Any fault of the file raises a `UserError`."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Name a checkpoint, such as {path / BEST}.")
-    if not path.is_file():
-        shipped = "" if path.suffix else f" The pretrained ones are: {', '.join(NAMES)}."
-        raise UserError(f"There is no checkpoint {path}.{shipped}")
+    require_checkpoint(path)
     if not is_intact(path):
         raise DamagedCheckpointError(f"{path} is damaged, unreadable or not a checkpoint.{_recovery_advice(path)}")
     foreign = ForeignFileError(f"{path} is not a sparse_nonlocal checkpoint.")

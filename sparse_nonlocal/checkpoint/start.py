@@ -5,19 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparse_nonlocal.checkpoint.fine_tuning import Weights, plain_weights
-from sparse_nonlocal.checkpoint.format import (
-    BEST,
-    LAST,
-    Checkpoint,
-    DamagedCheckpointError,
-    ForeignFileError,
-    load_checkpoint,
-)
+from sparse_nonlocal.checkpoint.format import Checkpoint, DamagedCheckpointError, ForeignFileError, load_checkpoint
 from sparse_nonlocal.checkpoint.migration import for_other_files, splits_on_resume
 from sparse_nonlocal.config.automatic import AUTO
-from sparse_nonlocal.config.checking import checked
 from sparse_nonlocal.config.commands import RunPaths, TrainConfig
 from sparse_nonlocal.config.data import DataSettings
+from sparse_nonlocal.config.paths import BEST, LAST
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
@@ -80,11 +73,6 @@ def _for_classes(data: Values, classes: object) -> Values:
 def _names_other_data(request: Request, before: DataSettings) -> bool:
     root = request.value("data.root")
     return bool(root) and Path(str(root)).expanduser().resolve() != Path(before.root or "").resolve()
-
-
-def paths_of(request: Request) -> RunPaths:
-    """Return `output`, `resume` and `init_from`, which are needed before any checkpoint is opened."""
-    return checked(RunPaths, {key: request.value(key) for key in RunPaths.model_fields})
 
 
 def find_start(paths: RunPaths) -> Start:

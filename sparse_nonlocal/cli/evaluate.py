@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sparse_nonlocal.cli.app import run_command
+from sparse_nonlocal.cli.startup import quick_imports, resolved_with_paths
 from sparse_nonlocal.config.commands import EvalConfig
 from sparse_nonlocal.config.request import Request
 
@@ -13,9 +14,11 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _evaluate(request: Request) -> float | None:
-    from sparse_nonlocal.report.evaluation import evaluate  # late, since --help need not wait for torch
+    config = resolved_with_paths(request, EvalConfig)
+    with quick_imports():
+        from sparse_nonlocal.report.evaluation import evaluate
 
-    return evaluate(request.resolve(EvalConfig)).objective
+    return evaluate(config).objective
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from sparse_nonlocal.cli.flags import flag_parser
 from sparse_nonlocal.config.commands import COMMAND_CONFIGS
 from sparse_nonlocal.config.composer import Composer
+from sparse_nonlocal.config.paths import paths_of
 from sparse_nonlocal.config.presets import CUSTOM, inline_yaml, key_comments, option_of
 from sparse_nonlocal.config.request import ATOMIC_KEYS, Request
 from sparse_nonlocal.config.section import Values
@@ -47,7 +48,7 @@ def show_help(composer: Composer, config: DictConfig, request: Request) -> None:
 def _preview(composer: Composer, request: Request) -> DictConfig:
     inherited = None
     if composer.command == "train" and (request.value("resume") or request.value("init_from")):
-        from sparse_nonlocal.checkpoint.start import find_start, paths_of  # late, since it needs torch
+        from sparse_nonlocal.checkpoint.start import find_start  # late, since it needs torch
 
         inherited = find_start(paths_of(request)).settings()
     config = request.preview(COMMAND_CONFIGS[composer.command], inherited)

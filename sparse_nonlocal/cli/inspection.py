@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sparse_nonlocal.cli.app import run_command
+from sparse_nonlocal.cli.startup import quick_imports, resolved_with_paths
 from sparse_nonlocal.config.commands import InspectConfig
 from sparse_nonlocal.config.request import Request
 
@@ -13,9 +14,11 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _inspect(request: Request) -> None:
-    from sparse_nonlocal.inspection.command import inspect  # late, since --help need not wait for the readers
+    config = resolved_with_paths(request, InspectConfig)
+    with quick_imports():
+        from sparse_nonlocal.inspection.command import inspect
 
-    inspect(request.resolve(InspectConfig))
+    inspect(config)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from sparse_nonlocal.cli.app import run_command
+from sparse_nonlocal.cli.startup import quick_imports, resolved_with_paths
 from sparse_nonlocal.config.commands import PredictConfig
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.utils.console import show_log
@@ -15,12 +16,14 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _predict(request: Request) -> None:
+    config = resolved_with_paths(request, PredictConfig)
     # Otherwise torch's idle threads spin, and slow down the threads that read and write files.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    from sparse_nonlocal.predict.folders import predict  # late, since --help need not wait for torch
+    with quick_imports():
+        from sparse_nonlocal.predict.folders import predict
 
     show_log(every_rank=True)  # since each rank labels different files
-    predict(request.resolve(PredictConfig))
+    predict(config)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sparse_nonlocal.cli.app import run_command
+from sparse_nonlocal.cli.startup import quick_imports, resolved_with_paths
 from sparse_nonlocal.config.commands import ReportConfig
 from sparse_nonlocal.config.request import Request
 
@@ -13,9 +14,11 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _report(request: Request) -> None:
-    from sparse_nonlocal.report.runs import report  # late, since --help need not wait for torch
+    config = resolved_with_paths(request, ReportConfig)
+    with quick_imports():
+        from sparse_nonlocal.report.runs import report
 
-    report(request.resolve(ReportConfig))
+    report(config)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sparse_nonlocal.cli.app import run_command
+from sparse_nonlocal.cli.startup import check_training, quick_imports
 from sparse_nonlocal.config.request import Request
 
 
@@ -12,7 +13,9 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _train(request: Request) -> float | None:
-    from sparse_nonlocal.training.run import train  # late, since --help need not wait for torch
+    check_training(request)
+    with quick_imports():
+        from sparse_nonlocal.training.run import train
 
     return train(request).objective
 

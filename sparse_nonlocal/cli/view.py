@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sparse_nonlocal.cli.app import run_command
+from sparse_nonlocal.cli.startup import quick_imports, resolved_with_paths
 from sparse_nonlocal.config.commands import ViewConfig
 from sparse_nonlocal.config.request import Request
 
@@ -13,9 +14,11 @@ def main(words: Sequence[str] | None = None) -> None:
 
 
 def _view(request: Request) -> None:
-    from sparse_nonlocal.view.command import view  # late, since --help need not wait for torch
+    config = resolved_with_paths(request, ViewConfig)
+    with quick_imports():
+        from sparse_nonlocal.view.command import view
 
-    view(request.resolve(ViewConfig))
+    view(config)
 
 
 if __name__ == "__main__":

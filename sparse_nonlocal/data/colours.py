@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import to_rgb
 
 from sparse_nonlocal.config.data import SceneSettings
 
@@ -37,11 +35,14 @@ def class_colours(names: Sequence[str], settings: SceneSettings) -> np.ndarray:
 
     `data.colours` comes first, then the conventional colour for the class's name, and then a spare colour.
     """
+    from matplotlib import colormaps  # late, since matplotlib is slow to import
+    from matplotlib.colors import to_rgb
+
     colours = {name: to_rgb(colour) for name, colour in (settings.colours or {}).items() if name in names}
     for name in names:
         conventional = _conventional(name, asprs=settings.label_field == "classification")
-        if name not in colours and conventional and conventional not in colours.values():
-            colours[name] = conventional
+        if name not in colours and conventional and to_rgb(conventional) not in colours.values():
+            colours[name] = to_rgb(conventional)
     others = np.concatenate([colormaps[name](range(20)) for name in ("tab20b", "tab20c")])[np.arange(40) * 9 % 40]
     spare = cycle([*colormaps["tab10"](_SPARE)[:, :3], *others[:, :3]])
     return np.round(255 * np.array([*(colours.get(name) or next(spare) for name in names), (0, 0, 0)])).astype(np.uint8)
@@ -53,8 +54,8 @@ def warn_of_unused_colours(settings: SceneSettings, names: Sequence[str]) -> Non
         log.warning(f"data.colours names {unknown}, but the classes are {list(names)}.")
 
 
-def _conventional(name: str, asprs: bool) -> tuple[float, float, float] | None:
+def _conventional(name: str, asprs: bool) -> str | None:
     for words, code, colour in _CONVENTIONS:
         if re.search(rf"(?<![a-z])({words})", name.lower()) or (asprs and name == str(code)):
-            return to_rgb(colour)
+            return colour
     return None

@@ -4,10 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from sparse_nonlocal.checkpoint.format import BEST, LAST, load_checkpoint
+from sparse_nonlocal.checkpoint.format import load_checkpoint
 from sparse_nonlocal.checkpoint.sharing import write_shareable
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import ExportConfig
+from sparse_nonlocal.config.paths import BEST, LAST
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.export.graph import export_onnx
 from sparse_nonlocal.pretrained import beside

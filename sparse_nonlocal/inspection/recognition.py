@@ -27,8 +27,6 @@ GLANCE = 0.2  # the share of a sample that tells scenes from objects
 def recognize(config: InspectConfig) -> tuple[Values, Situation]:
     """Return the `data` section that names the input, and the situation of a run that sets nothing else."""
     source, given = Path(config.input), {key: value for key, value in config.data.items() if value is not None}
-    if not source.exists():
-        raise UserError(f"input: there is no file or folder {source}.")
     if source.is_file() and not is_hdf5(source):
         if config.kind == "objects":
             raise UserError("kind=objects needs a folder, which has a folder for each class.")

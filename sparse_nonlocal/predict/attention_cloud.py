@@ -10,7 +10,6 @@ from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.predict.attention_picture import ATTENTION_COLOURS
 from sparse_nonlocal.predict.base import Runner
 from sparse_nonlocal.runtime.inspection import attention_weights, showable_blocks
 from sparse_nonlocal.utils.storage import writing
@@ -45,6 +44,8 @@ def attention_of_row(runner: Runner, path: Path, row: int) -> tuple[Cloud, np.nd
 
 def write_attention_clouds(runner: Runner, path: Path, row: int, destinations: dict[str, Path]) -> None:
     """A PLY for each stage, in the file's own coordinates, with `row` in red. Of a scene, the tile around `row`."""
+    from sparse_nonlocal.predict.attention_picture import ATTENTION_COLOURS  # late, since matplotlib is slow to import
+
     cloud, shown, by_block = attention_of_row(runner, path, row)
     for stage, weights in by_block.items():
         colours = ATTENTION_COLOURS((weights - weights.min()) / (np.ptp(weights) or 1), bytes=True)[:, :3]

@@ -38,8 +38,6 @@ def find_inputs(source: Path, output: Path, list_inputs: Callable[[Path], Listin
     """Each file to label, and its name below `source`."""
     if source.is_file():
         return {source: Path(source.name)}
-    if not source.is_dir():
-        raise UserError(f"input: there is no file or folder {source}.")
     listing = list_inputs(source)
     listing.used_otherwise([output / TABLE, *(output.rglob("*") if source in output.parents else ())])
     listing.log_skipped()

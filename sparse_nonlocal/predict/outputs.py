@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -136,7 +137,6 @@ class LabelledCopies(Output):
         if self.has_classes:
             self._written = with_vegetation_bands(self.classes, settings)
             warn_of_unused_colours(settings, self._written.names)
-            self._colours = class_colours(self._written.names, settings)
 
     def _name_probabilities(self) -> list[str]:
         return class_field_names("probability", *self.classes)
@@ -156,6 +156,11 @@ class LabelledCopies(Output):
 
     def write(self, source: Path, destination: Path, columns: Columns) -> None:
         self._write(source, destination, columns, self._layout.read_whole)
+
+    @cached_property
+    def _colours(self) -> np.ndarray:
+        """Only some outputs are painted, and the others need not wait for matplotlib."""
+        return class_colours(self._written.names, self._layout.settings)
 
     def write_empty(self, source: Path, destination: Path) -> None:
         self._write(source, destination, self.no_rows, lambda _: Cloud(np.zeros((0, 3))))

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, cast
 
-from sparse_nonlocal.checkpoint.format import LAST
 from sparse_nonlocal.checkpoint.trained import Trained, open_trained
 from sparse_nonlocal.config.commands import EvalConfig
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.config.paths import LAST
 from sparse_nonlocal.data.findings import log_notes
 from sparse_nonlocal.data.sites import require_sites
 from sparse_nonlocal.data.sources.catalog import SPLITS

@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from sparse_nonlocal.checkpoint.format import BEST, LAST
 from sparse_nonlocal.checkpoint.trained import open_trained
 from sparse_nonlocal.config.commands import ReportConfig
+from sparse_nonlocal.config.paths import BEST, LAST
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.report.comparison import Run, Variant, compare

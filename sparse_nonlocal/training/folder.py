@@ -10,8 +10,9 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint, load_checkpoint
+from sparse_nonlocal.checkpoint.format import Checkpoint, load_checkpoint
 from sparse_nonlocal.config.commands import RunPaths
+from sparse_nonlocal.config.paths import BEST, LAST
 from sparse_nonlocal.config.request import as_literal
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.scores import METRICS_FILE, write_metrics

@@ -13,7 +13,8 @@ import joblib
 import torch
 from torch.utils.data import DataLoader
 
-from sparse_nonlocal.checkpoint.format import BEST, LAST, Checkpoint
+from sparse_nonlocal.checkpoint.format import Checkpoint
+from sparse_nonlocal.config.paths import BEST, LAST
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.runtime.inference import Inference

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from sparse_nonlocal.checkpoint.format import BEST
 from sparse_nonlocal.config.commands import TrainConfig
+from sparse_nonlocal.config.paths import BEST
 from sparse_nonlocal.config.section import label_of
 from sparse_nonlocal.config.targets import foreign_targets
 from sparse_nonlocal.config.unused import PLACEMENT_KEYS, unused_settings

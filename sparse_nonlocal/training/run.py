@@ -12,10 +12,11 @@ from sparse_nonlocal import experimental
 from sparse_nonlocal.checkpoint.fine_tuning import head_of, load_fitting_weights
 from sparse_nonlocal.checkpoint.format import Checkpoint
 from sparse_nonlocal.checkpoint.resuming import require_resumable, require_same_data, require_unchanged
-from sparse_nonlocal.checkpoint.start import Start, find_start, paths_of
+from sparse_nonlocal.checkpoint.start import Start, find_start
 from sparse_nonlocal.config.automatic import automatic_keys
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import CustomModel
+from sparse_nonlocal.config.paths import paths_of
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.section import names_a_class
 from sparse_nonlocal.config.targets import resolve

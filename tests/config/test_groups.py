@@ -10,10 +10,11 @@ from torch import nn
 
 import sparse_nonlocal.models
 from sparse_nonlocal.checkpoint.migration import migrate_config
-from sparse_nonlocal.checkpoint.start import find_start, paths_of
+from sparse_nonlocal.checkpoint.start import find_start
 from sparse_nonlocal.config.composer import Composer
 from sparse_nonlocal.config.live import LiveObjects
 from sparse_nonlocal.config.model import NETWORKS, Registration
+from sparse_nonlocal.config.paths import paths_of
 from sparse_nonlocal.config.targets import resolve
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.runtime.building import build_model

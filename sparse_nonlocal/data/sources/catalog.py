@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sparse_nonlocal.config.data import CustomData, DataSettings, ObjectSettings
+from sparse_nonlocal.config.paths import require_folder
 from sparse_nonlocal.data.formats import HDF5_SUFFIXES, SUFFIXES
 from sparse_nonlocal.data.sources import hdf5
 from sparse_nonlocal.data.sources.benchmarks import Layout
@@ -91,8 +92,7 @@ def _listed(listing: Listing, list_items: Callable[[Listing, bool], list[Item]],
 def _root(settings: DataSettings) -> Path:
     if settings.root is None:
         raise UserError("Say where the data is, with data.root=FOLDER.")
-    if not Path(settings.root).is_dir():
-        raise UserError(f"data.root: there is no folder {settings.root}.")
+    require_folder("data.root", Path(settings.root))
     return Path(settings.root)
 
 
