@@ -30,8 +30,10 @@ class Cloud:
         Returns:
             A cloud with the points and fields of these rows. With a slice, its arrays are views of this cloud's.
         """
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == self.points.shape[:1]:
+            rows = np.flatnonzero(rows)  # once, and not for each field
         # For integer indices, `take` is faster than indexing.
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
-            rows = rows.astype(np.intp, copy=False)  # once, and not for each field
+            rows = rows.astype(np.intp, copy=False)
             return Cloud(self.points.take(rows, axis=0), {name: values[rows] for name, values in self.fields.items()})
         return Cloud(self.points[rows], {name: values[rows] for name, values in self.fields.items()})

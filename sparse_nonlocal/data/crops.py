@@ -8,6 +8,7 @@ from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
 from sparse_nonlocal.data.geometry.ground import ground_fields, is_low, refreshed_heights
 from sparse_nonlocal.data.geometry.low_outliers import low_outliers
+from sparse_nonlocal.data.geometry.rasters import compiled
 from sparse_nonlocal.data.geometry.relief import relief_fields
 from sparse_nonlocal.data.scenes import Scene
 from sparse_nonlocal.data.voxelizer import Voxels
@@ -38,14 +39,35 @@ def _crop_around(centre: np.ndarray, scene: Scene, voxel_size: float, voxels: in
     reach = voxel_size * voxels**0.5 / 2 if wanted < len(points) else np.inf  # enough for flat ground without gaps
     while True:
         rows = rows_around(scene, centre, reach, voxel_size)
-        distances = _distances(points.take(rows, axis=0) - centre)
-        if np.count_nonzero(inside := distances < reach) >= wanted:
+        around = points.take(rows, axis=0)
+        distances = np.maximum(np.abs(around[:, 0] - centre[0]), np.abs(around[:, 1] - centre[1]))
+        if np.count_nonzero(distances < reach) >= wanted:
             break
         reach *= 1.5
-    rows = rows[inside]
-    rows = rows[np.lexsort((rows, points[rows, 0], distances[inside]))[:wanted]]
+    near = np.flatnonzero(distances <= np.partition(distances, wanted - 1)[wanted - 1])
+    near = near[np.argsort(distances[near])]
+    rows = rows[near]
+    _order_ties(distances[near], around[near, 0], rows)
+    rows = rows[:wanted]
     crop = scene.cloud.select(rows)
     return Cloud(crop.points - centre, crop.fields | {CODE_FIELD: scene.codes[rows]})
+
+
+@compiled
+def _order_ties(distances: np.ndarray, x: np.ndarray, rows: np.ndarray) -> None:
+    """Sort the `rows` of each run of equal, ascending `distances` by `x` and then by number. `np.lexsort` is slower."""
+    start = 0
+    for end in range(1, len(rows) + 1):
+        if end < len(rows) and distances[end] == distances[start]:
+            continue
+        gap = (end - start) // 2
+        while gap:  # Shell's sort, since a gridded scene has long runs
+            for i in range(start + gap, end):
+                while i - gap >= start and (x[i - gap], rows[i - gap]) > (x[i], rows[i]):
+                    x[i - gap], x[i], rows[i - gap], rows[i] = x[i], x[i - gap], rows[i], rows[i - gap]
+                    i -= gap
+            gap = (gap + 1) // 3 or int(gap > 1)
+        start = end
 
 
 def rows_around(scene: Scene, centre: np.ndarray, reach: float, voxel_size: float) -> np.ndarray:

@@ -37,7 +37,7 @@ def export(config: ExportConfig) -> None:
     with importing_on(config.engine):
         trained = open_trained(source, config, {})
         model, channels = trained.inference.network.model, trained.inference.voxelizer.channels
-        log.info("Exporting, which takes up to a few minutes.")
+        log.info("Exporting, which may take a minute.")
         error = export_onnx(model, path, channels, metadata=_metadata(trained))
     log.info(f"Wrote {path}. At three sizes, its logits in onnxruntime are within {error:.1g} of the checkpoint's.")
 

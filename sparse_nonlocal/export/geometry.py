@@ -1,7 +1,6 @@
 """Voxels, neighbours and samples, as steps of the graph. Every set is in key order, so a sample's rows are together."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NoReturn
 
 import torch
@@ -13,6 +12,7 @@ from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager
 from sparse_nonlocal.engine.coordinates.region import Region, scaled
 from sparse_nonlocal.export.checks import checked
+from sparse_nonlocal.export.neighbours import keys_of, neighbours
 from sparse_nonlocal.export.primitives import search, unique
 
 
@@ -47,8 +47,7 @@ class Segments:
 
 def distinct(coordinates: Tensor) -> tuple[Tensor, Segments]:
     """Return the first row of each distinct voxel in key order, and the rows grouped by voxel."""
-    low, high = coordinates.amin(0), coordinates.amax(0)
-    firsts, *segments = unique(_keys(coordinates - low, _place_values(high - low + 1)))
+    firsts, *segments = unique(keys_of(coordinates, coordinates.shape[1]))
     return firsts, Segments(*segments)
 
 
@@ -116,32 +115,15 @@ class GraphManager(CoordinateManager):
         region = scaled(region, tuple(-n for n in step) if transposed else step)
         sets = [self.voxels(key).coordinates for key in (in_key, out_key)]
         run = 1 if transposed else _run_length(region, in_key.tensor_stride[0])
+        offsets = [step for offset in region.offsets for step in (0, *offset)]
         return self.get_or_compute(
-            ("table", in_key, out_key, region), lambda: _neighbours(sets[0], sets[1], region, run)
+            ("table", in_key, out_key, region), lambda: neighbours(*sets, offsets, 1 + self.D, run)
         )
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError("it makes new voxels, or looks points up among them")
 
     insert_and_map = insert_field = union = prune = expand = interpolation_map_weight = kernel_map_between = _refuse
-
-
-def _neighbours(sources: Tensor, targets: Tensor, region: Region, run: int) -> Tensor:
-    """Only the first offset of each run along the first axis is searched for. The others follow it in key order."""
-    sources, targets = sources.long(), targets.long()
-    low = torch.minimum(sources.amin(0), targets.amin(0) + torch.tensor((0, *region.low)))
-    high = torch.maximum(sources.amax(0), targets.amax(0) + torch.tensor((0, *region.high)))
-    place_values = _place_values(high - low + 1)
-    keys, target_keys = (_keys(coordinates - low, place_values) for coordinates in (sources, targets))
-    shifts = _keys(torch.tensor(region.offsets), place_values[1:]).view(-1, run)
-    padded, columns = torch.cat([keys, torch.tensor([-1])]), []
-    wanted = [shifts[:, i, None] + target_keys for i in range(run)]
-    place = search(keys, wanted[0])
-    for key in wanted:
-        found = (padded[place] == key).long()
-        place = place + found
-        columns.append(place * found)
-    return torch.stack(columns, 1).flatten(0, 1).T
 
 
 def _run_length(region: Region, spacing: int) -> int:
@@ -152,18 +134,3 @@ def _run_length(region: Region, spacing: int) -> int:
         return region.offsets[start : start + length] == tuple((x + i * spacing, *others) for i in range(length))
 
     return max(n for n in range(1, len(region) + 1) if all(is_run(i, n) for i in range(0, len(region), n)))
-
-
-def _keys(cells: Tensor, place_values: Tensor) -> Tensor:
-    """Term by term, since onnxruntime's `ReduceSum` keeps only 53 bits of an int64."""
-    return reduce(torch.add, (cells * place_values).unbind(1))
-
-
-def _place_values(sizes: Tensor) -> Tensor:
-    """First spatial axis fastest and batch index slowest, as in the engine."""
-    fits = reduce(torch.mul, sizes.float().unbind()) <= 2.0**62  # in floats, which cannot wrap around
-    sizes = checked(sizes, fits, "the bounding box of the coordinates must hold at most 2^62 cells")
-    values = [torch.ones_like(sizes[0])]
-    for axis in range(1, sizes.shape[0]):
-        values.append(values[-1] * sizes[axis])
-    return torch.stack([values[-1], *values[:-1]])

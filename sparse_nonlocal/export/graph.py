@@ -71,8 +71,9 @@ def export_onnx(
     with _silenced(), graph.naming_the_failed_module():
         program = torch.export.export(graph, probes[-1], dynamic_shapes=tuple(shapes), strict=False)
         names: dict[str, Any] = {"input_names": ["coordinates", "features"], "output_names": ["logits"]}
+        # The exporter's optimizer would take most of the time, and onnxruntime rewrites a file as it loads it anyway.
         exported: Any = torch.onnx.export(
-            program, opset_version=OPSET, custom_translation_table=TRANSLATIONS, verbose=False, **names
+            program, opset_version=OPSET, custom_translation_table=TRANSLATIONS, optimize=False, verbose=False, **names
         )
     content = _finished(exported.model, expected, properties)
 
@@ -138,14 +139,18 @@ def _as_json(metadata: Mapping[str, Any]) -> dict[str, str]:
 
 def _finished(model: Any, expected: Expected, properties: Mapping[str, str]) -> bytes:
     import onnx_ir
-    from onnx_ir.passes.common import ClearMetadataAndDocStringPass, InlinePass, RemoveUnusedNodesPass
+    from onnx_ir.passes import common
+    from onnxscript.optimizer import fold_constants
 
     from sparse_nonlocal.export.checks import name_checks
 
-    InlinePass()(model)
-    RemoveUnusedNodesPass()(model)
+    common.InlinePass()(model)
+    fold_constants(model, onnx_shape_inference=True)
+    common.RemoveUnusedNodesPass()(model)
+    common.RemoveUnusedOpsetsPass()(model)
+    common.NameFixPass()(model)
     name_checks(model.graph)
-    ClearMetadataAndDocStringPass()(model)  # stack traces, with the user's paths
+    common.ClearMetadataAndDocStringPass()(model)  # stack traces, with the user's paths
     for value in model.graph.inputs:
         value.shape = onnx_ir.Shape(["rows", value.shape[1]])
     model.graph.outputs[0].shape = onnx_ir.Shape(["rows" if expected.per_voxel else "samples", expected.classes])

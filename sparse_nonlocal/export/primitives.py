@@ -20,7 +20,8 @@ def _unique(keys: INT64[...]) -> tuple[INT64[...], INT64[...], INT64[...]]:
 
 
 @script()
-def _search(keys: INT64[...], wanted: INT64[...]) -> INT64[...]:
+def onnx_search(keys: INT64[...], wanted: INT64[...]) -> INT64[...]:
+    """The definition of `search`."""
     # A table of where each bucket of keys starts leaves few steps to the binary search.
     buckets = 4 * op.Shape(keys)
     last = op.Slice(keys, [-1], _TO_THE_END)
@@ -102,7 +103,8 @@ def _walk_tables(octants: INT64[...], turns: INT64[...], following: INT64[...]) 
     return key
 
 
-def _zero_or_error(holds: BOOL, message: str) -> INT64:
+def onnx_zero_or_error(holds: BOOL, message: str) -> INT64:
+    """The definition of `zero_or_error`."""
     zero = op.Gather(op.Constant(value_ints=[0]), op.Cast(op.Not(holds), to=INT64.dtype))
     zero.producer().metadata_props[MESSAGE] = message
     return zero
@@ -112,7 +114,8 @@ _library = torch.library.Library("sparse_nonlocal_export", "DEF")
 TRANSLATIONS = {}
 
 
-def _primitive(schema, translation, shapes):
+def primitive(schema, translation, shapes):
+    """Define an operator that is exported as `translation`. `shapes` returns empty results of the right shapes."""
     name = _library.define(schema)
     operator = getattr(torch.ops.sparse_nonlocal_export, name).default
     torch.library.register_fake(operator, shapes, lib=_library)
@@ -125,15 +128,17 @@ def _some_rows(like):
 
 
 # For the distinct keys in ascending order: the first row of each, each row's place among them, and their counts.
-unique = _primitive(
+unique = primitive(
     "unique(Tensor keys) -> (Tensor, Tensor, Tensor)",
     _unique,
     lambda keys: (firsts := _some_rows(keys), torch.empty_like(keys), torch.empty_like(firsts)),
 )
 # How many of the ascending `keys` are below each of `wanted`. None of either is negative.
-search = _primitive("search(Tensor keys, Tensor wanted) -> Tensor", _search, lambda _, wanted: torch.empty_like(wanted))
+search = primitive(
+    "search(Tensor keys, Tensor wanted) -> Tensor", onnx_search, lambda _, wanted: torch.empty_like(wanted)
+)
 # `features[table].flatten(1) @ weight`.
-gather_multiply = _primitive(
+gather_multiply = primitive(
     "gather_multiply(Tensor features, Tensor weight, Tensor table) -> Tensor",
     _gather_multiply,
     lambda features, weight, table: features.new_empty((table.shape[0], weight.shape[1])),
@@ -141,7 +146,7 @@ gather_multiply = _primitive(
 # From `[heads, rows, width]` to `[patches, patch size, heads, width]`. Each patch's `queries` see its span of keys,
 # weighted by the scores' softmax, or else by `max(score, min_score)` over the span's length.
 attend_by_softmax, attend_by_average = (
-    _primitive(
+    primitive(
         f"attend_by_{form}(Tensor q, Tensor k, Tensor v, Tensor queries, Tensor spans, Tensor min_score) -> Tensor",
         _attention(softmax=form == "softmax"),
         lambda q, k, v, queries, *_: v.new_empty((*queries.shape, v.shape[0], v.shape[2])),
@@ -149,15 +154,15 @@ attend_by_softmax, attend_by_average = (
     for form in ("softmax", "average")
 )
 # 0 if the scalar `holds` is true, and otherwise an error. `checks.py` explains it.
-zero_or_error = _primitive(
+zero_or_error = primitive(
     "zero_or_error(Tensor holds, str message) -> Tensor",
-    _zero_or_error,
+    onnx_zero_or_error,
     lambda holds, _: torch.empty_like(holds, dtype=torch.int64),
 )
 # `arange`, up to a count that is a tensor.
-count_up = _primitive("count_up(Tensor count) -> Tensor", _count_up, _some_rows)
+count_up = primitive("count_up(Tensor count) -> Tensor", _count_up, _some_rows)
 # For `[levels, rows]` octants, each row's turns as the digits of one octal number. `curves.py` explains the tables.
-walk_tables = _primitive(
+walk_tables = primitive(
     "walk_tables(Tensor octants, Tensor turns, Tensor following) -> Tensor",
     _walk_tables,
     lambda octants, *_: octants.new_empty(octants.shape[1:]),

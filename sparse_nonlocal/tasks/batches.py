@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.targets import has_target
 from sparse_nonlocal.tasks.task import Task, make_targets
 from sparse_nonlocal.utils.integers import ceil_div
+from sparse_nonlocal.utils.threads import in_threads
 
 Group = list[int]  # the indices in an epoch of the one or two samples that the network gets as one
 
@@ -92,8 +93,15 @@ class TrainingBatches(torch.utils.data.Dataset):
         return within_budget(self.sampling.voxelizer(cloud), targets, max_voxels)
 
     def _batch(self, epoch: int, groups: list[Group]) -> Any:
-        samples, targets = zip(*(self._voxelized(epoch, group) for group in groups), strict=True)
+        each = in_threads if self._suits_threads else map
+        samples, targets = zip(*each(partial(self._voxelized, epoch), groups), strict=True)
         return as_batch(samples, targets, self.task.per_point)
+
+    @property
+    def _suits_threads(self) -> bool:
+        """Objects are too small to gain from threads, and a user's code may not be safe in them."""
+        is_builtin = all(type(step).__module__.startswith("sparse_nonlocal.") for step in self.sampling.augment)
+        return self.task.data.dataset.settings.kind == "scenes" and is_builtin and not self.task.makes_targets()
 
     def _filler(self, epoch: int, groups: list[Group]) -> Any:
         """Every rank must take part in every pass, if only with a sample that does not count."""

@@ -1,5 +1,9 @@
+import threading
+from functools import partial
+
 import numpy as np
 import pytest
+import torch
 
 from sparse_nonlocal.data import Cloud
 from sparse_nonlocal.data.crops import random_crop, rows_around, within_budget
@@ -28,6 +32,31 @@ def test_a_crop_is_the_nearest_points_and_reads_few_others(tmp_path, extent):
         crop, distances = random_crop(scene, 0.25, 1000, np.random.default_rng(seed)), np.abs(points - centre).max(1)
         np.testing.assert_array_equal(np.abs(crop.points).max(1), np.sort(distances)[: len(crop.points)])
         assert len(rows_around(scene, centre, 5, 0.25)) < 1800  # what 10 m of it hold, and a block on each side
+
+
+def test_equally_near_points_come_in_the_order_of_x_and_then_of_their_rows(tmp_path):
+    random = np.random.default_rng(0)
+    _, (example,) = scenes_of(tmp_path, [random.permutation(np.mgrid[:60, :60, :3].reshape(3, -1).T * 0.25)])
+    scene = example.open()
+    offsets = scene.cloud.points - scene.cloud.points[np.random.default_rng(1).integers(len(scene.codes))]
+    expected = offsets[np.lexsort((offsets[:, 0], np.abs(offsets[:, :2]).max(1)))][:5000]
+    np.testing.assert_array_equal(random_crop(scene, 0.25, 5000, np.random.default_rng(1)).points, expected)
+
+
+def test_only_builtin_augmentations_run_in_threads_and_those_change_no_batch(tmp_path, request):
+    def own(cloud, _):
+        seen.add(threading.get_ident())
+        return cloud
+
+    def batch(threads, *augment):
+        torch.set_num_threads(threads)
+        return TrainingBatches(task_on(scenes), examples, Sampling(Voxelizer(0.25, ["xyz"], {}), augment, 4))[0]
+
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    seen, clouds = set(), np.random.default_rng(0).random((2, 5000, 3)) * (20, 20, 0)
+    scenes, examples = scenes_of(tmp_path, clouds, max_voxels=2000)
+    torch.testing.assert_close([batch(3, Rotate()), batch(3, Rotate(), own)], [batch(1, Rotate())] * 2, rtol=0, atol=0)
+    assert seen == {threading.get_ident()}
 
 
 def test_a_scene_that_just_fits_is_taken_whole(tmp_path):

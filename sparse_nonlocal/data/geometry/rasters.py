@@ -11,14 +11,15 @@ import numpy as np
 from scipy import ndimage
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function so that Numba compiles it on first use, and caches the result."""
     try:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
         return numba.njit(function, nogil=True, error_model="numpy")
 
 
-@_compiled
+@compiled
 def cells_of(points: np.ndarray, size: float, x: float, y: float) -> np.ndarray:
     """Return the int32 cells `[2, n]` of points `[n, 3]`, in a grid with a corner at `x` and `y`."""
     cells = np.empty((2, len(points)), np.int32)
@@ -28,7 +29,7 @@ def cells_of(points: np.ndarray, size: float, x: float, y: float) -> np.ndarray:
     return cells
 
 
-@_compiled
+@compiled
 def places_of(points: np.ndarray, rows: np.ndarray, size: float, x: float, y: float) -> np.ndarray:
     """Return some `rows` of points `[n, 3]` as `[3, rows]`, in units of `size`, less the whole cells `x` and `y`."""
     places = np.empty((3, len(rows)))
@@ -39,7 +40,7 @@ def places_of(points: np.ndarray, rows: np.ndarray, size: float, x: float, y: fl
     return places
 
 
-@_compiled
+@compiled
 def bilinear(raster: np.ndarray, places: np.ndarray, width: float, shift: float) -> np.ndarray:
     """Interpolate a raster at `places / width - shift`, giving `[n]`. Beyond its edge, it has the edge's values."""
     last_x, last_y, scale = raster.shape[0] - 1, raster.shape[1] - 1, 1 / width
@@ -54,7 +55,7 @@ def bilinear(raster: np.ndarray, places: np.ndarray, width: float, shift: float)
     return values
 
 
-@_compiled
+@compiled
 def spread(raster: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
     """Add `values` `[n]` to the four nodes around each of the `places`, with the weights of `bilinear`."""
     last_x, last_y = raster.shape[0] - 1, raster.shape[1] - 1

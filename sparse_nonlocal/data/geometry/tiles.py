@@ -24,7 +24,7 @@ def fill_by_tiles(
 
     def owned_part(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
         rows, owned = tile
-        return rows[owned], work(rows).compress(owned, axis=0)
+        return (rows, work(rows)) if owned.all() else (rows[owned], work(rows).compress(owned, axis=0))
 
     for rows, values in in_threads(owned_part, all_tiles):
         result[rows] = values
