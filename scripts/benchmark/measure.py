@@ -34,13 +34,14 @@ class Contender(NamedTuple):
     tasks: tuple[str, ...] = TASKS
 
 
-def contenders(device: str, threads: int) -> list[Contender]:
+def contenders(device: str, threads: int, gpu_kernels: str = "triton") -> list[Contender]:
     """Our tuned kernels first, then the plain path and each installed peer at each of its thread settings."""
     on_cpu = device == "cpu"
     counts = sorted({str(threads), "1"} if on_cpu else {str(threads)})
+    ours = {"built-in": "auto"} if on_cpu else {f"built-in, {gpu_kernels}": gpu_kernels}
     found = [
         Contender(name, engine.__name__, {"SNL_KERNELS": kernels, "OMP_NUM_THREADS": str(threads)})
-        for name, kernels in {"built-in": "auto" if on_cpu else "triton", "plain PyTorch": "reference"}.items()
+        for name, kernels in (ours | {"plain PyTorch": "reference"}).items()
     ]
     if importlib.util.find_spec("MinkowskiEngine") and (on_cpu or minkowski.supports_cuda()):
         settings = [{"OMP_NUM_THREADS": omp, "OPENBLAS_NUM_THREADS": blas} for omp in counts for blas in counts]

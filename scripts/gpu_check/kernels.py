@@ -55,7 +55,8 @@ def check_products(setting: Setting) -> Iterator[Finding]:
         found = manager.kernel_map_between(key, manager.stride(key, stride), cube((size,) * 3), (1,) * 3)
         kernel_map = KernelMap(found.table.clone(), found.in_rows)
         kernel_map.table[1] = -1  # an empty offset
-        cuda.arrange(kernel_map)  # geometry may wait
+        if setting.tuned == "tiled":
+            setting.module.arrange(kernel_map)  # geometry may wait
         features, weight, gradient = (
             torch.randn(shape, device=setting.device).to(DTYPES[precision])
             for shape in ((kernel_map.in_rows, inputs), (size**3, inputs, outputs), (kernel_map.out_rows, outputs))
@@ -68,7 +69,7 @@ def check_products(setting: Setting) -> Iterator[Finding]:
         errors, changed = [], 0
         for name, (left, right) in products.items():
             with setting.host_syncs("error"), tf32(precision == "tf32"):
-                first, second = (getattr(cuda, name)(left, right, kernel_map) for _ in range(2))
+                first, second = (getattr(setting.module, name)(left, right, kernel_map) for _ in range(2))
             errors.append(error(first, getattr(reference, name)(left.double(), right.double(), kernel_map)))
             changed += int((first != second).sum())
         title = f"size {size}, stride {stride}, {inputs} to {outputs} channels, {precision}"
@@ -83,6 +84,7 @@ def check_large_offsets(setting: Setting) -> Finding:
     features = identity.new_zeros(rows, channels)
     features[-channels:] = identity
     same_row = KernelMap(torch.arange(rows, dtype=torch.int32, device=setting.device)[None], rows)
-    results = cuda.convolve(features, identity[None], same_row), cuda.weight_gradient(features, features, same_row)[0]
+    tuned = setting.module
+    results = tuned.convolve(features, identity[None], same_row), tuned.weight_gradient(features, features, same_row)[0]
     wrong = sum(int((result[-channels:] != identity).sum()) for result in results)
     return Finding(f"{rows * channels:,} features, wrong values", wrong, at_most=0)

@@ -10,7 +10,6 @@ from scripts.gpu_check.errors import differentiate, error, worst
 from scripts.gpu_check.finding import Finding
 from scripts.gpu_check.setting import Setting
 from sparse_nonlocal import engine
-from sparse_nonlocal.kernels import chosen_kernels
 
 BOUNDS = {"fp32": 5e-3, "fp16": 0.2, "bf16": 0.5}  # loose, since rounding flips ReLUs and what is pruned
 
@@ -25,7 +24,7 @@ def check(setting: Setting) -> Iterator[Finding]:
             copy.deepcopy(network).double(), kind(features.double(), points), setting.autocast("fp32")
         )
         for precision, bound in BOUNDS.items():
-            with chosen_kernels(setting.size("triton", "reference")):  # the interpreter is too slow for these
+            with setting.kernels(setting.size(setting.tuned, "reference")):  # the interpreter is too slow for these
                 x = kind(features, points, device=setting.device)
                 results = differentiate(network.to(setting.device), x, setting.autocast(precision))
             yield Finding(f"{name}, {precision}, error", worst(map(error, results, exact)), at_most=bound)

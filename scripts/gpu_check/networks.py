@@ -12,7 +12,6 @@ from scripts.gpu_check.finding import Finding
 from scripts.gpu_check.setting import Setting
 from scripts.gpu_check.shapes import synthetic_shapes, voxelize
 from sparse_nonlocal import engine
-from sparse_nonlocal.kernels import chosen_kernels
 from sparse_nonlocal.models import ResNet, UNet
 
 
@@ -25,25 +24,26 @@ def check(setting: Setting) -> Iterator[Finding]:
 
 def check_network(setting: Setting, network: nn.Module, x: engine.SparseTensor) -> Iterator[Finding]:
     def run(network: nn.Module, features: Tensor, choice: str, precision: str) -> tuple[Tensor, Tensor]:
-        with chosen_kernels(choice):  # on a new tensor, so that these kernels also build the maps
+        with setting.kernels(choice):  # on a new tensor, so that these kernels also build the maps
             return differentiate(network, engine.SparseTensor(features, x.C), setting.autocast(precision))
 
     name = type(network).__name__
     exact = run(copy.deepcopy(network).to(torch.float64), x.F.double(), "reference", "fp32")
-    for precision in setting.precisions:
-        plain, tuned = (run(network, x.F, choice, precision) for choice in ("reference", "triton"))
+    for precision in ("fp32", "fp16", "bf16"):
+        plain, tuned = (run(network, x.F, choice, precision) for choice in ("reference", setting.tuned))
         for part, ours, theirs, truth in zip(("logits", "gradients"), tuned, plain, exact, strict=True):
             bound = min(2 * error(theirs, truth) + 5e-3, 0.7)
             yield Finding(f"{name}, {precision}, error of {part}", error(ours, truth), at_most=bound)
 
     with setting.host_syncs("warn"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        run(network, x.F, "triton", "fp16")
+        run(network, x.F, setting.tuned, "bf16")
     yield Finding(f"{name}, host syncs forward and backward", sum("synchroniz" in str(w.message) for w in caught))
 
-    with torch.no_grad(), setting.autocast("fp16"):
-        logits = []
-        for choice in "reference", "triton":
-            with chosen_kernels(choice):
-                logits.append(network.eval()(engine.SparseTensor(x.F, x.C)))
-    yield Finding(f"{name}, fp16, error with folded norms", error(logits[1], logits[0].double()), at_most=2e-2)
+    if setting.tuned == "tiled":
+        with torch.no_grad(), setting.autocast("fp16"):
+            logits = []
+            for choice in "reference", "tiled":
+                with setting.kernels(choice):
+                    logits.append(network.eval()(engine.SparseTensor(x.F, x.C)))
+        yield Finding(f"{name}, fp16, error with folded norms", error(logits[1], logits[0].double()), at_most=2e-2)

@@ -33,7 +33,7 @@ def parse_options(parser: argparse.ArgumentParser, parts: Sequence[str]) -> argp
     return options
 
 
-def run_parts(package: str, options: argparse.Namespace) -> None:
+def run_parts(package: str, options: argparse.Namespace, tuned: str) -> None:
     """Each part is a module of `package`, with a `check`."""
     os.environ["TRITON_INTERPRET"] = str(int(options.rehearse))
     import triton  # only now, like all that imports the engine, since it reads that variable once
@@ -42,7 +42,7 @@ def run_parts(package: str, options: argparse.Namespace) -> None:
 
     hardware = "a CPU rehearsal, which shows nothing about a GPU" if options.rehearse else torch.cuda.get_device_name()
     print(system := f"torch {torch.__version__}, Triton {triton.__version__}, {hardware}")
-    start, setting = time.monotonic(), Setting(options.rehearse, options.data)
+    start, setting = time.monotonic(), Setting(options.rehearse, options.data, tuned)
     findings: dict[str, list[dict[str, Any]]] = {}
     for name in options.only:
         print(f"\n{name}, from {time.monotonic() - start:.0f} s", flush=True)
@@ -63,11 +63,9 @@ def run_parts(package: str, options: argparse.Namespace) -> None:
 
 def _findings(module: str, setting: "Setting") -> Iterator[Finding]:
     """A part that raises has failed, and the others still run."""
-    from sparse_nonlocal.kernels import chosen_kernels
-
     torch.manual_seed(0)
     try:
-        with chosen_kernels("reference"):  # wherever a part does not choose: the CPU's tuned kernels need Numba
+        with setting.kernels("reference"):  # wherever a part does not choose: the CPU's tuned kernels need Numba
             yield from import_module(module).check(setting)
     except Exception:
         traceback.print_exc()

@@ -1,12 +1,17 @@
 """Where and how a check runs: on a GPU at full size, or in rehearsal on the CPU."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
+
+from sparse_nonlocal import kernels
 
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -15,14 +20,15 @@ DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "
 class Setting:
     rehearsal: bool
     data: Path | None
+    tuned: str = "triton"  # or "tiled"
 
     @property
     def device(self) -> torch.device:
         return torch.device("cpu" if self.rehearsal else "cuda")
 
     @property
-    def precisions(self) -> tuple[str, ...]:
-        return self.size(("fp32", "fp16", "bf16"), ("fp32", "fp16"))  # Triton's interpreter has no bfloat16
+    def module(self) -> ModuleType:
+        return kernels.tuned_kernels("tiled" if self.tuned == "tiled" else "cuda")
 
     def size(self, full: Any, tiny: Any) -> Any:
         return tiny if self.rehearsal else full
@@ -30,6 +36,11 @@ class Setting:
     def autocast(self, precision: str) -> torch.autocast:
         half = precision != "fp32"
         return torch.autocast(self.device.type, DTYPES[precision] if half else None, enabled=half)
+
+    def kernels(self, choice: str) -> Any:
+        if self.rehearsal:  # interpreted, the Triton kernels stand in for the CPU's, which serve maps and float32
+            sys.modules[f"{kernels.__name__}.cpu"] = import_module(f"{kernels.__name__}.cuda")
+        return kernels.chosen_kernels(choice)
 
     @contextmanager
     def host_syncs(self, reaction: str) -> Iterator[None]:

@@ -34,7 +34,7 @@ def batch(points: Tensor, voxel_size: float, per_voxel: bool) -> Batch:
 
 
 def compare(setting: Setting, workload: str, data_name: str, batches: list[Batch]) -> Iterator[Finding]:
-    entrants = measure.contenders(setting.device.type, torch.get_num_threads())[: setting.size(None, 2)]
+    entrants = measure.contenders(setting.device.type, torch.get_num_threads(), setting.tuned)[: setting.size(None, 2)]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         weights = Path(folder, "weights.pt")
         with measure.process(entrants[1], workload, weights, setting.device.type) as call:

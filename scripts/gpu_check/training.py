@@ -10,7 +10,6 @@ from scripts.gpu_check.setting import Setting
 from scripts.gpu_check.shapes import load_shapes, voxelize
 from sparse_nonlocal import engine
 from sparse_nonlocal.attention import NonLocal
-from sparse_nonlocal.kernels import chosen_kernels
 from sparse_nonlocal.models import ResNet
 
 VOXEL_SIZE = 0.05
@@ -22,9 +21,9 @@ def check(setting: Setting) -> Iterator[Finding]:
     steps, floor = (600, 0.6) if setting.data else (200, 0.9)  # the floors only tell learning from not learning
     steps, floor = setting.size((steps, floor), (2, None))
     sizes = setting.size({}, {"stem_width": 4, "widths": (8,), "depths": (0,), "attention_stages": (1,)})
-    for precision in setting.precisions[1:]:
+    for precision in ("fp16", "bf16"):
         model = ResNet(engine, 3, int(labels.max()) + 1, attention=NonLocal, **sizes).to(setting.device)
-        with chosen_kernels("triton"):
+        with setting.kernels(setting.tuned):
             train(setting, model, points.to(setting.device), labels.to(setting.device), steps, precision)
             with torch.no_grad(), setting.autocast(precision):
                 parts = test_points.to(setting.device).split(64)

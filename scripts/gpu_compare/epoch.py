@@ -9,7 +9,6 @@ from scripts.gpu_check.finding import Finding
 from scripts.gpu_check.setting import Setting
 from scripts.gpu_compare.runs import words
 from sparse_nonlocal import train
-from sparse_nonlocal.kernels import chosen_kernels
 from sparse_nonlocal.training.loop import Loop
 
 TARGET = 1.25
@@ -27,7 +26,7 @@ def check(setting: Setting) -> Iterator[Finding]:
     with (
         tempfile.TemporaryDirectory() as output,
         mock.patch.object(Loop, "_save", save_and_note),
-        chosen_kernels(setting.size("auto", "reference")),
+        setting.kernels(setting.size("tiled", "reference")),
     ):
         train(*recipe, *words(setting, output), "train.epochs=2")
     whole, steps = (second - first for first, second in zip(*list(ends.values())[-2:], strict=True))

@@ -12,7 +12,6 @@ from scripts.gpu_check.finding import Finding
 from scripts.gpu_check.setting import Setting
 from scripts.gpu_compare.runs import progress, words
 from sparse_nonlocal import train
-from sparse_nonlocal.kernels import chosen_kernels
 from sparse_nonlocal.runtime.world import World
 
 ALONE = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
@@ -31,7 +30,7 @@ def check(setting: Setting) -> Iterator[Finding]:
         tempfile.TemporaryDirectory() as output,
         mock.patch.dict(os.environ, ALONE),
         mock.patch.object(World, "from_environment", return_value=GroupOfOne()),
-        chosen_kernels(setting.size("auto", "reference")),
+        setting.kernels(setting.size("tiled", "reference")),
     ):
         train(*words(setting, output), "train.epochs=1", f"train.sync_norm={not setting.rehearsal}")
         counts = progress(output)

@@ -40,7 +40,9 @@ def check(setting: Setting) -> Iterator[Finding]:
 
 
 def _entrants(setting: Setting) -> list[measure.Contender]:
-    """Our kernels; the plain path, whose logits all must give; and the peers."""
-    ours, plain, *peers = measure.contenders(setting.device.type, setting.size(torch.get_num_threads(), 1))
-    timed = [peer for peer in peers if peer.name.startswith("spconv")]
-    return [ours._replace(tasks=TASKS), plain._replace(tasks=()), *timed]
+    """The tiled kernels; the plain path, whose logits all must give; the default kernels; and the peers."""
+    tiled, plain, *peers = measure.contenders(setting.device.type, setting.size(torch.get_num_threads(), 1), "tiled")
+    default = measure.contenders(setting.device.type, torch.get_num_threads())[: setting.size(1, 0)]
+    timed = [tiled, *default, *(peer for peer in peers if peer.name.startswith("spconv"))]
+    first, *others = (entrant._replace(tasks=entrant.tasks[:2]) for entrant in timed)
+    return [first, plain._replace(tasks=()), *others]

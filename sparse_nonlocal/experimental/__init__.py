@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 from sparse_nonlocal.errors import UserError
 
 if TYPE_CHECKING:
+    from types import ModuleType
+
     import torch
     from torch import Tensor
 
@@ -26,6 +28,13 @@ if TYPE_CHECKING:
     from sparse_nonlocal.tasks.batches import TrainingBatches
 
 log = logging.getLogger(__name__)
+
+
+def tiled_kernels() -> ModuleType:
+    """Return the kernels of `SNL_KERNELS=tiled`, a module with the functions of `engine.kernels.reference`."""
+    from sparse_nonlocal.experimental import tiled
+
+    return tiled
 
 
 def varlen_attention(q: Tensor, k: Tensor, v: Tensor, pairing: Pairing, scale: float) -> Tensor | None:
@@ -51,10 +60,10 @@ def training_context(config: TrainConfig, device: torch.device) -> AbstractConte
         log.info("train.overlap needs a GPU, so here each step is prepared in turn. The results are the same.")
     if not config.train.compile:
         return nullcontext()
-    from sparse_nonlocal.experimental.compiling import require_a_compiler
+    from sparse_nonlocal.experimental.compiling import kernels_for_compiling, require_a_compiler
 
     require_a_compiler(device)
-    return nullcontext()
+    return kernels_for_compiling(device)
 
 
 def training_passes(network: Network, settings: TrainSettings, world: World) -> Passes | None:

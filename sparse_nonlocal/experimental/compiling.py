@@ -3,12 +3,13 @@
 import os
 import shutil
 import sys
+from contextlib import AbstractContextManager
 
 import torch
 
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.experimental.masked_layers import takes_padding
-from sparse_nonlocal.kernels import why_not_tuned
+from sparse_nonlocal.kernels import chosen_kernels, current_choice, is_tiled, why_not_tuned
 from sparse_nonlocal.kernels.toolchain import what_extensions_need, why_triton_cannot_start
 from sparse_nonlocal.runtime.network import Network
 
@@ -26,11 +27,17 @@ def require_a_compiler(device: torch.device) -> None:
         raise UserError(f"train.compile needs {need}.")
 
 
+def kernels_for_compiling(device: torch.device) -> AbstractContextManager[None]:
+    """Return a context in which `SNL_KERNELS=auto` means the tiled kernels, the only ones that CUDA graphs replay."""
+    wants_graphs = device.type == "cuda" and current_choice() == "auto" and not why_not_tuned(device)
+    return chosen_kernels("tiled" if wants_graphs else current_choice())
+
+
 def why_no_cuda_graphs(network: Network, micro_batches: int, ranks: int) -> str | None:
     """Return the reason why training cannot use CUDA graphs, or None if it can."""
     blocks = network.attention_blocks().values()
-    if network.device.type != "cuda" or why_not_tuned(network.device):
-        return "they need a GPU and the Triton kernels"
+    if not is_tiled(network.device) or why_not_tuned(network.device):
+        return "they need a GPU and the tiled kernels"
     if network.expected or not all(takes_padding(part) for part in (network.model, *blocks)):
         return "this network or one of its blocks cannot take padded rows"
     if micro_batches > 1 or ranks > 1:

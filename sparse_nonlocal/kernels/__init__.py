@@ -9,6 +9,7 @@ from types import ModuleType
 
 import torch
 
+from sparse_nonlocal import experimental
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.kernels import reference
 from sparse_nonlocal.kernels.compiling import is_transformed
@@ -22,12 +23,12 @@ def kernels_for(device: torch.device, dtype: torch.dtype | None = None) -> Modul
     """Return the kernels for features of `dtype` on `device`. Without `dtype`, return those that build kernel maps."""
     if is_transformed() or why_not_tuned(device, dtype):
         return reference
-    return tuned_kernels_for(device)
+    return tuned_kernels("tiled" if is_tiled(device) else device.type)
 
 
-def tuned_kernels_for(device: torch.device) -> ModuleType:
-    """Return the tuned kernels of `device`, whatever has been chosen."""
-    return tuned_kernels("cuda" if _is_interpreted() else device.type)
+def is_tiled(device: torch.device) -> bool:
+    """Return whether the experimental tiled kernels serve `device`. In Triton's interpreter they serve a CPU too."""
+    return current_choice() == "tiled" and (device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1")
 
 
 def current_choice() -> str:
@@ -37,8 +38,8 @@ def current_choice() -> str:
 
 @cache
 def tuned_kernels(name: str) -> ModuleType:
-    """Import the kernels "cpu" or "cuda". This is done on first use, since Numba and Triton load slowly."""
-    return importlib.import_module(f"{__name__}.{name}")
+    """Import the kernels "cpu", "cuda" or "tiled". This is done on first use, since Numba and Triton load slowly."""
+    return experimental.tiled_kernels() if name == "tiled" else importlib.import_module(f"{__name__}.{name}")
 
 
 def why_not_tuned(device: torch.device, dtype: torch.dtype | None = None) -> str | None:
@@ -46,7 +47,7 @@ def why_not_tuned(device: torch.device, dtype: torch.dtype | None = None) -> str
     if (choice := current_choice()) == "reference":
         return "SNL_KERNELS=reference is set"
     if device.type == "cpu":
-        is_served = dtype in (None, torch.float32) or _is_interpreted()
+        is_served = dtype in (None, torch.float32) or is_tiled(device)
         return None if is_served else "the tuned CPU kernels need precision=fp32"
     if device.type == "cuda":
         return None if choice == "triton" else _why_not_triton(device)
@@ -61,11 +62,6 @@ def chosen_kernels(choice: str) -> Iterator[None]:
         yield
     finally:
         _choices.pop()
-
-
-def _is_interpreted() -> bool:
-    """Return whether the Triton kernels were asked for and run in Triton's interpreter, where they serve a CPU too."""
-    return current_choice() in ("triton", "tiled") and os.environ.get("TRITON_INTERPRET") == "1"
 
 
 @cache

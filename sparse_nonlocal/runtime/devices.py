@@ -8,7 +8,7 @@ import torch
 from sparse_nonlocal import minkowski
 from sparse_nonlocal.config.commands import Runtime
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.kernels import why_not_tuned
+from sparse_nonlocal.kernels import is_tiled, why_not_tuned
 from sparse_nonlocal.kernels.toolchain import why_triton_cannot_start
 from sparse_nonlocal.runtime.network import HALF_TYPES
 from sparse_nonlocal.runtime.world import World
@@ -37,7 +37,7 @@ def log_kernels(runtime: Runtime, device: torch.device) -> None:
     elif reason := why_not_tuned(device, HALF_TYPES.get(runtime.precision, torch.float32)):
         log.warning(f"Kernels: plain PyTorch, which is slow, since {reason}.")
     elif device.type == "cuda":
-        log.info(f"Kernels: Triton, on {torch.cuda.get_device_name(device)}")
+        log.info(f"Kernels: Triton{', tiled' * is_tiled(device)}, on {torch.cuda.get_device_name(device)}")
     else:
         log.info(f"Kernels: tuned for the CPU; threads: {torch.get_num_threads()}")
 

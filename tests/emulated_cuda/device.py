@@ -70,9 +70,8 @@ def install(build_folder: Path) -> None:
     torch.cuda.amp.common.amp_definitely_not_available = lambda: False
     _allow_cloning_storage()
     triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: None))
-    for name in ("find_neighbours", "convolve", "input_gradient", "weight_gradient"):
+    for name in ("find_neighbours", "convolve", "weight_gradient"):
         setattr(cuda, name, partial(_launch_triton, name))
-    del cuda.batch_norm, cuda.arrange  # these have no plain versions, and the engine does without them
 
 
 def _build_shim(folder):

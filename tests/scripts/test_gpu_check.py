@@ -53,12 +53,19 @@ def test_a_wrong_kernel_fails_the_check():
     done = rehearse("--only", "kernels", prelude=DOUBLED_GRADIENT)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "Failed: kernels")
     assert "fp32, error: 1 " in done.stdout
-    assert "features, wrong values: 0 " in done.stdout
 
 
 @pytest.mark.parametrize("bound", ["at_most", "at_least"])
 def test_nan_breaks_either_bound(bound):
     assert Finding("error", math.nan, **{bound: 1}).verdict == "FAILED"
+
+
+@pytest.mark.slow
+def test_the_tiled_kernels_are_checked_too():
+    prelude = DOUBLED_GRADIENT.replace(".kernels", ".experimental").replace("cuda", "tiled")
+    done = rehearse("--kernels", "tiled", "--only", "kernels", prelude=prelude)
+    assert "fp32, error: 1 " in done.stdout
+    assert "features, wrong values: 0 " in done.stdout
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.kernels import tuned_kernels_for
+from sparse_nonlocal.kernels import is_tiled, tuned_kernels
 from sparse_nonlocal.kernels.compiling import is_transformed
 from sparse_nonlocal.kernels.folded import FoldedNorm, RunningStats
 from sparse_nonlocal.kernels.operator import Operator
@@ -59,7 +59,7 @@ def batch_norm_gradients(
 
 
 def _kernels(x: Tensor) -> Any:
-    return tuned_kernels_for(x.device).batch_norm
+    return tuned_kernels("tiled" if x.is_cuda or is_tiled(x.device) else "cpu").batch_norm
 
 
 def _save(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor, Tensor]) -> None:

@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from sparse_nonlocal.kernels.cuda.launch import Kernel
+from sparse_nonlocal.experimental.tiled.launch import Kernel
 from sparse_nonlocal.kernels.folded import FoldedNorm, RunningStats
 from sparse_nonlocal.utils.integers import ceil_div
 

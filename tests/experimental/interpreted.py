@@ -1,4 +1,4 @@
-"""What test_cuda_tiles.py runs in the process that has Triton's interpreter."""
+"""What test_tiled.py runs in the process that has Triton's interpreter."""
 
 import copy
 

@@ -1,4 +1,4 @@
-"""The Triton kernels' tiles, splits, pair lists and norms."""
+"""What the tiled kernels add to those of tests/kernels/test_cuda.py: tiles, splits, pair lists and norms."""
 
 import functools
 import importlib
@@ -15,10 +15,10 @@ from sparse_nonlocal.export.probes import random_batch
 from sparse_nonlocal.kernels import reference
 from sparse_nonlocal.kernels.folded import FoldedNorm, RunningStats
 from sparse_nonlocal.models import UNet
-from tests.kernels import interpreted
-from tests.kernels.test_cuda import cuda, operands, random_map
+from tests.experimental import interpreted
+from tests.kernels.test_cuda import operands, random_map, tiled
 
-layout = importlib.import_module(f"{cuda.__name__}.layout")
+layout = importlib.import_module(f"{tiled.__name__}.layout")
 
 
 def neighbours(cells, size=3, stride=1):
@@ -34,7 +34,7 @@ def test_a_mirrored_map_serves_both_ways(interpret, size):
     assert kernel_map.mirrored
     for name, pair in operands(kernel_map, 3, 2, torch.float32).items():
         expected = getattr(reference, name)(*pair, kernel_map)
-        assert_close(interpret(getattr(cuda, name), *pair, kernel_map), expected, rtol=1e-4, atol=1e-4)
+        assert_close(interpret(getattr(tiled, name), *pair, kernel_map), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("volume", [3, 27], ids=["whole", "split"])
@@ -46,7 +46,7 @@ def test_a_folded_norm(interpret, volume):
     product = reference.convolve(features, weight, kernel_map)
     expected = (torch.batch_norm(product, scale, bias, mean, variance, False, 0, 0.1, False) + shortcut).relu()
     folded = FoldedNorm(mean, variance, scale, bias, shortcut, 0.1, True)
-    assert_close(interpret(cuda.convolve, features, weight, kernel_map, folded), expected, rtol=1e-4, atol=1e-4)
+    assert_close(interpret(tiled.convolve, features, weight, kernel_map, folded), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.slow
@@ -61,11 +61,12 @@ def test_a_folded_norm(interpret, volume):
     ],
 )
 def test_the_fused_norm_matches_torchs(interpret, rows, width, dtype, training, add, relu):
-    norm = nn.BatchNorm1d(width).train(training)
+    norm = nn.BatchNorm1d(width, momentum=0.1 if add else None).train(training)
+    norm.num_batches_tracked += 2
     for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
         tensor.data.uniform_(0.5, 2)
     x, shortcut, gradient = (torch.randn(rows, width).add(shift).to(dtype) for shift in (100 * training, 0, 0))
-    run = functools.partial(interpreted.with_choice, "triton", interpreted.norm_results)
+    run = functools.partial(interpreted.with_choice, "tiled", interpreted.norm_results)
     is_fused, found = interpret(run, norm, x, shortcut if add else None, relu, gradient)
     exact = norm.double(), x.double(), shortcut.double() if add else None, relu, gradient.double()
     tolerance = 1e-4 if dtype == torch.float32 else 2e-3
@@ -78,10 +79,10 @@ def test_a_whole_network(interpret):
     network = UNet(engine, 2, 3, stem_width=4, widths=[4], depths=[1])
     coordinates, features = random_batch((30, 50), 2, 3, torch.Generator().manual_seed(0))
     arguments = interpreted.network_results, network, features, coordinates
-    found = interpret(interpreted.with_choice, "triton", *arguments)
+    found = interpret(interpreted.with_choice, "tiled", *arguments)
     expected = interpreted.with_choice("reference", *arguments)
     assert_close(found, expected, rtol=1e-3, atol=1e-3)
-    padded = interpret(interpreted.with_choice, "triton", interpreted.padded_results, *arguments[1:])
+    padded = interpret(interpreted.with_choice, "tiled", interpreted.padded_results, *arguments[1:])
     assert_close(padded, expected[:2], rtol=1e-3, atol=1e-3)
 
 
@@ -99,30 +100,25 @@ def test_little_of_the_work_on_street_scans_is_wasted(interpret, shared_data, st
 
 
 @pytest.mark.parametrize(
-    ("dtype", "precision", "channels", "tensor_core_type"),
+    ("dtype", "channels", "tensor_core_type"),
     [
-        pytest.param(torch.float32, "ieee", (3, 128), None, marks=pytest.mark.slow),
-        pytest.param(torch.float32, "tf32", (64, 64), "tf32", marks=pytest.mark.slow),
-        pytest.param(torch.bfloat16, "ieee", (256, 256), "bf16", marks=pytest.mark.slow),
-        pytest.param(torch.float16, "ieee", (96, 17), "f16", marks=pytest.mark.slow),
+        pytest.param(torch.float32, (3, 128), None, marks=pytest.mark.slow),
+        pytest.param(torch.bfloat16, (256, 256), "bf16", marks=pytest.mark.slow),
+        pytest.param(torch.float16, (96, 17), "f16", marks=pytest.mark.slow),
     ],
-    ids=["fp32", "tf32", "bf16", "fp16"],
+    ids=["fp32", "bf16", "fp16"],
 )
-def test_all_kernels_compile_once_for_all_row_counts(compiled, request, dtype, precision, channels, tensor_core_type):
-    matmul = torch.backends.cuda.matmul
-    request.addfinalizer(functools.partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
-    matmul.fp32_precision = precision
-
+def test_all_kernels_compile_once_for_all_row_counts(compiled, dtype, channels, tensor_core_type):
     def launch_all(rows):
         compiled.clear()
         kernel_map, columns = random_map(27, rows, rows), torch.ones(channels[1])
         products = operands(kernel_map, *channels, dtype)
-        out, *_ = [getattr(cuda, name)(*pair, kernel_map) for name, pair in products.items()]
+        out, *_ = [getattr(tiled, name)(*pair, kernel_map) for name, pair in products.items()]
         folded = FoldedNorm(columns, columns, columns, columns, out, 1e-5, True)
-        cuda.convolve(*products["convolve"], kernel_map, folded)
-        cuda.batch_norm.normalize_batch(out, folded, RunningStats(columns, columns, torch.tensor(0), 0.1))
-        cuda.batch_norm.normalize(out, folded)
-        cuda.batch_norm.gradients(out, out, columns, columns, columns, out, 1e-5, True, True)
+        tiled.convolve(*products["convolve"], kernel_map, folded)
+        tiled.batch_norm.normalize_batch(out, folded, RunningStats(columns, columns, torch.tensor(0), 0.1))
+        tiled.batch_norm.normalize(out, folded)
+        tiled.batch_norm.gradients(out, out, columns, columns, columns, out, 1e-5, True, True)
         return list(compiled)
 
     split, whole = launch_all(1), launch_all(9000)

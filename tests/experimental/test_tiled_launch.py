@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 import torch
 
-from tests.kernels.test_cuda import cuda
+from tests.kernels.test_cuda import tiled
 
 tl = pytest.importorskip("triton.language")
 GRID = 2, 1, 1
@@ -19,7 +19,7 @@ def function(x, optional, row_count, FIRST: tl.constexpr, SECOND: tl.constexpr):
 def launch(monkeypatch):
     """Call a kernel, and return what its compiled form was given, or None if the call went through Triton."""
     monkeypatch.setattr(torch.cuda, "current_device", lambda: -1)  # the number of the host's tensors
-    kernel, compiled = cuda.launch.Kernel(function), mock.MagicMock()
+    kernel, compiled = tiled.launch.Kernel(function), mock.MagicMock()
     kernel._jit = {GRID: lambda *_, **__: compiled}
 
     def call(*arguments, first=1):

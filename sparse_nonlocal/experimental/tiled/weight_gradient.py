@@ -10,9 +10,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from sparse_nonlocal.experimental.tiled.launch import Kernel, tile_width
+from sparse_nonlocal.experimental.tiled.layout import pairs_of
 from sparse_nonlocal.kernels import reference
-from sparse_nonlocal.kernels.cuda.launch import DTYPES, Kernel, dot_precision, tile_width
-from sparse_nonlocal.kernels.cuda.layout import pairs_of
+from sparse_nonlocal.kernels.cuda import DTYPES, dot_precision
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.utils.integers import ceil_div
 

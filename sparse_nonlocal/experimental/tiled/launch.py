@@ -7,7 +7,6 @@ from typing import Any
 import torch
 import triton
 
-DTYPES = (torch.float32, torch.float16, torch.bfloat16)  # any other goes to the reference
 _ALIGNMENT = 16  # bytes; Triton compiles another kernel for a pointer that is not a multiple
 _SCALARS = frozenset({type(None), int, float})
 
@@ -50,11 +49,6 @@ class Kernel:
             compiled = self._jit[grid](*arguments, **constants)
         if compiled is not None and not addresses % _ALIGNMENT:  # Triton's interpreter compiles nothing
             self._compiled[key] = compiled, [constants[name] for name in self._constant_names]
-
-
-def dot_precision(dtype: torch.dtype) -> str:
-    """Return the `input_precision` for `tl.dot` that follows torch's TF32 setting."""
-    return "tf32" if dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
 
 
 def tile_width(channels: int, widest: int) -> int:

@@ -1,0 +1,3 @@
+from tests.kernels.conftest import compiled, interpret
+
+__all__ = ["compiled", "interpret"]
