@@ -1,6 +1,7 @@
 """Starting a command quickly. Torch takes seconds to import, so most mistakes are reported before that."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,7 +40,7 @@ def check_training(request: Request) -> None:
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """Keep the garbage collector from going through the modules, while they load and again when the process ends."""
-    if gc.get_freeze_count() or not gc.isenabled():  # as in a later job of a sweep, whose garbage must not be frozen
+    if "torch" in sys.modules:  # as in a later job of a sweep, where the garbage of earlier jobs must not be frozen
         yield
         return
     gc.disable()

@@ -208,6 +208,22 @@ def calls():
     ]
 
 
+def test_the_profiler_and_unusual_tensors_still_reach_the_operator():
+    table, weight = torch.tensor([[1, -1]], dtype=torch.int32), torch.ones(1, 1, 1)
+
+    def convolve(features):
+        return convolution.convolve(
+            features, weight.to(features.device), table.to(features.device), 2, False, [], False
+        )
+
+    features = torch.tensor([[2.0], [3.0]])
+    with torch.profiler.profile() as profile:
+        assert convolve(features).tolist() == [[3], [0]]
+    assert "sparse_nonlocal::convolve" in {event.name for event in profile.events()}
+    assert convolve(torch._neg_view(features)).tolist() == [[-3], [0]]
+    assert convolve(features.to("meta")).shape == (2, 1)
+
+
 @pytest.mark.slow
 def test_every_operator_passes_opcheck():
     for operator, arguments in calls():

@@ -90,6 +90,11 @@ def test_any_number_of_threads_gives_the_same_bits(threads):
     assert_close(found[1:], [found[0]] * 2, rtol=0, atol=0)
 
 
+def test_no_rows():
+    nothing, q = Groups(*torch.zeros(2, 0, dtype=torch.int64)), torch.zeros(0, 2, 4)
+    assert [part.shape for part in results(softmax_attention, q, q, q, pair(nothing, nothing))] == [q.shape] * 4
+
+
 def test_half_precision_is_computed_in_float32():
     *parts, pairing = inputs()
     halves = [part.bfloat16() for part in parts]
