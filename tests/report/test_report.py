@@ -71,12 +71,12 @@ def test_the_margin_is_a_paired_t_interval():
 
 
 def test_flops_and_memory_match_a_count_by_hand():
-    rows, width, latent, padded = 100, 16, 2, 8
+    rows, width, latent = 100, 16, 2
     coordinates = torch.zeros(rows, 4, dtype=torch.int32)
     coordinates[:, 1] = 4 * torch.arange(rows)  # too far apart to have neighbours, or to merge
     shape = {"stem_width": 8, "widths": [width], "depths": [0], "attention_stages": [1]}
     network = Network(ResNet(engine, 3, 5, attention=NonLocal, **shape), engine.SparseTensor)
     costs = measure_costs(network, Batch(coordinates, torch.randn(rows, 3), None, None))
-    products = rows * (3 * 8 + 8 * width + 4 * width * latent) + 2 * rows**2 * padded + 2 * width * 5
+    products = rows * (3 * 8 + 8 * width + 4 * width * latent) + 2 * rows**2 * latent + 2 * width * 5
     assert costs.gflops * 1e9 == pytest.approx(2 * products)
     assert 4 * (costs.parameters + rows * width) < costs.peak_mb * 1e6 < 2e6

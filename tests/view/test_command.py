@@ -32,7 +32,7 @@ def test_numbers_are_stored_narrowly_and_whole(values, size):
     [
         (["output=a.xyz", "overwrite=true"], "must name a file that ends in .html"),
         (["input=."], "is a folder"),
-        (["input=b.xyz"], "b.xyz: No such file"),
+        (["input=b.xyz"], "input: there is no file or folder"),
         (["attention_point=0"], "no effect without a checkpoint"),
         (["checkpoint=airborne", "max_points=0"], "max_points"),
         (["data.up_axis=w"], "data.up_axis"),
