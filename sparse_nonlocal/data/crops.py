@@ -40,7 +40,7 @@ def _crop_around(centre: np.ndarray, scene: Scene, voxel_size: float, voxels: in
     while True:
         rows = rows_around(scene, centre, reach, voxel_size)
         around = points.take(rows, axis=0)
-        distances = np.maximum(np.abs(around[:, 0] - centre[0]), np.abs(around[:, 1] - centre[1]))
+        distances = _distances(around, centre[0], centre[1])
         if np.count_nonzero(distances < reach) >= wanted:
             break
         reach *= 1.5
@@ -95,8 +95,8 @@ def nearest_first(crop: Cloud) -> Cloud:
     return crop.select(_distances(crop.points).argsort(kind="stable"))
 
 
-def _distances(points: np.ndarray) -> np.ndarray:
-    return np.maximum(np.abs(points[:, 0]), np.abs(points[:, 1]))
+def _distances(points: np.ndarray, x: float = 0, y: float = 0) -> np.ndarray:
+    return np.maximum(np.abs(points[:, 0] - x), np.abs(points[:, 1] - y))
 
 
 def with_new_heights(crop: Cloud, voxel_size: float, version: int) -> Cloud:

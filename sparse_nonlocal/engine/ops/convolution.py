@@ -27,7 +27,7 @@ def sparse_convolution(
     A transposed convolution follows the map `backwards`. With a `folded` norm, the result has no gradient.
     """
     if is_autocast(features):
-        dtype = torch.get_autocast_dtype(features.device.type)
+        dtype = product_type(features)
         features, weight = (tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in (features, weight))
     if (features.dtype, features.device) != (weight.dtype, weight.device):
         raise ValueError(

@@ -19,7 +19,6 @@ from sparse_nonlocal.utils.integers import ceil_div
 
 _ROWS, _COLUMNS = 128, 32  # of a tile
 _PARTS = 128  # at most this many programs share the rows
-_WARPS = 4
 
 
 def normalize(x: Tensor, norm: FoldedNorm) -> Tensor:
@@ -62,7 +61,7 @@ def gradients(
 def _tiling(x: Tensor) -> tuple[tuple[int, int, int], dict[str, Any]]:
     rows, width = x.shape
     grid = min(ceil_div(rows, _ROWS), _PARTS), ceil_div(width, _COLUMNS), 1
-    return grid, {"WIDTH": width, "ROWS": _ROWS, "COLUMNS": _COLUMNS, "PARTS": _PARTS, "num_warps": _WARPS}
+    return grid, {"WIDTH": width, "ROWS": _ROWS, "COLUMNS": _COLUMNS, "PARTS": _PARTS}
 
 
 @triton.jit
