@@ -30,6 +30,8 @@ data: # a key that is null keeps the checkpoint's value
   asprs: null # false if the codes 0, 7, 12 and 18 in classification are not the LAS standard's
   colours: null # the colours of the classes, as {class: colour}
   label_field: null # the field that holds the labels; '' reads a label file beside each scene
+  instance_field: null # the field that holds the instance ids
+  target_table: null # the CSV file with the objects' values; by default the one in root
   max_voxels: null # an inference tile holds 4 to 16 times this many points; lower it to save memory
   skip_bad_files: null # skip files that cannot be read, with a warning
   layout: null # set it to folders for files that are not arranged as the checkpoint's benchmark is

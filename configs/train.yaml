@@ -17,7 +17,7 @@ init_from: null # a checkpoint or state dict with pretrained weights to fine-tun
 seed: 0 # the random seed of the weights, the order of samples, augmentation and dropout
 
 train:
-  epochs: null # by default 12, or enough epochs for 400 steps
+  epochs: null # by default 12, or enough epochs for 400 steps; 800 for regression, and 1500 for instances
   steps: null # the number of optimizer steps, in place of epochs
   minutes: null # about how long to train, in place of epochs; the run times a few steps, and stores the number that fit as steps
   batch_size: auto # the global batch size over all DDP ranks; auto is 16 or 32 objects, or 2 to 8 crops

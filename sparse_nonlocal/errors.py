@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 _NAMED_FILES = 3  # How many files a report names for each cause. It counts the rest.
+FOR_MEASUREMENTS = "To predict a continuous value, use task=regression, as docs/regression.md explains."
 _SKIP_ADVICE = "Repair or remove these files, or set data.skip_bad_files=true to go on without them."
 
 

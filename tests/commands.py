@@ -26,6 +26,12 @@ def on_scenes(root):
     return [*TINY, *data, *sizes, "data.features=[offset,height,intensity]", "optim.lr=0.02"]
 
 
+def on_domes(root):
+    sizes = ["data.voxel_size=0.4", "data.max_voxels=3000", "train.batch_size=2", "data.tile_overlap=16"]
+    network = [*TINY, "model.stem_width=16", "model.widths=[16,16]", "attention=none"]
+    return [*network, "data=scenes", f"data.root={root}", *sizes, "data.features=[offset,height]", "optim.lr=0.02"]
+
+
 def own_network(words):
     return ["model._target_=tests.own_code.Net", *(word for word in words if not word.startswith("model."))]
 

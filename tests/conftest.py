@@ -2,12 +2,13 @@ import importlib.util
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
 
-from tests.commands import on_objects, on_scenes, snl
-from tests.toy_data import write_objects, write_scenes
+from tests.commands import on_domes, on_objects, on_scenes, snl
+from tests.toy_data import toy_domes, write_las, write_objects, write_scenes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -77,4 +78,27 @@ def smoothed_run(scenes, tmp_path_factory):
     folder, words = tmp_path_factory.mktemp("smoothed_run"), ["optim=adamw", "loss=cross_entropy", *on_scenes(scenes)]
     words += ["train.label_smoothing=0.1", "train.class_balance=0", "train.epochs=20", "train.validate_every=10"]
     snl("train", *words, f"output={folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def domes(tmp_path_factory):
+    """Scenes with the instance ids `object`, and the targets `depth` and `speed`, which follow from the heights."""
+    root, random = tmp_path_factory.mktemp("domes"), np.random.default_rng(0)
+    for number, split in enumerate(["train"] * 4 + ["val", "test", "test"]):
+        points, codes, ids = toy_domes(random)
+        depth = np.where(random.random(len(ids)) < 0.2, -9999, 5000 + 100 * points[:, 2])
+        speed = np.where(random.random(len(ids)) < 0.5, np.nan, -0.001 * (ids > 0))
+        place = (600_000 + 5000 * number, 6_000_000, 0)
+        write_las(root / split / f"{number}.laz", points, codes, place, object=ids, depth=depth, speed=speed)
+    return root
+
+
+@pytest.fixture(scope="session")
+def instance_run(domes, tmp_path_factory):
+    folder, fields = (
+        tmp_path_factory.mktemp("instance_run"),
+        ["data.instance_field=object", "data.label_field=classification"],
+    )
+    snl("train", *on_domes(domes), *fields, "train.steps=200", "train.validate_every=100", f"output={folder}")
     return folder

@@ -1,8 +1,9 @@
-"""The guides to a user's own network, loss and data. Each block runs as it stands."""
+"""The guides to the tasks, and to a user's own network, loss and data. Each block runs as it stands."""
 
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,8 +14,9 @@ import pytest
 import torch
 
 from sparse_nonlocal.data import read_cloud
-from tests.commands import TINY, metrics, predict, snl, stored
-from tests.toy_data import ROOF, toy_scene, write_las
+from sparse_nonlocal.utils.spreadsheet import write_csv
+from tests.commands import TINY, metrics, predict, snl, stored, table
+from tests.toy_data import ROOF, toy_scene, write_boxes, write_las
 
 DOCS = Path(__file__).parents[1] / "docs"
 pytestmark = pytest.mark.slow
@@ -81,3 +83,37 @@ def test_pretraining_on_masked_features_and_fine_tuning(tmp_path, monkeypatch, c
     assert all(torch.equal(before[key], after[key]) for key in before if key.startswith("encoder.stem"))
     assert "newly initialized: head" in capsys.readouterr().out
     assert metrics(Path("runs/tuned"))["miou"] > 0.9
+
+
+def run_guide(page, small):
+    """Run a guide's commands, with a small network and few steps."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        command, *words = line.removeprefix("snl-").split()
+        snl(command, *words, *([*TINY, *small] if command == "train" else []))
+
+
+def test_instance_segmentation(domes, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(domes, "bins")
+    Path("new_bins").mkdir()
+    shutil.copy("bins/test/5.laz", "new_bins/first.laz")
+    run_guide("instances.md", ["train.steps=40", "train.validate_every=99", "data.max_voxels=3000", "optim.lr=0.02"])
+    exec(*blocks("instances.md", "python"))
+    assert f"There are {len(table(Path('found/instances.csv')))} objects." in capsys.readouterr().out
+    assert metrics(Path("runs/parts/eval_test"))["true_instances"] == 16
+    assert list(metrics(Path("runs/panoptic"))["per_class"]) == ["2", "6"]
+    assert Path("first.html").exists()
+
+
+def test_regression(domes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(domes, "plots")
+    shutil.copytree(domes / "test", "new_plots")
+    header = blocks("regression.md", "text")[0].splitlines()[0].split(",")
+    write_csv(Path("stones/values.csv"), [header, *write_boxes(Path("stones"), 20)])
+    write_boxes(Path("new_stones"), 2)
+    assert blocks("regression.md", "yaml") == []
+    run_guide("regression.md", ["train.steps=3", "config=turning.yaml"])
+    assert read_cloud("predicted/5.laz").fields["predicted_depth"].mean() == pytest.approx(5100, abs=200)
+    assert list(table(Path("weighed/predictions.csv"))[0]) == ["file", "predicted_volume", "predicted_mass"]
+    assert metrics(Path("runs/stones/eval_test"))["count"] == 2

@@ -49,6 +49,8 @@ def write_las(path, points, codes, offset=(600_000, 6_000_000, 0), crs=None, **f
     if crs:
         header.add_crs(pyproj.CRS(crs))
     header.scales, header.offsets = np.full(3, 0.001), np.array(offset, float)
+    for name in [name for name in fields if name not in set(header.point_format.dimension_names)]:
+        header.add_extra_dim(laspy.ExtraBytesParams(name, fields[name].dtype))
     las = laspy.LasData(header)
     las.xyz, las.classification, las.intensity = points + offset, codes, np.arange(len(codes)) % 100
     for name, values in fields.items():
@@ -97,3 +99,27 @@ def reader(dataset):
 def task_on(dataset, classes=NO_CLASSES):
     kind = SemanticSegmentation if dataset.settings.kind == "scenes" else Classification
     return kind(DataInfo(classes, {}, None, dataset))
+
+
+def toy_domes(random, rows=2500, width=16):
+    """Flat ground with pairs of domes that touch. Returns the points, their codes and their instance ids."""
+    points, ids = random.uniform(0, 1, (rows, 3)) * (width, width, 0.05), np.zeros(rows, np.int32)
+    corners = np.mgrid[4:width:8, 4:width:8].reshape(2, -1).T
+    turns = np.exp(1j * random.uniform(0, np.pi, len(corners)))
+    apart = 1.5 * np.column_stack([turns.real, turns.imag])
+    for number, centre in enumerate(np.vstack([corners + apart, corners - apart]), 1):
+        heights = np.sqrt(np.maximum(1.6**2 - np.square(points[:, :2] - centre).sum(1), 0))
+        is_higher = (heights > 0) & (heights + 1 > points[:, 2])
+        points[is_higher, 2], ids[is_higher] = heights[is_higher] + 1, 10 * number
+    return points.round(3), np.where(ids, ROOF, GROUND), ids
+
+
+def write_boxes(root, count=40, seed=0):
+    """Filled boxes of many sizes in a flat folder. Returns each file's name, and its box's volume and height."""
+    random, rows = np.random.default_rng(seed), []
+    root.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        sides = random.uniform(0.8, 1.2, 3) * random.uniform(100, 200)
+        np.savetxt(root / f"box{number}.xyz", random.uniform(0, 1, (150, 3)) * sides + 1000)
+        rows.append((f"box{number}.xyz", float(sides.prod()), float(sides[2])))
+    return rows

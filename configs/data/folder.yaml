@@ -5,7 +5,9 @@ root: null # the folder of the data
 voxel_size: auto # the edge of a voxel; objects are normalized to a radius of 1; auto follows from the spacing of the points
 normalize: true # false keeps the true size; voxel_size and Shift are then in the files' unit
 points: 2048 # an object is subsampled to at most this many points
-features: auto # the input features: xyz (a voxel's mean position), offset (that position within the voxel), moments, or fields of the files; auto adds the measured fields that vary
+features: auto # the input features: xyz (a voxel's mean position), offset (that position within the voxel), moments, log_radius (the object's size), or fields of the files; auto adds the measured fields that vary
+target_table: null # for task=regression: a CSV file with a column of file names and columns of values; by default the one in root
+target_field: null # for task=regression: the column of that table to predict, or a list of columns; by default all that hold numbers
 bin_fields: null # the float32 columns of a .bin file, as [x,y,z,red,green,blue]; by default KITTI's
 text_fields: null # the columns of a text without a header, as [x,y,z,intensity,label]; by default x, y, z, column4, ...
 field_scale: null # factors to multiply fields by, as {field: factor}

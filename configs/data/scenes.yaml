@@ -1,4 +1,4 @@
-# Scenes for semantic segmentation, arranged as split/file, with a class at each point.
+# Scenes, arranged as split/file, with a class, an instance or values at each point.
 defaults:
   - _self_
   - override /model@_global_.model: unet
@@ -14,6 +14,8 @@ z_unit: auto # the unit of the files' heights, if it differs from unit
 reproject: true # give the network a local projection of files whose CRS is geographic, geocentric or distorted
 allow_coarse: false # use files whose coordinates are rounded too coarsely for voxel_size
 label_field: auto # the field that holds the labels; null reads a label file beside each scene; auto looks for either
+instance_field: null # for task=instances: the field that holds each point's instance id, in which 0 means no instance
+target_field: null # for task=regression: the field that holds the values to predict, or a list of fields
 classes: null # the label codes of each class, as {name: [codes]}; by default each code is a class
 site_codes: null # what codes mean in some files or folders, as {pattern: {code: [classes]}}; a code may be any of several classes, or none
 site_balance: 0.0 # how evenly crops are drawn from the folders, from 0 (by their size) to 1 (equally)

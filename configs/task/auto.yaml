@@ -1,1 +1,1 @@
-name: auto # auto chooses classification for objects, and semantic_segmentation for scenes
+name: auto # auto chooses instances or regression if data has their keys; otherwise classification for objects, and semantic_segmentation for scenes

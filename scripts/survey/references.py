@@ -40,7 +40,7 @@ class Tile:
         scored = ~np.isin(self.codes, UNSCORED) & ~np.asarray(self.las.withheld, bool)
         if self.site.startswith(EXACT):
             return scored
-        heights = self.points[:, 2] - _surface(self.points[self.codes == GROUND], self.points[:, :2], nearest=True)
+        heights = self.points[:, 2] - surface(self.points[self.codes == GROUND], self.points[:, :2], nearest=True)
         return scored & (np.isin(self.codes, (GROUND, BUILDING)) | (heights >= TOLERANCE))
 
     def write_unlabelled(self, path: Path, in_metres: bool = False) -> None:
@@ -78,7 +78,7 @@ def read_site(folder: Path) -> list[Tile]:
 def terrain_errors(points: np.ndarray, found: np.ndarray, true: np.ndarray) -> np.ndarray:
     """The difference of the terrains through the masks `found` and `true`, at each occupied square metre in both."""
     centres = np.unique(np.floor(points[:, :2]), axis=0) + 0.5
-    errors = _surface(points[found], centres) - _surface(points[true], centres)
+    errors = surface(points[found], centres) - surface(points[true], centres)
     return errors[np.isfinite(errors)]
 
 
@@ -102,7 +102,7 @@ def _percent(mask: np.ndarray) -> float:
     return 100 * float(mask.mean()) if len(mask) else np.nan
 
 
-def _surface(ground: np.ndarray, places: np.ndarray, nearest: bool = False) -> np.ndarray:
+def surface(ground: np.ndarray, places: np.ndarray, nearest: bool = False) -> np.ndarray:
     """Triangulate each square metre's mean ground point. Outside the triangles the result is NaN, or the `nearest`."""
     squares = np.floor(ground[:, :2]).astype(np.int64)
     _, square, counts = np.unique((squares[:, 0] << 32) + squares[:, 1], return_inverse=True, return_counts=True)

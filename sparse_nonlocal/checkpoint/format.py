@@ -45,6 +45,7 @@ class Checkpoint(BaseModel):
     fingerprints: dict[str, str]  # a hash of each split's list of files
     digests: dict[str, str] = {}  # a hash of the content of each training and validation file, with its label files
     preparation: dict[str, Any] = {}  # what the training data decided about preparing clouds, such as their unit
+    fitted: dict[str, Any] = {}  # what the task has derived from the training data
     traits: dict[str, list[float]] = {}  # the lowest and highest value of each input statistic in the training files
     placements: list[dict[str, BlockWidth]] = []  # the modules that the blocks of `attention.after` follow
     model: StateDict = {}

@@ -46,8 +46,11 @@ ADDED_KEYS: dict[str, dict[str, Values]] = {
         "model/minkunet": {"norm_momentum": 0.1, "norm_eps": 1e-5},
         "model/ptv3": {"norm_momentum": 0.1, "norm_eps": 1e-5},
         "train": {"steps": None, "minutes": None},
-        "data": {"text_fields": None, "reproject": True},
+        "data": {"text_fields": None, "reproject": True, "target_field": []},
+        "data/objects": {"target_table": None},
+        "data/synthetic": {"target_table": None},
         "data/scenes": {
+            "instance_field": None,
             "asprs": True,
             "keep_codes": "auto",
             "height_version": 1,
@@ -108,7 +111,8 @@ def without_added_keys(data: Values, since: str = "0.1.0") -> Values:
 def for_other_files(data: Values) -> Values:
     """Return a checkpoint's `data` settings for other files, which are split and sampled as in this release."""
     split_by = "auto" if data["split_by"] in _EARLIER_SPLIT_BY_DEFAULTS else data["split_by"]
-    sampling = {"crop_at_labels": True, "label_fraction": 1.0} if data["kind"] == "scenes" else {}
+    sampling: Values = {"crop_at_labels": True, "label_fraction": 1.0} if data["kind"] == "scenes" else {}
+    sampling |= {"target_table": "auto"} if data.get("target_table") else {}  # the old one describes the old files
     return data | sampling | {"splits": data["splits"] or None, "split_by": split_by}
 
 

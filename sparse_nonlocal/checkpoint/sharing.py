@@ -20,6 +20,7 @@ _OF_THE_FILES: Values = {
     "splits": None,
     "split_by": "auto",
     "site_codes": None,
+    "target_table": None,
     "ground_tolerance": 0.0,
     "label_fraction": 1.0,
 }

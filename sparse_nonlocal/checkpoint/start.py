@@ -14,6 +14,7 @@ from sparse_nonlocal.config.paths import BEST, LAST
 from sparse_nonlocal.config.request import Request
 from sparse_nonlocal.config.roles import Role, keys_with
 from sparse_nonlocal.config.section import Values
+from sparse_nonlocal.config.tasks import KEYS_OF_TASKS, without_keys_of_other_tasks
 from sparse_nonlocal.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ class Start:
             inherited["data"] = for_other_files(inherited["data"])
         if self.pretrained and inherited["data"].get("classes"):
             inherited["data"] = _for_classes(inherited["data"], request.values(inherited)["data"].get("classes"))
+        if self.pretrained and (task := _task_asked_for(request)):
+            inherited["data"] = without_keys_of_other_tasks(inherited["data"], task)
         config = request.resolve(TrainConfig, inherited)
         if not self.resumed:
             return config
@@ -68,6 +71,12 @@ def _for_classes(data: Values, classes: object) -> Values:
         isinstance(codes, list) and all(code in codes for code in (3, 4, 5)) for codes in classes.values()
     )
     return data | ({} if has_ground else {"check_ground": False}) | ({} if has_bands else {"vegetation_heights": []})
+
+
+def _task_asked_for(request: Request) -> str | None:
+    """The shipped task that the user has chosen, by its name or by a key that only this task reads."""
+    implied = (task for task, keys in KEYS_OF_TASKS.items() if any(request.value(f"data.{key}") for key in keys))
+    return name if (name := request.value("task.name")) != AUTO else next(implied, None)
 
 
 def _names_other_data(request: Request, before: DataSettings) -> bool:

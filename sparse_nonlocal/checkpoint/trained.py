@@ -25,7 +25,6 @@ from sparse_nonlocal.runtime.building import build_network, place_attention
 from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.tasks.batches import sampling_of
-from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.tasks.registry import task_class
 from sparse_nonlocal.tasks.task import DataInfo, Task
 
@@ -57,10 +56,11 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
             raise UserError(not_settable(f"model.{next(iter(model))}", ()))
         changes["model"] = model
     config = Request({}, named=as_literal(changes)).resolve(TrainConfig, checkpoint.settings())
+    task = _task(checkpoint, config, data)
+    if votes > 1 and task.outputs_turn:
+        raise UserError(f"votes cannot average the outputs of the task {config.task.label}, which turn with each view.")
     if votes > 1 and not config.data.augment:
         raise UserError("Votes are drawn from data.augment, which was empty in this checkpoint's run.")
-
-    task = _task(checkpoint, config, data)
     _require_effect(task, data)
     voxelizer, augment, *_ = sampling_of(config, checkpoint.field_statistics)
     device = choose_device(runtime)
@@ -80,7 +80,7 @@ def open_trained(path: Path, runtime: Runtime, data: Values, votes: int = 1) -> 
 
 def _require_effect(task: Task, data: Values) -> None:
     given = [key for key in ("check_ground", "ground_tolerance", "vegetation_heights") if data.get(key)]
-    if given and getattr(task, "ground_code", None) is None:
+    if given and getattr(task.classifier, "ground_code", None) is None:
         raise UserError(f"data.{given[0]} has no effect, since the checkpoint has no class for the ground.")
     if data.get("vegetation_heights") and vegetation_code(task.data.dataset.steps.classes) is None:
         raise UserError("data.vegetation_heights has no effect, since no class has all of the codes 3, 4 and 5.")
@@ -91,9 +91,11 @@ def _task(checkpoint: Checkpoint, config: TrainConfig, data: Values) -> Task:
     codes = getattr(checkpoint.config.data, "classes", None) or classes.by_name
     given = tuple(key for key in INSISTING_KEYS if data.get(key) not in (None, "auto"))
     drift = Reference(checkpoint.traits, checkpoint.field_statistics, given)
-    trained_on = TrainingData(codes if issubclass(kind, Classification) else None, drift)
+    trained_on = TrainingData(codes if config.predicts_classes else None, drift)
     dataset = dataset_for(config.data, _preparation(checkpoint), trained_on, kind.uses_labels)
-    return kind.from_config(config, DataInfo(classes, checkpoint.field_statistics, None, dataset))
+    return kind.from_config(
+        config, DataInfo(classes, checkpoint.field_statistics, None, dataset, (), checkpoint.fitted)
+    )
 
 
 def _preparation(checkpoint: Checkpoint) -> Preparation:
@@ -120,6 +122,8 @@ def _data_changes(checkpoint: Checkpoint, data: Values, runtime: Runtime, votes:
     if isinstance(runtime, EvalConfig) and runtime.split == "all" and "root" in changes:
         # The run's lists and groups name files that another folder lacks.
         changes = {"splits": {"train": ["*"]}} | changes | {"val_fraction": 0, "test_fraction": 0}
+    if changes.keys() & {"root", "_target_"} and getattr(checkpoint.config.data, "target_table", None):
+        changes.setdefault("target_table", "auto")  # other files may have the same names, and other values
     if "root" in changes and checkpoint.config.data.kind == "synthetic":
         changes |= {"kind": "objects", "name": "folder"}
     return changes if votes > 1 else changes | {"augment": []}  # which then needs no trust

@@ -74,7 +74,7 @@ class TrainConfig(RunPaths, Runtime):
         """`task=auto` follows from the kind of data. Any other `auto` that is still there gets a placeholder."""
         if not isinstance(values, dict) or "task" not in values:
             return values
-        return with_placeholders(values) | {"task": with_chosen_task(values["task"], values.get("data"))}
+        return with_chosen_task(with_placeholders(values))
 
     @model_validator(mode="after")
     def _check_input_channels(self) -> "TrainConfig":
@@ -83,6 +83,13 @@ class TrainConfig(RunPaths, Runtime):
         if self.model.options.get("skip_first_channel") and not self.data.features:
             raise ValueError("model.skip_first_channel leaves no input channel, since data.features is empty")
         return self
+
+    @property
+    def predicts_classes(self) -> bool:
+        """Whether the task is a shipped one with classes, which uses `loss` and the class weights."""
+        if self.task.label == "instances":
+            return any(getattr(self.data, key, None) for key in ("label_field", "classes"))
+        return self.task.label in ("classification", "semantic_segmentation")
 
     @property
     def staged_attention(self) -> Values | None:

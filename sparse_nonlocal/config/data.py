@@ -33,7 +33,8 @@ from sparse_nonlocal.config.section import (
 )
 
 TERRAIN_FEATURES = {"height", "relief"}
-GEOMETRIC_FEATURES = ("xyz", "offset", "moments", *sorted(TERRAIN_FEATURES))
+LOG_RADIUS = "log_radius"  # the feature that tells an object's size, which `data.normalize` takes from its points
+GEOMETRIC_FEATURES = ("xyz", "offset", "moments", LOG_RADIUS, *sorted(TERRAIN_FEATURES))
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us_ft": 1200 / 3937}
 UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 LayoutName = Literal["folders", "nuscenes", "pointcept", "s3dis", "scannet", "semantickitti", "shapenetpart"]
@@ -42,6 +43,9 @@ FILE_PROPERTY = Role.CACHE_KEY | Role.READING  # describes the files, so it may 
 Code = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 Codes = Annotated[list[Code], BeforeValidator(as_list)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
+FieldNames = Annotated[
+    list[str], BeforeValidator(lambda names: [] if names is None else list(map(str, as_list(names))))
+]
 
 
 def _require_colour(colour: str) -> str:
@@ -85,6 +89,7 @@ class DataSettings(Section):
     root: Annotated[Location | None, Role.RAW_STRING | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED]
     voxel_size: Annotated[PositiveFloat, Role.CACHE_KEY]
     features: Annotated[list[str], Role.CACHE_KEY]
+    target_field: Annotated[FieldNames, Role.CACHE_KEY]
     up_axis: Annotated[UpAxis, BeforeValidator(lambda axis: str(axis).lower().removeprefix("+")), FILE_PROPERTY]
     bin_fields: Annotated[list[str] | None, FILE_PROPERTY]
     text_fields: Annotated[list[str] | None, FILE_PROPERTY]
@@ -112,14 +117,26 @@ class DataSettings(Section):
         return self.fields
 
     @property
+    def standardized_features(self) -> list[str]:
+        """The features that the network gets relative to their mean and standard deviation in the training data."""
+        return [name for name in self.features if name == LOG_RADIUS or name not in GEOMETRIC_FEATURES]
+
+    @property
+    def truth_fields(self) -> dict[str, str]:
+        """The fields of the files that hold what is to be predicted, each with the key that names it."""
+        return {}
+
+    @property
     def read_options(self) -> Values:
         """The settings that a file does not state itself, as keywords of `read_rows` and `read_bounds`."""
-        return self.model_dump(include={"bin_fields", "text_fields", "suffixes", "label_field"})
+        return self.model_dump(include={"bin_fields", "text_fields", "suffixes"}) | {"truth_fields": self.truth_fields}
 
     @model_validator(mode="after")
     def _check_fields(self) -> "DataSettings":
         self._require_fields("field_scale", self.field_scale or {})
         self._require_fields("standardize", self.standardize)
+        if len(set(self.target_field)) < len(self.target_field):
+            raise ValueError("target_field names a field twice")
         return self
 
     def _require_fields(self, key: str, names: Iterable[str]) -> None:
@@ -135,6 +152,9 @@ class ObjectSettings(DataSettings):
     kind: Annotated[Literal["objects", "synthetic"], Role.CACHE_KEY]
     points: Annotated[int, Field(ge=1, le=10**7), Role.CACHE_KEY]
     normalize: Annotated[bool, Role.CACHE_KEY]
+    target_table: Annotated[
+        Literal["auto"] | Location | None, Role.RAW_STRING | Role.READING | Role.RESUMABLE | Role.NOT_COMPARED
+    ]
     # A checkpoint must not be able to start a download, so the key is absent from what a run inherits.
     download: Annotated[bool, Role.NOT_INHERITED | Role.RESUMABLE | Role.NOT_COMPARED] = False
     url: Annotated[str | None, Role.RAW_STRING | Role.RESUMABLE | Role.NOT_COMPARED]
@@ -157,6 +177,7 @@ class SceneSettings(DataSettings):
     kind: Annotated[Literal["scenes"], Role.CACHE_KEY]
     layout: Annotated[LayoutName, FILE_PROPERTY]
     label_field: Annotated[str | None, Role.RAW_STRING | FILE_PROPERTY]
+    instance_field: Annotated[str | None, Role.RAW_STRING | FILE_PROPERTY]
     classes: Annotated[dict[str, Annotated[Codes, Field(min_length=1)]] | None, Role.ATOMIC | Role.CACHE_KEY]
     site_codes: Annotated[dict[str, dict[Code, Names]] | None, Role.ATOMIC | FILE_PROPERTY]
     site_balance: Annotated[float, Field(ge=0, le=1)]
@@ -187,10 +208,15 @@ class SceneSettings(DataSettings):
 
     @model_validator(mode="after")
     def _check(self) -> "SceneSettings":
-        if "xyz" in self.features:
-            raise ValueError("the feature 'xyz' is for objects, since a scene has no centre; scenes have 'height'")
-        if self.label_field in self.features:
-            raise ValueError(f"{self.label_field!r} holds the labels, so it cannot be one of the features")
+        if of_objects := {"xyz", LOG_RADIUS}.intersection(self.features):
+            raise ValueError(
+                f"the feature {max(of_objects)!r} is for objects, since a scene has no centre; scenes have 'height'"
+            )
+        truths = [name.lower() for name in (self.label_field, self.instance_field, *self.target_field) if name]
+        if leaked := [name for name in self.fields if name.lower() in truths]:
+            raise ValueError(f"{leaked[0]!r} holds the labels, so it cannot be one of the features")
+        if len(set(truths)) < len(truths):
+            raise ValueError("label_field, instance_field and target_field must name different fields")
         uses = Counter(code for codes in [*(self.classes or {}).values(), self.ignore] for code in set(codes))
         if repeated := [code for code, count in uses.items() if count > 1]:
             raise ValueError(f"code {repeated[0]} is listed more than once in classes and ignore. List it only once")
@@ -203,6 +229,16 @@ class SceneSettings(DataSettings):
     @property
     def required_fields(self) -> list[str]:
         return [name for name in self.fields if name not in self.optional_fields]
+
+    @property
+    def annotation_fields(self) -> list[str]:
+        """The fields that hold instance ids and regression targets."""
+        return [name for name in (self.instance_field, *self.target_field) if name]
+
+    @property
+    def truth_fields(self) -> dict[str, str]:
+        keys = {self.label_field: "data.label_field", self.instance_field: "data.instance_field"}
+        return {name: keys.get(name, "data.target_field") for name in (*keys, *self.target_field) if name}
 
 
 class CustomData(DataSettings, WithTarget):

@@ -14,7 +14,12 @@ from sparse_nonlocal.config import live
 from sparse_nonlocal.config.section import Values
 from sparse_nonlocal.errors import UserError
 
-TRUSTED_MODULES = ("sparse_nonlocal.attention", "sparse_nonlocal.data.landscapes", "sparse_nonlocal.data.transforms")
+TRUSTED_MODULES = (
+    "sparse_nonlocal.attention",
+    "sparse_nonlocal.data.landscapes",
+    "sparse_nonlocal.data.instance_transforms",
+    "sparse_nonlocal.data.transforms",
+)
 
 
 def resolve(target: Values) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.model import CustomModel
-from sparse_nonlocal.config.section import as_list, label_of
-from sparse_nonlocal.config.tasks import TASKS_WITH_CLASSES
+from sparse_nonlocal.config.section import as_list, label_of, names_a_class
+from sparse_nonlocal.config.tasks import KEYS_OF_TASKS
 from sparse_nonlocal.config.training import OptimSettings
 
 PLACEMENT_KEYS = {"attention.after", "model.attention_stages", "train.attention_point"}
@@ -27,6 +27,9 @@ def unused_settings(config: TrainConfig) -> dict[str, str]:
 
 
 def _data_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
+    for task, keys in KEYS_OF_TASKS.items() if not names_a_class(config.task) else ():
+        for key in keys if task != config.task.label else ():
+            yield f"data.{key}", f"with the task {config.task.label}. Set task={task}, or leave the key out."
     if config.batch_size == 1 and getattr(config.data, "mix_mode", None) == "merge":
         yield "data.mix", "with train.batch_size=1, which leaves no two crops to merge. Set data.mix_mode=overlay."
 
@@ -41,7 +44,7 @@ def _ground_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
 
 
 def _loss_rules(config: TrainConfig) -> Iterator[tuple[str, str]]:
-    if config.task.label not in TASKS_WITH_CLASSES:
+    if not config.predicts_classes:
         for key in ("loss", "train.label_smoothing", "train.class_balance", "train.class_weights"):
             yield key, f"with the task {config.task.label}, which computes its own loss. Leave {key} out."
         return

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.data.annotations import INSTANCE_FIELD, is_known
 from sparse_nonlocal.data.classes import NO_CODE
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
@@ -25,12 +26,16 @@ def random_crop(
     """
     points = scene.cloud.points
     crop = _crop_around(points[random.integers(len(points))], scene, voxel_size, voxels)
-    is_enough = not at_labels or np.mean(crop.fields[CODE_FIELD] != NO_CODE) >= FEW_LABELS
-    if is_enough or not len(labelled := np.flatnonzero(scene.codes != NO_CODE)):
+    is_enough = not at_labels or np.mean(_is_labelled(crop, crop.fields[CODE_FIELD])) >= FEW_LABELS
+    if is_enough or not len(labelled := np.flatnonzero(_is_labelled(scene.cloud, scene.codes))):
         return crop
     # The origin is a corner of a voxel, and the network must not find the labelled points only there.
     shift = random.uniform(-1, 1, 3) * voxel_size * voxels**0.5 / 10
     return _crop_around(points[random.choice(labelled)] + shift, scene, voxel_size, voxels)
+
+
+def _is_labelled(cloud: Cloud, codes: np.ndarray) -> np.ndarray:
+    return codes != NO_CODE if (known := is_known(cloud.fields)) is None else known
 
 
 def _crop_around(centre: np.ndarray, scene: Scene, voxel_size: float, voxels: int) -> Cloud:
@@ -87,6 +92,9 @@ def mixed(first: Cloud, second: Cloud) -> Cloud:
     points = np.vstack([first.points, second.points + np.array([0, 0, step])])
     names = [name for name in first.fields if name in second.fields]
     fields = {name: np.concatenate([first.fields[name], second.fields[name]]) for name in names}
+    if INSTANCE_FIELD in fields:  # which both crops number from 1
+        later = fields[INSTANCE_FIELD][len(first.points) :]
+        later[later > 0] += np.nanmax(first.fields[INSTANCE_FIELD], initial=0)
     return Cloud(points, fields)
 
 

@@ -1,17 +1,17 @@
-"""Preparing a cloud that has one class. Training and prediction share it, whatever the cloud came from."""
+"""Preparing a cloud that is one sample. Training and prediction share it, whatever the cloud came from."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from sparse_nonlocal.config.data import ObjectSettings
+from sparse_nonlocal.config.data import LOG_RADIUS, ObjectSettings
 from sparse_nonlocal.data.cache import PreparedCloud
 from sparse_nonlocal.data.cleaning import WITHHELD, rescaled
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.drift.fields import field_corrections, with_rescaled_fields
 from sparse_nonlocal.data.drift.reference import Reference
-from sparse_nonlocal.data.findings import PLACEHOLDERS, Notes
+from sparse_nonlocal.data.findings import PLACEHOLDERS, Finding, Notes
 from sparse_nonlocal.data.formats import read_rows
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES
@@ -23,6 +23,8 @@ from sparse_nonlocal.data.placeholders import valid_rows
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import UserError
+
+SIZE_FACTOR = 2  # An object may be this many times as large as any in the training data, or as small.
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,13 @@ class ObjectPreparation:
         cloud = upright(stated.project(cloud), self.settings.up_axis)
         axes = np.array(cloud.points.T, np.float64, order="C")  # NumPy reduces long rows much faster than short ones
         axes -= (axes.min(1, keepdims=True) + axes.max(1, keepdims=True)) / 2
+        radius, fields = np.square(axes).sum(0).max() ** 0.5 or 1, cloud.fields
+        if LOG_RADIUS in self.settings.features:  # in metres, if the file states its unit
+            fields = fields | {LOG_RADIUS: np.full(len(cloud.points), np.log(radius * (stated.units.horizontal or 1)))}
         if self.settings.normalize:
-            axes /= np.square(axes).sum(0).max() ** 0.5 or 1
+            axes /= radius
         require_span(2 * axes.max(), self.settings.voxel_size)
-        return Cloud(np.ascontiguousarray(axes.T), cloud.fields)
+        return Cloud(np.ascontiguousarray(axes.T), fields)
 
     def prepare(
         self, cloud: Cloud, stated: Georeference = UNREFERENCED, grouping: Grouping = group_by_sorting
@@ -86,6 +91,7 @@ class ObjectPreparation:
         if not self.drift:
             return cloud, Notes(stated.findings, treated)
         rescalings, findings = field_corrections(self.drift, field_stats(cloud, self.settings.fields), self.settings)
+        findings += size_drift(self.drift, cloud)
         return with_rescaled_fields(cloud, rescalings), Notes([*stated.findings, *findings], treated)
 
     def prepare_file(self, path: Path) -> PreparedCloud:
@@ -98,6 +104,19 @@ class ObjectPreparation:
         self, cloud: Cloud, codes: object = None, stated: Georeference = UNREFERENCED
     ) -> PreparedCloud:
         """Prepare a cloud for the cache. `codes` is ignored, since an object's entry holds no label."""
-        (cloud, notes), names = self.corrected(cloud, stated, group_for_data_sets), self.settings.fields
-        summary = {"moments": field_moments(cloud, names).tolist(), "traits": field_stats(cloud, names)}
-        return PreparedCloud(cloud, summary | {"notes": notes.as_data()})
+        cloud, notes = self.corrected(cloud, stated, group_for_data_sets)
+        moments = field_moments(cloud, self.settings.standardized_features).tolist()
+        traits = field_stats(cloud, self.settings.fields)
+        traits |= {LOG_RADIUS: float(cloud.fields[LOG_RADIUS][0])} if LOG_RADIUS in cloud.fields else {}
+        return PreparedCloud(cloud, {"moments": moments, "traits": traits, "notes": notes.as_data()})
+
+
+def size_drift(reference: Reference, cloud: Cloud) -> list[Finding]:
+    """Report an object whose size is far outside those of the training data, as it is in another unit."""
+    if LOG_RADIUS not in cloud.fields or LOG_RADIUS not in reference.ranges:
+        return []
+    radius, (least, most) = np.exp(cloud.fields[LOG_RADIUS][0]), np.exp(reference.ranges[LOG_RADIUS])
+    if least / SIZE_FACTOR <= radius <= most * SIZE_FACTOR:
+        return []
+    message = f"its radius is {radius:.3g}, and ran from {least:.3g} to {most:.3g} in training. Is it in the same unit?"
+    return [Finding("size", "unlike", message)]

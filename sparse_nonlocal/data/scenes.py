@@ -8,6 +8,7 @@ import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
 from sparse_nonlocal.data import asprs
+from sparse_nonlocal.data.annotations import count_annotated, merged_annotations, row_annotations, target_key
 from sparse_nonlocal.data.cache import PreparedCloud, Sources
 from sparse_nonlocal.data.classes import NO_CODE
 from sparse_nonlocal.data.cleaning import left_out
@@ -24,7 +25,7 @@ from sparse_nonlocal.data.geometry.surfaces import heights_above
 from sparse_nonlocal.data.scene_preparation import ScenePreparation, Surroundings
 from sparse_nonlocal.data.sparse_labels import hidden_rows
 from sparse_nonlocal.data.voxelizer import field_moments
-from sparse_nonlocal.errors import BadFileError, UnknownCodesError, UserError
+from sparse_nonlocal.errors import FOR_MEASUREMENTS, BadFileError, UnknownCodesError, UserError
 
 MAX_CLASSES = 1000
 
@@ -38,6 +39,7 @@ class Scene(PreparedCloud):
     by_block: np.ndarray  # its points, in that order
     row_codes: np.ndarray  # of the file's rows, which the scores count
     merged_into: np.ndarray  # the point that each of those rows went into, or -1
+    row_annotations: np.ndarray  # of those rows, `[annotations, rows]`, in the order of `annotation_keys`
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class LabelledScenePreparation(ScenePreparation):
         )
         left, is_finite = left_out(cloud, codes, settings, noise), np.isfinite(cloud.points).all(1)
         self.require_precision(cloud.points, stated)
+        annotations, unannotated = row_annotations(cloud.fields, settings)
         cloud, kept = self.clean(cloud, left, stated)
         given.points, given.fields = np.zeros((0, 3)), {}
         if not kept.any():
@@ -105,6 +108,9 @@ class LabelledScenePreparation(ScenePreparation):
             ]
             row_codes[near_ground] = NO_CODE
         merged_into[kept] = self.prepare(cloud, inspection, surroundings, group_for_data_sets)
+        cloud.fields |= merged_annotations({key: rows[kept] for key, rows in annotations.items()}, merged_into[kept])
+        for values in annotations.values():
+            values[~kept] = np.nan
         present_codes, code_counts = np.unique(row_codes[row_codes != NO_CODE], return_counts=True)
         if self.label_fraction < 1:  # A class whose labels are all hidden is still a class.
             row_codes[hidden_rows(len(row_codes), self.label_fraction, settings.seed)] = NO_CODE
@@ -116,12 +122,14 @@ class LabelledScenePreparation(ScenePreparation):
             "points within data.ground_tolerance taken as unlabelled": len(near_ground),
             "rows left out whose coordinates are not finite": np.count_nonzero(~is_finite),
             PLACEHOLDERS: np.count_nonzero(~kept & ~left & is_finite),
+            **unannotated,
         }
         summary = {
             "codes": present_codes.tolist(),
             "counts": code_counts.tolist(),
             "other_codes": other_codes,  # that no setting names
-            "moments": field_moments(cloud, settings.fields).tolist(),
+            "moments": field_moments(cloud, [*settings.fields, *map(target_key, settings.target_field)]).tolist(),
+            "annotated": count_annotated(annotations),
             "possible_codes": list(possible_codes),
             "traits": inspection.traits,
             "voxels": count_cells(cloud.points, settings.voxel_size),
@@ -132,7 +140,8 @@ class LabelledScenePreparation(ScenePreparation):
         codes = majority(row_codes[kept], merged_into[kept], abstain=NO_CODE)
         blocks = block_keys(cloud.points[:, 0], cloud.points[:, 1], settings.voxel_size)
         by_block = blocks.argsort(kind="stable")
-        return Scene(cloud, summary, codes, blocks[by_block], by_block, row_codes, merged_into)
+        stacked = np.array(list(annotations.values()), np.float32)
+        return Scene(cloud, summary, codes, blocks[by_block], by_block, row_codes, merged_into, stacked)
 
 
 def _near_ground(points: np.ndarray, codes: np.ndarray, settings: SceneSettings) -> np.ndarray:
@@ -147,7 +156,10 @@ def _near_ground(points: np.ndarray, codes: np.ndarray, settings: SceneSettings)
 def _labelled_codes(distinct: np.ndarray, ignored: Sequence[int]) -> list[int]:
     labelled = [code for code in distinct.tolist() if code not in ignored and not np.isnan(code)]
     if len(labelled) > MAX_CLASSES or any(not abs(code) < 2**31 or code % 1 for code in labelled):
-        raise UserError(f"Labels must be whole numbers of at most {MAX_CLASSES:,} kinds. Check data.label_field.")
+        raise UserError(
+            f"Labels must be whole numbers of at most {MAX_CLASSES:,} kinds. Check data.label_field. "
+            f"{FOR_MEASUREMENTS} For the ids of separate objects, use task=instances."
+        )
     return [int(code) for code in labelled]
 
 

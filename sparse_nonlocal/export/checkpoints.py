@@ -44,11 +44,15 @@ def export(config: ExportConfig) -> None:
 
 def _metadata(trained: Trained) -> dict[str, Any]:
     data, voxelizer = trained.config.data, trained.inference.voxelizer
-    return data.model_dump(include=_DESCRIBED) | {
-        "task": "scenes" if data.kind == "scenes" else "objects",
-        "classes": trained.classes.names,
-        "codes": trained.classes.codes,
-        "features": voxelizer.channel_names,
-        "statistics": voxelizer.statistics,
-        "preparation": trained.dataset.preparation,
-    }
+    return (
+        data.model_dump(include=_DESCRIBED)
+        | trained.task.export_metadata()
+        | {
+            "task": "scenes" if data.kind == "scenes" else "objects",
+            "classes": trained.classes.names,
+            "codes": trained.classes.codes,
+            "features": voxelizer.channel_names,
+            "statistics": voxelizer.statistics,
+            "preparation": trained.dataset.preparation,
+        }
+    )

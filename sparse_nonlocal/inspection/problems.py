@@ -94,7 +94,7 @@ def _of_the_labels(situation: Situation, settings: SceneSettings, files: Sequenc
     coloured = [file for file in files if all(file.field(name) is not None for name in COLOURS)]
     if are_painted(coloured, field):
         yield "The colours only show the labels, so they must not be among data.features."
-    everywhere = [name for group in varying_measurements(files, field, 1) for name in group]
+    everywhere = [name for group in varying_measurements(files, [field], 1) for name in group]
     if patchy := [name for name in situation["data.features"] if name in MEASURED and name not in everywhere]:
         yield f"Some files lack {in_words(patchy, 'or')}, or have one value everywhere."
 

@@ -38,6 +38,7 @@ class Input(NamedTuple):
     possible_codes: Sequence[int] = ()  # if only some codes can occur in this file
     rows: np.ndarray = np.zeros((0, 3))  # if heights are wanted: the rows that are not left out, placed like `cloud`
     z_unit: float = 1.0  # the unit of the file's heights, in the model's
+    origin: np.ndarray = np.zeros(3)  # where the origin of `cloud` lies in the coordinates that adjacent files share
 
 
 @dataclass

@@ -21,7 +21,7 @@ from sparse_nonlocal.data.formats.las_pdal import pdal_advice
 from sparse_nonlocal.data.formats.names import class_field_names
 from sparse_nonlocal.data.sources.benchmarks import Layout
 from sparse_nonlocal.errors import NoPointsError, UserError
-from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
+from sparse_nonlocal.tasks.classification import PROBABILITIES
 from sparse_nonlocal.tasks.confusion import CODES
 from sparse_nonlocal.tasks.task import Task, decode_outputs
 from sparse_nonlocal.utils.spreadsheet import write_csv
@@ -52,13 +52,17 @@ class Output(ABC):
 
     def __init__(self, config: PredictConfig, task: Task) -> None:
         self.config, self.task, self.classes = config, task, task.data.classes
-        self.has_classes = isinstance(task, Classification)
+        self.has_classes = task.classifier is not None
         self.advice: set[str] = set()  # on opening what was written
         if not self.has_classes:
-            self._refuse(["confidence", "entropy", "probabilities", "paint", "field"], "tasks that predict classes")
+            self._refuse(self._class_options, "tasks that predict classes")
         self._probability_names = self._name_probabilities() if config.probabilities else []
         no_points = Cloud(np.zeros((0, 3)), dict.fromkeys(task.data.dataset.settings.fields, np.zeros(0, np.float32)))
         self.no_rows = self.select(decode_outputs(task, np.zeros((0, task.num_outputs), np.float32), no_points))
+
+    @property
+    def _class_options(self) -> list[str]:
+        return ["confidence", "entropy", "probabilities", "paint", "field"]
 
     def _refuse(self, keys: Sequence[str], purpose: str) -> None:
         if given := [key for key in keys if getattr(self.config, key)]:
@@ -154,8 +158,9 @@ class LabelledCopies(Output):
     def _submission(self, source: Path) -> Path | None:
         return self._layout.submission(source) if self._only_codes and not self.config.format else None
 
-    def write(self, source: Path, destination: Path, columns: Columns) -> None:
+    def write(self, source: Path, destination: Path, columns: Columns) -> list[object] | None:
         self._write(source, destination, columns, self._layout.read_whole)
+        return None
 
     @cached_property
     def _colours(self) -> np.ndarray:

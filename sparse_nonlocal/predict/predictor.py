@@ -138,8 +138,9 @@ class Predictor:
             source: A file or a `Cloud`.
 
         Returns:
-            The arrays of the task's `decode`, by name: `[1, ...]` for an object, and `[rows, ...]` for a scene. Both
-            shipped tasks give `class` and `probabilities`.
+            The arrays of the task's `decode`, by name: `[1, ...]` for an object, and `[rows, ...]` for a scene. Tasks
+            with classes give `class` and `probabilities`, instance segmentation gives `instance` and
+            `instance_confidence`, and regression gives `predicted_NAME` for each target.
         """
         return self._runner.predict(self._prepared(source))
 
@@ -184,7 +185,8 @@ class Predictor:
 
     def _prepared(self, source: Source, task: type | None = None, runner: Runner[Any] | None = None) -> Input:
         runner = runner or self._runner
-        if task not in (found := type(self._trained.task), None):
+        found = type(self._trained.task)
+        if task not in (type(self._trained.task.classifier), None):
             raise UserError(f"This checkpoint {_ADVICE.get(found, f'has the task {found.__name__}: use predict()')}.")
         if isinstance(source, Cloud):
             cloud = checked_copy(source, self._trained.config.data.required_fields)

@@ -89,7 +89,10 @@ def _prepared(
     cloud.points, cloud.fields = joined.points, joined.fields  # which frees the file's own rows
     del joined
     own_rows = cloud.points[:count] if keep_rows else clean.rows  # a view, which `prepare` moves into place
+    first_row, origin = cloud.points[0], cloud.points[0] @ inspection.matrix  # another such view
     merged_into = np.append(steps.prepare(cloud, inspection, surroundings), np.int32(-1))[clean.merged_into]
+    origin -= first_row
+    del first_row
     own_rows = own_rows.astype(np.float32)  # which is exact enough near the origin, and frees the neighbours' rows
     rows, codes, treated = [clean.fixed_rows], [clean.fixed_codes], Counter(notes.treated)
     if _marks_noise(steps) and OUTLIER_FIELD in cloud.fields:
@@ -101,7 +104,7 @@ def _prepared(
             treated[f"points marked as {kind.name.lower()} noise ({code})"] = len(rows[-1])
     notes = Notes([*inspection.findings, *notes.findings], +treated)
     z_unit = float(np.linalg.norm((steps.to_model(stated.units) @ inspection.matrix)[:, 2]))
-    return Input(cloud, notes, merged_into, np.concatenate(rows), np.concatenate(codes), rows=own_rows, z_unit=z_unit)
+    return Input(cloud, notes, merged_into, np.concatenate(rows), np.concatenate(codes), (), own_rows, z_unit, origin)
 
 
 def _marks_noise(steps: ScenePreparation) -> bool:

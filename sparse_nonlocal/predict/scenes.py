@@ -43,7 +43,8 @@ class SceneRunner(Runner[SceneDataset]):
 
     @property
     def _ground_code(self) -> int | None:
-        return self.task.ground_code if isinstance(self.task, SemanticSegmentation) else None
+        classifier = self.task.classifier
+        return classifier.ground_code if isinstance(classifier, SemanticSegmentation) else None
 
     @property
     def _needs_terrain(self) -> bool:
@@ -76,7 +77,8 @@ class SceneRunner(Runner[SceneDataset]):
             fixed_rows = np.append(fixed_rows, noise)
             fixed_codes = np.append(fixed_codes, np.full(len(noise), LOW_NOISE))
         for name in columns:
-            columns[name][fixed_rows] = fixed_codes if name == CODES else _missing(columns[name])
+            if name not in self.task.independent_of_codes:
+                columns[name][fixed_rows] = fixed_codes if name == CODES else _missing(columns[name])
         return columns | {HEIGHT_ABOVE_GROUND: heights / np.float32(prepared.z_unit)} if self.adds_heights else columns
 
     def _wanted(self, prepared: Input) -> np.ndarray:

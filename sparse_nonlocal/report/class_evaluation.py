@@ -13,12 +13,12 @@ from sparse_nonlocal.data.datasets.base import Example
 from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.report.classes import common_classes
-from sparse_nonlocal.report.files import ERRORS, FILES_TABLE, FileScores, file_scores, write_errors, write_file_scores
+from sparse_nonlocal.report.files import ERRORS, FileScores, file_scores, write_errors, write_file_scores
 from sparse_nonlocal.report.suspects import CONFIDENT, SUSPECTS_TABLE, Suspect, find_suspects, strongest, write_suspects
 from sparse_nonlocal.report.terrain import ground_scores, ground_summary, terrain_counts
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
-from sparse_nonlocal.tasks.meter import Meter, Metrics
+from sparse_nonlocal.tasks.meter import FILES_TABLE, Meter, Metrics
 from sparse_nonlocal.tasks.pictures import confusion_picture
 from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.utils.drawing import write_picture

@@ -46,7 +46,7 @@ def evaluate(config: EvalConfig) -> Result:
         items = [item for item in trained.dataset.catalog.items if config.split in ("all", item.split)]
         if config.data.get("site_codes"):
             require_sites([item.name for item in trained.dataset.catalog.items], cast(SceneSettings, data))
-        if task.uses_labels and not config.corrected:
+        if not config.corrected:
             require_true_labels(trained.dataset, items)
         if world.is_writer:
             digest = evaluation_digest(config, trained, items)
@@ -78,7 +78,14 @@ def _meter(task: Task, config: EvalConfig, folder: Path) -> Meter:
     if isinstance(task, Classification):
         return ClassEvaluation(task, config, folder)
     if given := [key for key in ("merge", "errors") if getattr(config, key)]:
-        raise UserError(f"{given[0]} is for tasks that predict classes, so it does not apply to this checkpoint.")
+        raise UserError(
+            f"{given[0]} is for classification and semantic segmentation, so it does not apply to this checkpoint."
+        )
+    if (
+        task.classifier
+        and list(map(str, config.data.get("classes") or task.data.classes.names)) != task.data.classes.names
+    ):
+        raise UserError(f"data.classes must list this checkpoint's classes in their order: {task.data.classes.names}.")
     return task.meter()
 
 
@@ -92,7 +99,7 @@ def labelled_examples(trained: Trained, split: str) -> tuple[dict[str, Any], int
         )
     splits = SPLITS if split == "all" else [split]
     prepared = trained.dataset.prepare(splits, trained.classes)
-    if not (prepared.class_counts(*splits).any() if trained.task.uses_labels else prepared.examples):
+    if not trained.dataset.has_labels(prepared, *splits):
         present = sorted({item.split for item in catalog.items})
         hint = " Try split=val." if split == "test" and "val" in present else ""
         raise UserError(f"split={split} has nothing labelled in {root}, whose splits are {present}.{hint}")

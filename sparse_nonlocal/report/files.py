@@ -15,11 +15,12 @@ from sparse_nonlocal.data.sources.benchmarks import LAYOUTS
 from sparse_nonlocal.data.transforms import upright
 from sparse_nonlocal.report.terrain import GROUND_SCORES
 from sparse_nonlocal.tasks.confusion import add_to_confusion, class_scores
+from sparse_nonlocal.tasks.meter import FILES_TABLE
 from sparse_nonlocal.tasks.pictures import error_colours, segmentation_picture
 from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.utils.spreadsheet import write_csv
 
-FILES_TABLE, ERRORS = "files.csv", "errors"
+ERRORS = "errors"
 FileScores = dict[str, Any]
 _COLUMNS = ["file", "count", "accuracy", "miou", "most_mistaken", "taken_for"]
 

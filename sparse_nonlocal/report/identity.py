@@ -47,6 +47,8 @@ def report_digest(config: ReportConfig, folder: Path) -> str:
 def _data_of(dataset: PointDataset[Any, Any], name: str) -> Iterator[bytes]:
     """The content of an item that is held in memory, or else the size and time of each of its files."""
     catalog = dataset.catalog
+    if catalog.targets:
+        yield catalog.targets.values[name].tobytes()
     try:
         if catalog.custom:
             cloud, codes = catalog.custom.read(name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from sparse_nonlocal.checkpoint.trained import open_trained
 from sparse_nonlocal.config.commands import ReportConfig
 from sparse_nonlocal.config.paths import BEST, LAST
+from sparse_nonlocal.config.section import names_a_class
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.runners import runner_for
 from sparse_nonlocal.report.comparison import Run, Variant, compare
@@ -19,7 +20,6 @@ from sparse_nonlocal.runtime.custom_models import importing_on
 from sparse_nonlocal.runtime.devices import choose_device
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.batches import TrainingBatches, sampling_of
-from sparse_nonlocal.tasks.classification import Classification
 from sparse_nonlocal.utils.drawing import write_picture
 from sparse_nonlocal.utils.progress import tracked
 from sparse_nonlocal.utils.spreadsheet import write_csv
@@ -28,7 +28,7 @@ from sparse_nonlocal.utils.storage import write_text
 log = logging.getLogger(__name__)
 BATCH_SIZE = 32
 RESULTS = ["report.md", "report.csv", "report.png"]
-METRIC_NAMES = {"accuracy": "accuracy", "miou": "mIoU", "instance_miou": "instance mIoU"}
+PERCENTAGES = {"accuracy": "accuracy", "miou": "mIoU", "instance_miou": "instance mIoU", "pq": "panoptic quality"}
 
 
 def report(config: ReportConfig) -> None:
@@ -63,15 +63,18 @@ def _scored_runs(folders: list[Path], config: ReportConfig) -> tuple[list[Run], 
     for folder in tracked(folders, "Scoring", len(folders), "run"):
         trained = open_trained(folder / BEST, config, config.data)
         task, meter = trained.task, trained.task.meter()
-        data = trained.config.task.label, trained.classes.names, trained.checkpoint.fingerprints.get(config.split)
+        predicted = [*trained.classes.names, *trained.dataset.target_names]
+        data = trained.config.task.label, predicted, trained.checkpoint.fingerprints.get(config.split)
         if data != (first_data := first_data or data):
-            raise UserError(f"{folders[0]} and {folder} differ in their task, their classes or {config.split} files.")
+            raise UserError(
+                f"{folders[0]} and {folder} differ in their task, their classes or targets, or {config.split} files."
+            )
         examples, _ = labelled_examples(trained, config.split)
         runner_for(task, trained.inference).score(examples, BATCH_SIZE, meter, World())
         score, metric = meter.primary(meter.compute()), task.primary_metric
-        is_percent = isinstance(task, Classification)
+        is_percent = metric in PERCENTAGES and not names_a_class(trained.config.task)
         runs.append(Run(folder, trained.checkpoint.config, 100 * score if is_percent else score, task.higher_is_better))
-    title = f"{METRIC_NAMES.get(metric, metric)} (%)" if is_percent else metric
+    title = f"{PERCENTAGES[metric]} (%)" if is_percent else metric
     return runs, f"{trained.config.data.label} {config.split} {title}"
 
 

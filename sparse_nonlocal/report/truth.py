@@ -28,7 +28,9 @@ def require_true_labels(dataset: PointDataset[Any, Any], items: Sequence[Item]) 
     """Refuse scenes whose labels are predictions. An object's label is its folder, which no prediction sets."""
     if not isinstance(dataset, SceneDataset) or dataset.catalog.custom:
         return
-    if predicted := predicted_label_files(dataset.layout, [dataset.path_of(item.name) for item in items]):
+    paths = [dataset.path_of(item.name) for item in items]
+    predicted = predicted_label_files(dataset.layout, paths) if dataset.needs_labels else []
+    if predicted := predicted or [path for path in paths if has_predicted_annotations(dataset.layout, path)]:
         others = f" and {len(predicted) - 1:,} more" if len(predicted) > 1 else ""
         raise UserError(
             f"The labels in {predicted[0]}{others} were written by snl-predict, so the scores would compare "
@@ -45,6 +47,14 @@ def predicted_label_files(layout: Layout, scenes: Sequence[Path]) -> list[Path]:
             holders = [path] if layout.settings.label_field else layout.companions(path)
             predicted += [holder for holder in holders if _holds_predictions(holder, layout, is_output)]
     return predicted
+
+
+def has_predicted_annotations(layout: Layout, path: Path) -> bool:
+    """Whether snl-predict wrote the field of `data.instance_field` or of `data.target_field` in a scene."""
+    if fields := standard_names(layout.settings.annotation_fields):
+        with suppress(BadFileError):
+            return not predicted_fields(path).isdisjoint(fields)
+    return False
 
 
 def _holds_predictions(path: Path, layout: Layout, is_output: Callable[[Path], bool]) -> bool:

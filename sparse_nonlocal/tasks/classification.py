@@ -1,6 +1,7 @@
 """Classification: one class for each object."""
 
 import logging
+from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -10,10 +11,11 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.confusion import CODES, ConfusionMeter
 from sparse_nonlocal.tasks.losses import Criterion, class_weights, loss_terms
-from sparse_nonlocal.tasks.task import DataInfo, Task
+from sparse_nonlocal.tasks.task import DataInfo, Task, refuse_options
 
 log = logging.getLogger(__name__)
 PROBABILITIES = "probabilities"
+T = TypeVar("T", bound="Classification")
 
 
 class Classification(Task):
@@ -26,14 +28,17 @@ class Classification(Task):
         super().__init__(data)
         self.classes, self.num_outputs, self.criterion = data.classes, len(data.classes.names), criterion
 
+    @property
+    def classifier(self) -> "Classification":
+        return self
+
     @classmethod
     def check(cls, config: TrainConfig) -> None:
-        if options := list(config.task.model_extra or {}):
-            raise UserError(f"There is no key task.{options[0]}: the task {config.task.label} has no options.")
+        refuse_options(config)
         loss_terms(config)
 
     @classmethod
-    def from_config(cls, config: TrainConfig, data: DataInfo) -> "Classification":
+    def from_config(cls: type[T], config: TrainConfig, data: DataInfo) -> T:
         if data.class_counts is None:
             return cls(data)
         counts = dict(zip(data.classes.names, data.class_counts, strict=True))

@@ -12,7 +12,7 @@ from sparse_nonlocal.data.classes import IGNORED, Classes
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.datasets.base import Example
 from sparse_nonlocal.runtime.world import World
-from sparse_nonlocal.tasks.meter import Meter, Metrics
+from sparse_nonlocal.tasks.meter import Meter, Metrics, text_table
 
 if TYPE_CHECKING:
     from sparse_nonlocal.tasks.classification import Classification
@@ -75,18 +75,18 @@ class ConfusionMeter(Meter):
         return super().scalars(metrics) | {f"val_iou/{name}": iou for name, iou in ious.items() if iou is not None}
 
     def summary(self, metrics: Metrics) -> str:
-        miou, rows = f"mIoU {_percent(metrics['miou'])}", metrics["per_class"].values()
+        miou, rows = f"mIoU {percent(metrics['miou'])}", metrics["per_class"].values()
         if "miou_present" in metrics:
             present = sum(row["count"] > 0 for row in rows)
-            miou += f" over all {len(rows)} classes and {_percent(metrics['miou_present'])} over the {present} present"
+            miou += f" over all {len(rows)} classes and {percent(metrics['miou_present'])} over the {present} present"
         figures = [
-            f"accuracy {_percent(metrics['accuracy'])}",
-            f"mean class accuracy {_percent(metrics['mean_class_accuracy'])}",
+            f"accuracy {percent(metrics['accuracy'])}",
+            f"mean class accuracy {percent(metrics['mean_class_accuracy'])}",
             miou,
             f"count {metrics['count']:,}",
         ]
         if "instance_miou" in metrics:
-            figures += [f"{kind} mIoU {_percent(metrics[f'{kind}_miou'])}" for kind in ("instance", "category")]
+            figures += [f"{kind} mIoU {percent(metrics[f'{kind}_miou'])}" for kind in ("instance", "category")]
         return ", ".join([f"loss {metrics['loss']:.3f}", *figures] if metrics.get("loss") is not None else figures)
 
     def details(self, metrics: Metrics) -> str:
@@ -133,12 +133,12 @@ def class_table(metrics: Metrics) -> str:
     """A plain-text table of what `class_scores` gave, with a line for each class."""
     rows = [["class", "count", "accuracy", "precision", "IoU"]]
     for name, row in metrics["per_class"].items():
-        rows.append([name, f"{row['count']:,}", *(_percent(row[key]) for key in ("accuracy", "precision", "iou"))])
-    width = max(len(row[0]) for row in rows)
-    return "\n".join(name.ljust(width) + "".join(cell.rjust(12) for cell in cells) for name, *cells in rows)
+        rows.append([name, f"{row['count']:,}", *(percent(row[key]) for key in ("accuracy", "precision", "iou"))])
+    return text_table(rows)
 
 
-def _percent(fraction: float | None) -> str:
+def percent(fraction: float | None) -> str:
+    """Format a score that may be undefined."""
     return "absent" if fraction is None else f"{fraction:.2%}"
 
 

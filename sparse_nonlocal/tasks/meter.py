@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from sparse_nonlocal.tasks.task import Task
 
 Metrics = dict[str, Any]
+FILES_TABLE = "files.csv"  # the scores of each file
 
 
 class Meter:
@@ -108,3 +110,9 @@ class Meter:
 
     def write(self) -> None:
         """Write `files` to `folder`."""
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out rows that each have a name, and then figures."""
+    width = max(len(row[0]) for row in rows)
+    return "\n".join(name.ljust(width) + "".join(cell.rjust(12) for cell in cells) for name, *cells in rows)

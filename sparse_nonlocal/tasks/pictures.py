@@ -1,9 +1,10 @@
-"""Pictures of predicted classes, as RGB arrays `[height, width, 3]`."""
+"""Pictures of predictions, as RGB arrays `[height, width, 3]`."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import hsv_to_rgb
 from matplotlib.patches import Patch
 
 from sparse_nonlocal.data.classes import Classes
@@ -11,6 +12,8 @@ from sparse_nonlocal.utils.drawing import dot_size, drawable, drawing, drawing_o
 
 MAX_NAMED_CLASSES = 60
 MAX_LEGEND_CLASSES = 20
+MAX_SCATTER_PANELS = 16
+GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples spread hues most evenly.
 ERROR_COLOURS = np.array([(215, 215, 215), (230, 20, 20), (0, 0, 0)], np.uint8)  # right, wrong, not scored
 
 
@@ -41,8 +44,47 @@ def error_colours(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 def height_colours(points: np.ndarray) -> np.ndarray:
     """Colours `[n, 3]` that show the heights of `points` `[n, 3]`."""
-    z = points[:, 2]
-    return colormaps["viridis"]((z - z.min()) / (np.ptp(z) or 1), bytes=True)[:, :3]
+    return value_colours(points[:, 2])
+
+
+def value_colours(values: np.ndarray) -> np.ndarray:
+    """Colours `[n, 3]` that span the `values` `[n]`. NaN is black."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    return colormaps["viridis"]((values - low) / (high - low or 1), bytes=True)[:, :3]
+
+
+def instance_colours(ids: np.ndarray) -> np.ndarray:
+    """Colours `[n, 3]` in which instances of similar `ids` `[n]` differ. No instance is grey, and NaN is black."""
+    numbers = np.nan_to_num(ids).astype(float)
+    hsv = np.column_stack([numbers * GOLDEN_RATIO % 1, 0.95 - 0.2 * (numbers % 3), 0.95 - 0.25 * (numbers % 2)])
+    colours = np.where(numbers[:, None] > 0, 255 * hsv_to_rgb(hsv), ERROR_COLOURS[0])
+    return np.where(np.isnan(ids)[:, None], 0, colours).astype(np.uint8)
+
+
+def panels_picture(points: np.ndarray, colours: dict[str, np.ndarray]) -> np.ndarray:
+    """The `points` from above, once in each of the uint8 `colours` `[n, 3]`, which are given by their title."""
+    rows = drawing_order(points)
+    with drawing(5 * len(colours), 5) as figure:
+        for axes, (title, paint) in zip(figure.subplots(1, len(colours)), colours.items(), strict=True):
+            axes.scatter(*points[rows, :2].T, s=dot_size(len(rows)), c=paint[rows] / 255, linewidths=0)
+            axes.set(title=title, aspect="equal")
+    return pixels(figure)
+
+
+def scatter_picture(names: list[str], truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The `predicted` values against the true ones, both `[rows, targets]`, with a panel for each target."""
+    titles = drawable(names, (f"target {number}" for number in range(1, len(names) + 1)))[:MAX_SCATTER_PANELS]
+    columns = min(len(titles), 4)
+    rows = -(-len(titles) // columns)
+    with drawing(4.5 * columns, 4.5 * rows) as figure:
+        for index, title in enumerate(titles):
+            axes = figure.add_subplot(rows, columns, index + 1, title=title, xlabel="true", ylabel="predicted")
+            opacity = min(0.8, 30 / max(len(truth), 1) ** 0.5)
+            axes.scatter(truth[:, index], predicted[:, index], s=12, alpha=opacity, linewidths=0)
+            limits = min(axes.get_xlim() + axes.get_ylim()), max(axes.get_xlim() + axes.get_ylim())
+            axes.plot(limits, limits, "k", linewidth=0.8)
+            axes.set(xlim=limits, ylim=limits, aspect="equal")
+    return pixels(figure)
 
 
 def segmentation_picture(

@@ -7,12 +7,16 @@ from sparse_nonlocal.config.targets import resolve
 from sparse_nonlocal.config.tasks import CustomTask
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.classification import Classification
+from sparse_nonlocal.tasks.instances.task import Instances
+from sparse_nonlocal.tasks.regression.task import Regression
 from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {
     "classification": Classification,
     "semantic_segmentation": SemanticSegmentation,
+    "instances": Instances,
+    "regression": Regression,
 }
 
 
@@ -25,6 +29,7 @@ def task_class(config: TrainConfig) -> type[Task]:
             f"{label} is not a task. Choose one of {', '.join(TASKS)}, "
             "or name a subclass of sparse_nonlocal.tasks.Task in task._target_."
         )
+    found = found.for_config(config)
     each = "each point" if found.per_point else "each whole object"
     if config.data.kind == "scenes" and not found.per_point:
         raise UserError(f"The task {label} predicts for {each}, so it needs objects, such as data=folder.")

@@ -1,7 +1,7 @@
 """The base class of all tasks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.targets import options_of
 from sparse_nonlocal.data.classes import Classes
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.datasets.base import PointDataset
+from sparse_nonlocal.data.datasets.base import Example, PointDataset
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.tasks.meter import Meter
 
@@ -26,7 +26,8 @@ class DataInfo:
     Attributes:
         classes: `classes.names` and `classes.codes` list the classes, in the order of their labels. Both are empty
             for a task that uses no labels.
-        field_statistics: The training split's `[mean, standard deviation]` of each field among `data.features`.
+        field_statistics: The training split's `[mean, standard deviation]` of each field among `data.features`,
+            and of each regression target as `target.NAME`.
         class_counts: The number of training objects or points of each class, `[classes]`. It is None when a
             checkpoint is evaluated or predicts.
     """
@@ -34,7 +35,9 @@ class DataInfo:
     classes: Classes
     field_statistics: dict[str, list[float]]
     class_counts: np.ndarray | None
-    dataset: PointDataset[Any, Any] = field(repr=False)  # internal
+    dataset: PointDataset[Any, Any] = field(repr=False)  # internal, as are the following
+    training: Sequence[Example] = field(default=(), repr=False)  # only in a training run
+    fitted: dict[str, Any] = field(default_factory=dict)  # a checkpoint's `Task.fitted`
 
 
 class Task(ABC):
@@ -115,6 +118,25 @@ class Task(ABC):
 
     # The members below are internal. Shipped tasks use them for class weights, confusion matrices and pictures.
 
+    least_steps: ClassVar[int] = 400  # of a run whose length is not set
+    outputs_turn: ClassVar[bool] = False  # whether the outputs turn with the cloud, so that views cannot be averaged
+    independent_of_codes: ClassVar[tuple[str, ...]] = ()  # keys of `decode` that hold for rows with a fixed class too
+
+    @property
+    def classifier(self) -> "Task | None":
+        """The task, or the part of it, that predicts classes."""
+        return None
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        """What the task has derived from the training data, as plain data for its checkpoints."""
+        return {}
+
+    @classmethod
+    def for_config(cls, config: TrainConfig) -> "type[Task]":
+        """The class that fits the config's data, since `per_point` and `uses_labels` belong to a class."""
+        return cls
+
     @classmethod  # noqa: B027 (a task need not check anything)
     def check(cls, config: TrainConfig) -> None:
         """Refuse wrong settings of a training run before its data is prepared."""
@@ -158,6 +180,16 @@ class Task(ABC):
     def meter(self) -> Meter:
         """A new accumulator of the scores of a split."""
         return Meter(self)
+
+    def export_metadata(self) -> dict[str, Any]:
+        """What the user of an ONNX file needs to interpret the outputs, besides the classes."""
+        return {}
+
+
+def refuse_options(config: TrainConfig) -> None:
+    """Refuse further keys in the `task` section, for a shipped task that has none."""
+    if options := list(config.task.model_extra or {}):
+        raise UserError(f"There is no key task.{options[0]}: the task {config.task.label} has no options.")
 
 
 def make_targets(task: Task, cloud: Cloud, labels: np.ndarray, seed: list[int]) -> tuple[Cloud, np.ndarray]:

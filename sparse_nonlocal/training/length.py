@@ -20,7 +20,7 @@ from sparse_nonlocal.training.trainer import Trainer
 from sparse_nonlocal.utils.integers import ceil_div
 
 log = logging.getLogger(__name__)
-MIN_EPOCHS, MIN_STEPS = 12, 400
+MIN_EPOCHS = 12
 UNTIMED_STEPS, LEAST_TIMED_STEPS = 2, 3  # The first steps compile kernels and start workers.
 TRIAL_SHARE, LONGEST_TRIAL = 0.05, 60  # of the budget, and in seconds
 VALIDATION_SHARE = 0.1  # of the budget, unless the user says how often to validate
@@ -42,11 +42,13 @@ def settled_length(
     given: Collection[str],
     resumed: TrainSettings | None,
     steps_per_epoch: int,
+    least_steps: int,
     measure: Callable[[], Costs],
 ) -> TrainSettings:
     """The settings to store, with `epochs` filled in, and with `steps` unless the run has whole epochs.
 
-    Steps win over minutes, and minutes over epochs, but a key that the user has `given` wins over a stored one.
+    Steps win over minutes, and minutes over epochs, but a key that the user has `given` wins over a stored one. Without
+    any of them, the run has at least `least_steps`.
     """
     steps, minutes, every = train.steps, train.minutes, train.validate_every
     if train.epochs and "train.epochs" in given and not {"train.steps", "train.minutes"}.intersection(given):
@@ -56,7 +58,7 @@ def settled_length(
         steps, every = steps_within(60 * minutes, measure(), steps_per_epoch, every if keeps_interval else None)
         log.info(f"train.minutes={minutes:g} allows train.steps={steps}, with train.validate_every={every}.")
     epochs = ceil_div(steps, steps_per_epoch) if steps else train.epochs or (resumed and resumed.epochs)
-    epochs = epochs or max(MIN_EPOCHS, ceil_div(MIN_STEPS, steps_per_epoch))
+    epochs = epochs or max(MIN_EPOCHS, ceil_div(least_steps, steps_per_epoch))
     return train.model_copy(update={"epochs": epochs, "steps": steps, "minutes": minutes, "validate_every": every})
 
 

@@ -34,7 +34,7 @@ def rehearse(config: TrainConfig, kind: type[Task], dataset: PointDataset[Any, A
         return
 
     def error_with(classes: Classes) -> Exception | None:
-        statistics, task = {name: [0.0, 1.0] for name in config.data.fields}, None
+        statistics, task = {name: [0.0, 1.0] for name in dataset.standardized_fields}, None
         try:
             with _without_logging():
                 counts = np.ones(len(classes.names), int)
@@ -78,7 +78,8 @@ def _step(config: TrainConfig, task: Task, device: torch.device) -> None:
 
 def _made_up_sample(config: TrainConfig, task: Task, seed: int) -> tuple[Cloud, np.ndarray]:
     random, data, classes = np.random.default_rng(seed), config.data, len(task.data.classes.names)
-    names = [*data.fields, *(name for feature in data.features for name in GROUND_FEATURES.get(feature, ()))]
+    names = [*data.standardized_features, *task.data.dataset.annotation_keys]
+    names += [name for feature in data.features for name in GROUND_FEATURES.get(feature, ())]
     points = random.uniform(-0.5, 0.5, (POINTS, 3)) * WIDTH * data.voxel_size
     cloud = Cloud(points, {name: random.random(POINTS, np.float32) for name in names})
     rows = np.arange(POINTS if data.kind == "scenes" else 1) + seed

@@ -79,10 +79,10 @@ def train(request: Request) -> Result:
         if not start.resumed:
             rehearse(config, task_type, dataset, device)
         prepared = _prepare_training_data(dataset)
-        statistics = _field_statistics(config, prepared, start)
-        task = task_type.from_config(
-            config, DataInfo(prepared.classes, statistics, prepared.class_counts("train"), dataset)
-        )
+        statistics = _field_statistics(dataset, prepared, start)
+        counts, fitted = prepared.class_counts("train"), start.resumed.fitted if start.resumed else {}
+        data = DataInfo(prepared.classes, statistics, counts, dataset, prepared.split("train"), fitted)
+        task = task_type.from_config(config, data)
         if not start.resumed:
             # Classes count as the user's own in a repeated run too, but not if they came with the weights.
             has_own_classes = getattr(config.data, "classes", None) and not start.pretrained
@@ -100,7 +100,9 @@ def train(request: Request) -> Result:
         validation = _validation_examples(config, task, prepared)
         measure = partial(measure_costs, config, network, batches, list(validation.values()))
         before = start.resumed.config.train if start.resumed else None
-        settings = settled_length(config.train, request.given, before, batches.steps_per_epoch, measure)
+        settings = settled_length(
+            config.train, request.given, before, batches.steps_per_epoch, task.least_steps, measure
+        )
         stored = config.model_copy(update={"train": settings}).as_stored()
         template = template.model_copy(update={"config": stored, "placements": placements})
         steps = settings.steps or (settings.epochs or 0) * batches.steps_per_epoch
@@ -161,16 +163,22 @@ def _prepare_training_data(dataset: PointDataset[Any, Any]) -> PreparedSplits[An
     log_notes({item.name: example.notes for item, example in prepared.examples.items()})
     if not prepared.split("train"):
         raise UserError(f"{dataset.settings.root or dataset.settings.label} has no training files.")
+    if dataset.annotation_keys and not dataset.has_labels(prepared, "train"):
+        raise UserError("No point of the training files belongs to an instance, or has a value to learn.")
     return prepared
 
 
-def _field_statistics(config: TrainConfig, prepared: PreparedSplits[Any], start: Start) -> Statistics:
+def _field_statistics(dataset: PointDataset[Any, Any], prepared: PreparedSplits[Any], start: Start) -> Statistics:
     source = start.resumed or start.pretrained
-    before, now = source.config.data if source else None, config.data
-    found = pooled_statistics((example.field_moments for example in prepared.split("train")), now.fields)
+    before, now = source.config.data if source else None, dataset.settings
+    found = pooled_statistics(
+        (example.field_moments for example in prepared.split("train")), dataset.standardized_fields
+    )
     if not (source and before and (before.features, before.standardize) == (now.features, now.standardize)):
         return found
-    statistics = dict(source.field_statistics)  # trained weights expect their inputs scaled as before
+    # Trained weights expect their inputs scaled as before. New targets may be in another unit.
+    kept = source.field_statistics if start.resumed else now.standardized_features
+    statistics = found | {name: values for name, values in source.field_statistics.items() if name in kept}
     for field in () if start.resumed else found.keys() & {*INTENSITIES, *BANDS}:
         if not fits(Reference(source.traits, source.field_statistics), field, *found[field]):
             log.info(f"The data's {field} is on another scale than init_from's, so it is standardized anew.")
@@ -190,6 +198,7 @@ def _checkpoint_template(config: TrainConfig, prepared: PreparedSplits[Any], bat
         fingerprints={split: fingerprint(members, split) for split, members in items.items()},
         digests=dataset.digests,
         preparation=dataset.preparation,
+        fitted=batches.task.fitted,
         traits=extremes(example.stats for example in prepared.split("train", "val")),
     )
 
@@ -213,7 +222,7 @@ def _network(
 
 def _validation_examples(config: TrainConfig, task: Task, prepared: PreparedSplits[Any]) -> dict[str, Any]:
     examples = {item.name: example for item, example in prepared.examples.items() if item.split == "val"}
-    if prepared.class_counts("val").any() if task.uses_labels else examples:
+    if task.data.dataset.has_labels(prepared, "val"):
         return examples
     if config.train.patience:
         raise UserError("train.patience needs labelled validation data, and there is none.")

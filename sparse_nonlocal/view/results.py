@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from sparse_nonlocal.checkpoint.trained import Trained
 from sparse_nonlocal.data import asprs
+from sparse_nonlocal.data.annotations import instance_numbers, known_values
 from sparse_nonlocal.data.classes import IGNORED
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.datasets.scenes import SceneDataset
 from sparse_nonlocal.data.findings import log_notes
-from sparse_nonlocal.data.formats.columns import standard_names
+from sparse_nonlocal.data.formats.columns import choose_fields, standard_names
+from sparse_nonlocal.data.formats.labelling import INSTANCE
 from sparse_nonlocal.data.placeholders import valid_rows
 from sparse_nonlocal.data.sites import with_class_sets
 from sparse_nonlocal.data.sources.benchmarks import Layout
@@ -21,12 +24,15 @@ from sparse_nonlocal.predict.attention_picture import brightest_weight, middle_p
 from sparse_nonlocal.predict.base import Runner
 from sparse_nonlocal.predict.outputs import Columns, single_columns
 from sparse_nonlocal.predict.runners import runner_for
-from sparse_nonlocal.report.truth import predicted_label_files
+from sparse_nonlocal.report.truth import has_predicted_annotations, predicted_label_files
 from sparse_nonlocal.runtime.inspection import showable_blocks
-from sparse_nonlocal.tasks.classification import PROBABILITIES, Classification
+from sparse_nonlocal.tasks.classification import PROBABILITIES
 from sparse_nonlocal.tasks.confusion import CODES
-from sparse_nonlocal.tasks.pictures import ERROR_COLOURS
-from sparse_nonlocal.view.layers import ClassLayer, Layer, ValueLayer, code_layer
+from sparse_nonlocal.tasks.instances.meter import CONFIDENCE
+from sparse_nonlocal.tasks.instances.task import Instances
+from sparse_nonlocal.tasks.pictures import ERROR_COLOURS, instance_colours
+from sparse_nonlocal.tasks.regression.task import Regression
+from sparse_nonlocal.view.layers import ClassLayer, ColourLayer, Layer, ValueLayer, code_layer
 
 LIKELIEST_CLASSES = 3  # of an object
 
@@ -44,12 +50,18 @@ def results_of(trained: Trained, path: Path, cloud: Cloud, query: int | None) ->
     """Predict for the file that holds `cloud`, and find the attention of the row `query`, or of one near the middle."""
     if query is not None:
         attending_stages(trained)  # which refuses a model without any
-    runner, has_classes = runner_for(trained.task, trained.inference), isinstance(trained.task, Classification)
+    runner, has_classes = runner_for(trained.task, trained.inference), trained.task.classifier is not None
     prepared = runner.prepare_file(path)
     log_notes({str(path): prepared.notes})
     decoded, is_scene = runner.predict(prepared), isinstance(trained.dataset, SceneDataset)
     if not is_scene:
         results = Results(notes=[_of_object(decoded, trained.classes.names if has_classes else None)])
+    elif isinstance(trained.task, Instances):
+        results = _of_scene(decoded, trained, path, cloud) if has_classes else Results()
+        results.layers = _instance_layers(decoded, _annotations(trained, path, cloud)) | results.layers
+        results.notes.append(f"Instances found: {len(np.unique(decoded[INSTANCE][decoded[INSTANCE] > 0])):,}.")
+    elif isinstance(trained.task, Regression):
+        results = Results(_value_layers(decoded, trained.task, _annotations(trained, path, cloud)))
     elif has_classes:
         results = _of_scene(decoded, trained, path, cloud)
     else:
@@ -97,6 +109,28 @@ def _of_scene(decoded: Columns, trained: Trained, path: Path, cloud: Cloud) -> R
         results.layers["errors"] = ClassLayer(outcomes, ["right", "wrong", "not scored"], ERROR_COLOURS)
     results.layers["confidence"] = ValueLayer(decoded[PROBABILITIES].max(1), (1 / len(classes.names), 1))
     return results
+
+
+def _annotations(trained: Trained, path: Path, cloud: Cloud) -> dict[str, np.ndarray]:
+    """The true instance ids or targets that the file has, by the names in the settings."""
+    layout = cast(SceneDataset, trained.dataset).layout
+    names = [] if has_predicted_annotations(layout, path) else layout.settings.annotation_fields
+    return {asked: cloud.fields[name] for asked, name in choose_fields(cloud, [], names).items()}
+
+
+def _instance_layers(decoded: Columns, truth: dict[str, np.ndarray]) -> dict[str, Layer]:
+    layers: dict[str, Layer] = {"instances": ColourLayer(instance_colours(decoded[INSTANCE]))}
+    for ids in truth.values():
+        layers["true instances"] = ColourLayer(instance_colours(instance_numbers(ids)))
+    return layers | {"instance confidence": ValueLayer(decoded[CONFIDENCE], (0, 1))}
+
+
+def _value_layers(decoded: Columns, task: Regression, truth: dict[str, np.ndarray]) -> dict[str, Layer]:
+    layers: dict[str, Layer] = {}
+    for name, values in zip(task.names, decoded.values(), strict=True):
+        layers[f"predicted {name}"] = ValueLayer(values)
+        layers |= {f"error of {name}": ValueLayer(values - known_values(truth[name]))} if name in truth else {}
+    return layers
 
 
 def _has_labels(layout: Layout, path: Path, cloud: Cloud) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from sparse_nonlocal.data import asprs
 from sparse_nonlocal.data.auto.sampling import FileSample
 from sparse_nonlocal.data.cleaning import varies
-from sparse_nonlocal.data.formats.columns import COLOURS, NORMALS, is_numeric
+from sparse_nonlocal.data.formats.columns import COLOURS, NORMALS, is_numeric, standard_names
 from sparse_nonlocal.data.input_stats import INTENSITIES, sample_rows
 from sparse_nonlocal.data.transforms import RETURNS
 
@@ -63,16 +63,19 @@ def _are_codes(values: np.ndarray, most: int) -> bool:
     return all(len(codes) <= most and (abs(codes) < 2**31).all() and not (codes % 1).any() for codes in parts)
 
 
-def varying_measurements(files: Sequence[FileSample], label_field: str | None, least: float) -> list[tuple[str, ...]]:
-    """The groups of `MEASUREMENTS` that vary in at least this share of the files, apart from painted colours."""
+def varying_measurements(
+    files: Sequence[FileSample], truths: Sequence[str | None], least: float
+) -> list[tuple[str, ...]]:
+    """The groups of `MEASUREMENTS` that vary in at least this share of the files, and do not give `truths` away."""
 
     def has(file: FileSample, group: tuple[str, ...]) -> bool:
         columns = [column for name in group if (column := file.field(name)) is not None]
         return len(columns) == len(group) and any(map(varies, columns))
 
     groups = [group for group in MEASUREMENTS if sum(has(file, group) for file in files) >= least * len(files)]
-    is_painted = COLOURS in groups and are_painted([file for file in files if has(file, COLOURS)], label_field)
-    return [group for group in groups if label_field not in group and not (is_painted and group == COLOURS)]
+    coloured, leaking = [file for file in files if has(file, COLOURS)], standard_names(filter(None, truths))
+    leaking += COLOURS if COLOURS in groups and any(are_painted(coloured, field) for field in truths) else ()
+    return [group for group in groups if set(group).isdisjoint(leaking)]
 
 
 def are_painted(files: Sequence[FileSample], label_field: str | None) -> bool:
@@ -85,6 +88,16 @@ def are_painted(files: Sequence[FileSample], label_field: str | None) -> bool:
         if len(np.unique(pairs[:, 3])) > 1:
             colours, colour_of_pair = np.unique(pairs[:, :3], axis=0, return_inverse=True)
             np.maximum.at(commonest := np.zeros(len(colours)), colour_of_pair.ravel(), counts)
-            if commonest.sum() >= PAINTED_SHARE * counts.sum() >= ROWS_PER_COLOUR * len(colours):
+            explained = commonest.sum() / counts.sum()
+            if (pairs[:, 3] % 1).any():  # a quantity, which a colour scale shows in steps
+                explained = _explained_variance(pairs[:, 3], counts, colour_of_pair.ravel())
+            elif 1 < len(colours) < len(pairs) == len(np.unique(pairs[:, 3])):  # many instances share a few colours
+                explained = 1
+            if explained >= PAINTED_SHARE and PAINTED_SHARE * counts.sum() >= ROWS_PER_COLOUR * len(colours):
                 return True
     return False
+
+
+def _explained_variance(values: np.ndarray, counts: np.ndarray, groups: np.ndarray) -> float:
+    means = np.bincount(groups, values * counts) / np.bincount(groups, counts)
+    return float(np.cov(means[groups], fweights=counts) / np.cov(values, fweights=counts))

@@ -76,6 +76,13 @@ def _column_counts(points: np.ndarray, column: float) -> np.ndarray:
     return np.unique(square_keys(points[:, 0], points[:, 1], column), return_counts=True)[1]
 
 
+def instance_widths(points: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The width of each instance with a positive id among `ids` `[n]`, as four times its points' largest deviation."""
+    _, instances, counts = np.unique(ids[ids > 0], return_inverse=True, return_counts=True)
+    axes = (axis - (np.bincount(instances, axis) / counts)[instances] for axis in points[ids > 0].T)
+    return 4 * np.sqrt(np.max([np.bincount(instances, axis**2) / counts for axis in axes], 0))
+
+
 def voxels_in_a_crop(points: np.ndarray, voxel_size: float, width: float) -> int:
     """The median number of voxels in a square of `width` voxels around a point."""
     (x, y), reach = np.ascontiguousarray(points[:, :2].T), width * voxel_size / 2

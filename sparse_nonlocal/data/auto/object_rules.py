@@ -6,11 +6,11 @@ from typing import cast
 
 import numpy as np
 
-from sparse_nonlocal.config.data import ObjectSettings
+from sparse_nonlocal.config.data import LOG_RADIUS, ObjectSettings
 from sparse_nonlocal.data.auto import geometry
 from sparse_nonlocal.data.auto.fields import varying_measurements
 from sparse_nonlocal.data.auto.sampling import FileSample
-from sparse_nonlocal.data.auto.situation import Choice, Rule, Situation, rounded, transform
+from sparse_nonlocal.data.auto.situation import KEEPS_TARGETS, Choice, Rule, Situation, rounded, transform
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import NORMALS
 from sparse_nonlocal.data.transforms import UPRIGHT
@@ -40,19 +40,21 @@ def features(situation: Situation) -> Choice:
     is_uniform = len({Path(item.name).suffix.lower() for item in situation.catalog.items}) == 1
     files = [] if situation.catalog.custom or not is_uniform else situation.files
     # The normals of a mesh are not measured, and a scan that is classified later would not have them.
-    groups = [group for group in varying_measurements(files, None, 1) if group != NORMALS] if files else []
+    groups = [group for group in varying_measurements(files, [], 1) if group != NORMALS] if files else []
     fields = [name for group in groups for name in group if name not in plain]
     reason = "these measured fields vary in the files." if fields else "no further measured field varies in the files."
+    if situation.catalog.targets:
+        reason = f"the targets may depend on an object's size, which {LOG_RADIUS} tells, and {reason}"
+        return Choice([*plain, "moments", LOG_RADIUS, *fields], reason)
     return Choice([*plain, "moments", *fields], reason)
 
 
 def augment(situation: Situation) -> Choice:
     """If the objects of a class face one way, that way is worth learning."""
-    transforms = [
-        transform("Mirror"),
-        transform("Scale", low=0.9, high=1.1, per_axis=True),
-        transform("Shift", distance=rounded(0.05 * _radius(situation))),
-    ]
+    shift = transform("Shift", distance=rounded(0.05 * _radius(situation)))
+    if situation.catalog.targets:
+        return Choice([shift], KEEPS_TARGETS)
+    transforms = [transform("Mirror"), transform("Scale", low=0.9, high=1.1, per_axis=True), shift]
     if _face_one_way(situation):
         return Choice(transforms, "most objects of a class face one way, so they are not rotated.")
     return Choice(

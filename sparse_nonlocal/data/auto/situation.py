@@ -13,6 +13,8 @@ from sparse_nonlocal.data.auto.scenes import MeasuredScene, measured_scenes
 from sparse_nonlocal.data.sources.catalog import Catalog
 from sparse_nonlocal.errors import UserError, describe_bad_files
 
+KEEPS_TARGETS = "scaling, turning or mirroring may change a target. Add those that do not change yours."
+
 
 class Choice(NamedTuple):
     """A value for one key. It has no `reason` if there was nothing to decide."""
@@ -49,6 +51,11 @@ class Situation:
     def has(self, key: str) -> bool:
         """Whether a key's value is known by now."""
         return key not in self.automatic or key in self.choices
+
+    @property
+    def truth_fields(self) -> list[str | None]:
+        """The fields of the scenes that hold what is to be predicted. None stands for their label files."""
+        return [self["data.label_field"], *cast(SceneSettings, self.config.data).annotation_fields]
 
     @property
     def losses(self) -> list[str]:

@@ -5,7 +5,6 @@ from functools import partial
 
 from sparse_nonlocal.config.presets import option_values
 from sparse_nonlocal.config.section import names_a_class
-from sparse_nonlocal.config.tasks import TASKS_WITH_CLASSES
 from sparse_nonlocal.data.auto.situation import Choice, Rule, Situation
 
 AFFORDABLE_VOXELS = 4096  # Full attention among more voxels takes longer than the rest of the network.
@@ -29,20 +28,20 @@ def attention_stages(situation: Situation) -> Choice:
 
 def loss(situation: Situation) -> Choice:
     """Scenes are scored by their mean IoU, and objects by their accuracy."""
-    if _has_classes(situation) and situation.config.data.kind == "scenes":
+    if situation.config.predicts_classes and situation.config.data.kind == "scenes":
         return Choice(["cross_entropy", "lovasz"], "the Lovász loss optimizes the IoU, which helps rare classes.")
     return Choice("cross_entropy")
 
 
 def label_smoothing(situation: Situation) -> Choice:
     """With class weights, smoothing would teach the rare classes of a scene everywhere."""
-    applies = _has_classes(situation) and "cross_entropy" in situation.losses
+    applies = situation.config.predicts_classes and "cross_entropy" in situation.losses
     return Choice(0.1 if applies and situation.config.data.kind != "scenes" else 0.0)
 
 
 def class_balance(situation: Situation) -> Choice:
     """The weights themselves follow from the counts of all training labels, once the files are prepared."""
-    if not (_has_classes(situation) and {"cross_entropy", "focal"}.intersection(situation.losses)):
+    if not (situation.config.predicts_classes and {"cross_entropy", "focal"}.intersection(situation.losses)):
         return Choice(0.0)
     if situation["train.class_weights"]:
         return Choice(0.0, "train.class_weights has your own weights.")
@@ -80,10 +79,6 @@ def _of_the_optimizer(key: str, situation: Situation) -> Choice:
         return Choice(0.0)
     name = "adamw" if names_a_class(situation.config.optim) else situation["optim.name"]
     return Choice(option_values("optim", name)[key])
-
-
-def _has_classes(situation: Situation) -> bool:
-    return situation.config.task.label in TASKS_WITH_CLASSES
 
 
 RULES: dict[str, Rule] = {

@@ -13,6 +13,7 @@ import numpy as np
 
 from sparse_nonlocal.config.data import DataSettings
 from sparse_nonlocal.config.roles import Role, keys_with
+from sparse_nonlocal.data.annotations import target_key
 from sparse_nonlocal.data.asprs import ClassCodes
 from sparse_nonlocal.data.cache import Entry, PreparedCloud, prepare_all, prepare_made
 from sparse_nonlocal.data.classes import Classes
@@ -63,6 +64,15 @@ class Example(ABC):
     def notes(self) -> Notes:
         """What was found in the file, and what was done about it."""
         return Notes.from_data(self.source.summary.get("notes"))
+
+    @property
+    def annotated(self) -> int:
+        """The number of objects or rows that belong to an instance, or have a regression target."""
+        return self.source.summary["annotated"]
+
+    @abstractmethod
+    def original_annotations(self) -> np.ndarray:
+        """The instance numbers or targets before downsampling, `[annotations, rows]`, for `original_labels`' rows."""
 
     @abstractmethod
     def whole(self) -> tuple[Cloud, np.ndarray]:
@@ -167,6 +177,27 @@ class PointDataset(ABC, Generic[S, E]):
     @abstractmethod
     def check_training_split(self, prepared: PreparedSplits[E], given: Collection[str] = ()) -> None:
         """Refuse mistakes that show only in the split as a whole. `given` has the dotted keys that the user has set."""
+
+    @property
+    @abstractmethod
+    def target_names(self) -> list[str]:
+        """The names of the regression targets."""
+
+    @property
+    def annotation_keys(self) -> list[str]:
+        """The fields of a prepared cloud that hold its instance numbers and its regression targets."""
+        return list(map(target_key, self.target_names))
+
+    @property
+    def standardized_fields(self) -> list[str]:
+        """The features and the targets whose mean and standard deviation a run stores, as `field_moments` has them."""
+        return [*self.settings.standardized_features, *map(target_key, self.target_names)]
+
+    def has_labels(self, prepared: PreparedSplits[E], *splits: str) -> bool:
+        """Whether these splits have anything to learn from, or to score."""
+        if self.annotation_keys:
+            return any(example.annotated for example in prepared.split(*splits))
+        return bool(prepared.class_counts(*splits).any() if self.needs_labels else prepared.split(*splits))
 
     def with_settings(self, settings: S) -> "PointDataset[S, E]":
         """The same items, which are not listed again, with other settings for preparing them."""

@@ -1,15 +1,16 @@
-"""Data sets in which each cloud is one sample, and has one label."""
+"""Data sets in which each cloud is one sample, and has one label or one row of targets."""
 
 import hashlib
 from collections.abc import Collection
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from torch.utils.data import get_worker_info
 
 from sparse_nonlocal.config.data import ObjectSettings
+from sparse_nonlocal.data.annotations import target_key
 from sparse_nonlocal.data.cache import DIGEST_LENGTH, Entry, PreparedCloud, open_entry
 from sparse_nonlocal.data.classes import IGNORED, Classes
 from sparse_nonlocal.data.cloud import Cloud
@@ -27,6 +28,7 @@ from sparse_nonlocal.data.objects import ObjectPreparation
 from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.transforms import augmented
+from sparse_nonlocal.data.voxelizer import field_moments
 from sparse_nonlocal.errors import UserError
 
 KEPT_POINTS = 4_000_000  # about 100 MB. Any further objects are read from the cache each time.
@@ -39,9 +41,16 @@ class ObjectExample(Example):
     label: int
     source: PreparedCloud | Entry
     is_kept: bool = True
+    targets: dict[str, float] = field(default_factory=dict)  # by their names
 
     @property
     def cloud(self) -> Cloud:
+        """Each target is a field that has the same value at all points."""
+        cloud = self._loaded()
+        targets = {target_key(name): np.full(len(cloud.points), value) for name, value in self.targets.items()}
+        return Cloud(cloud.points, cloud.fields | targets) if targets else cloud
+
+    def _loaded(self) -> Cloud:
         if isinstance(self.source, PreparedCloud):
             return self.source.cloud
         loaded = deepcopy(open_entry(self.source.path, PreparedCloud))  # a process may map only so many files
@@ -52,6 +61,18 @@ class ObjectExample(Example):
     @property
     def label_counts(self) -> dict[int, int]:
         return {} if self.label == IGNORED else {self.label: 1}
+
+    @property
+    def field_moments(self) -> np.ndarray:
+        of_targets = [[not np.isnan(value), value, 0] for value in self.targets.values()]
+        return np.array([*self.source.summary["moments"], *of_targets])
+
+    @property
+    def annotated(self) -> int:
+        return int(bool(self.targets))
+
+    def original_annotations(self) -> np.ndarray:
+        return np.array(list(self.targets.values()))[:, None]
 
     def whole(self) -> tuple[Cloud, np.ndarray]:
         return self.cloud, np.array([self.label])
@@ -65,17 +86,23 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
 
     @cached_property
     def catalog(self) -> Catalog:
-        return object_catalog(self.settings, self.needs_labels)
+        targets = (self.stored_preparation or {}).get("targets") or self.settings.target_field
+        return object_catalog(self.settings, self.needs_labels, targets)
 
     @cached_property
     def preparation(self) -> Preparation:
         if self.stored_preparation is not None:
             return self.stored_preparation
-        return {"sample_size": min(self.settings.points, max(map(len, self.catalog.points.values()), default=0))}
+        sample_size = min(self.settings.points, max(map(len, self.catalog.points.values()), default=0))
+        return {"sample_size": sample_size} | ({"targets": self.catalog.targets.names} if self.catalog.targets else {})
+
+    @property
+    def target_names(self) -> list[str]:
+        return self.preparation.get("targets", [])
 
     @cached_property
     def steps(self) -> ObjectPreparation:
-        drift = self.trained_on.drift if self.trained_on and self.settings.fields else None  # only fields can drift
+        drift = self.trained_on.drift if self.trained_on and self.settings.standardized_features else None
         return ObjectPreparation(self.settings, self.preparation.get("sample_size"), drift)
 
     def prepare(self, splits: Collection[str], classes: Classes | None = None) -> PreparedSplits[ObjectExample]:
@@ -95,10 +122,18 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
             sources = {**self._cached(items)}
         labels, kept = {name: label for label, name in enumerate(classes.names)}, KEPT_POINTS / self.settings.points
         examples = {
-            item: ObjectExample(labels.get(item.class_name, IGNORED), source, number < kept)
+            item: ObjectExample(labels.get(item.class_name, IGNORED), source, number < kept, self._targets_of(item))
             for number, (item, source) in enumerate(sources.items())
         }
         return PreparedSplits(classes, examples, len(items) - len(examples) + len(catalog.bad_files))
+
+    def _targets_of(self, item: Item) -> dict[str, float]:
+        if not self.catalog.targets:
+            return {}
+        values = self.catalog.targets.values[item.name]
+        # A resumed run must notice an edited table, as it does an edited file.
+        self.digests[f"the values of {item.name}"] = hashlib.sha256(values.tobytes()).hexdigest()[:DIGEST_LENGTH]
+        return dict(zip(self.target_names, values.tolist(), strict=True))
 
     def _prepare_in_memory(self, item: Item) -> PreparedCloud:
         points = self.catalog.points[item.name]
@@ -107,9 +142,10 @@ class ObjectDataset(PointDataset[ObjectSettings, ObjectExample]):
         if not self.preparation:  # without a sample size, a model learned from the first points
             points = points[: self.settings.points]
         try:
-            return PreparedCloud(self.steps.prepare(Cloud(points)), {})
+            cloud = self.steps.prepare(Cloud(points))
         except UserError as error:
             raise UserError(f"{item.name}: {error}") from error
+        return PreparedCloud(cloud, {"moments": field_moments(cloud, self.settings.standardized_features).tolist()})
 
     def early_classes(self) -> tuple[Classes, bool]:
         return Classes(self.catalog.classes, list(range(len(self.catalog.classes)))), True

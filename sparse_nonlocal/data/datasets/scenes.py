@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sparse_nonlocal.config.data import METRES, TERRAIN_FEATURES, SceneSettings
+from sparse_nonlocal.data.annotations import annotation_keys
 from sparse_nonlocal.data.cache import Entry, Sources, open_entry, prepare_all
 from sparse_nonlocal.data.classes import NO_CLASSES, Classes
 from sparse_nonlocal.data.cleaning import units_of
@@ -103,6 +104,9 @@ class SceneExample(Example):
         scene = self.open()
         return self.classes.labels(scene.row_codes), scene.merged_into
 
+    def original_annotations(self) -> np.ndarray:
+        return self.open().row_annotations
+
 
 class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     """Scenes from a user's folders, from a benchmark's download, or from a custom class."""
@@ -129,6 +133,14 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
                 f"data.voxel_size={size:g} is in the files' unit, so it is {size * unit:.3g} m. See data.voxel_unit."
             )
         return {"unit": unit}
+
+    @property
+    def target_names(self) -> list[str]:
+        return self.settings.target_field
+
+    @property
+    def annotation_keys(self) -> list[str]:
+        return annotation_keys(self.settings)
 
     def recovered_preparation(self) -> Preparation:
         """For a checkpoint without a unit: that of its training files, if they are still there and agree on one."""
@@ -180,7 +192,7 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     def true_labels(self, path: Path, classes: Classes) -> np.ndarray:
         """The label `[rows]` that snl-eval would score in any file. Codes without a class are `IGNORED`."""
-        named = {"classes": self.settings.classes or classes.by_name, "other_codes": "ignore"}
+        named = {"classes": self.settings.classes or classes.by_name, "other_codes": "ignore", "instance_field": None}
         lenient = SceneDataset(self.settings.model_copy(update=named), self.preparation, self.trained_on)
         root = Path(self.settings.root or path).absolute()
         name = path.absolute().relative_to(root).as_posix() if root in path.absolute().parents else path.name
@@ -274,7 +286,9 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
         crops = self.settings.crops_per_scene
         counts = np.full(len(examples), crops) if crops else self.samples_to_cover(examples, sampling)
         counts = balanced_counts(counts, [example.name for example in examples], self.settings.site_balance)
-        labels = np.array([sum(example.label_counts.values()) for example in examples])
+        if self.settings.instance_field:  # A scene without instances teaches what is none.
+            return counts
+        labels = np.array([e.annotated if self.target_names else sum(e.label_counts.values()) for e in examples])
         return np.minimum(counts, labels) if self._at_labels and labels.any() else counts
 
     def samples_to_cover(self, examples: Sequence[SceneExample], sampling: Sampling) -> np.ndarray:
@@ -321,7 +335,7 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
 
     @property
     def _at_labels(self) -> bool:
-        return self.settings.crop_at_labels and self.needs_labels
+        return self.settings.crop_at_labels and (self.needs_labels or bool(self.annotation_keys))
 
     def _crop_voxels(self, sampling: Sampling) -> int:
         return max(1, self.settings.max_voxels // sampling.batch_size)

@@ -1,7 +1,7 @@
 """Readers for point clouds, meshes and label files. Each format's library is imported on first use."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -95,12 +95,12 @@ def read_rows(
     bin_fields: Sequence[str] | None = None,
     text_fields: Sequence[str] | None = None,
     suffixes: Collection[str] = (),
-    label_field: str | None = None,
+    truth_fields: Mapping[str, str] | None = None,
 ) -> Cloud:
     """Read a file as `read_cloud` does, except that a mesh gives its vertices by default.
 
-    The fields in `optional` are returned too, if the file has them and they hold numbers. `label_field` is the value of
-    `data.label_field`. A text file without a header may lack that column of `text_fields`, as unlabelled files do.
+    The fields in `optional` are returned too, if the file has them and they hold numbers. `truth_fields` are those of
+    the data settings. A text file without a header may lack these columns of `text_fields`, as unlabelled files do.
     """
     with naming_file(path):
         suffix = path.suffix.lower()
@@ -109,11 +109,11 @@ def read_rows(
             advice = f" If it is delimited text, set data.suffixes=[{suffix}]." if custom_suffixes([suffix]) else ""
             raise UserError(f"The file has an unknown format. The known ones are {' '.join(SUFFIXES)}.{advice}")
         if reader is read_las:
-            reader = partial(read_las, fields=fields, optional=optional, label_field=label_field)
+            reader = partial(read_las, fields=fields, optional=optional, truth_fields=truth_fields)
         elif reader is read_bin:
             reader = partial(read_bin, names=bin_fields)
         elif reader is read_text:
-            reader = partial(read_text, names=text_fields, label_field=label_field)
+            reader = partial(read_text, names=text_fields, truth_fields=truth_fields)
         cloud = reader(path)
         if isinstance(cloud, Mesh):
             cloud = cloud.vertices if mesh_points is None else sample_surface(cloud, mesh_points, seed)
@@ -121,7 +121,7 @@ def read_rows(
             raise NoPointsError
         if not any(np.isfinite(part).all(axis=1).any() for part in np.array_split(cloud.points, 32)):
             raise UserError("The file holds no points with finite coordinates.")
-        chosen = choose_fields(cloud, fields, optional, label_field)
+        chosen = choose_fields(cloud, fields, optional, truth_fields)
         return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
 
 

@@ -124,7 +124,10 @@ def find_field(cloud: Cloud, asked: str) -> str | None:
 
 
 def choose_fields(
-    cloud: Cloud, wanted: Sequence[str] | None, optional: Sequence[str] = (), label_field: str | None = None
+    cloud: Cloud,
+    wanted: Sequence[str] | None,
+    optional: Sequence[str] = (),
+    truth_fields: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """Map each requested name to the name of the field that it means.
 
@@ -132,20 +135,20 @@ def choose_fields(
         cloud: The cloud whose fields are searched.
         wanted: Fields that must exist and hold numbers. `None` asks for all fields.
         optional: Fields that are returned only if they exist and hold numbers.
-        label_field: The value of `data.label_field`, so that an error can name the setting that is wrong.
+        truth_fields: The key that names each field of labels, so that an error can name the setting that is wrong.
     """
     if wanted is None:
         return {name: name for name in cloud.fields}
     found = {asked: name for asked in [*wanted, *optional] if (name := find_field(cloud, asked)) is not None}
     if missing := [asked for asked in wanted if asked not in found]:
-        raise _missing_field_error(missing, [*AXES, *cloud.fields], label_field)
+        raise _missing_field_error(missing, [*AXES, *cloud.fields], truth_fields or {})
     for asked in wanted:
         _check_numeric(asked, cloud.fields[found[asked]])
     return {asked: name for asked, name in found.items() if is_numeric(cloud.fields[name])}
 
 
-def _missing_field_error(missing: list[str], present: list[str], label_field: str | None) -> MissingFieldError:
-    keys = dict.fromkeys("data.label_field" if name == label_field else "data.features" for name in missing)
+def _missing_field_error(missing: list[str], present: list[str], truth_fields: Mapping[str, str]) -> MissingFieldError:
+    keys = dict.fromkeys(truth_fields.get(name, "data.features") for name in missing)
     advice = f"Set {in_words(list(keys))}."
     if "column4" in present:
         advice += " For text files without a header, data.text_fields can name the columns."

@@ -86,3 +86,9 @@ def write_labelled(
         copy_las(labelling, destination)
     else:
         write_new_las(labelling, destination)
+
+
+def replace_field(path: Path, name: str, values: np.ndarray) -> None:
+    """Give one field of a file that `write_labelled` wrote new `values` `[rows]`, completely or not at all."""
+    write = write_ply if path.suffix.lower() == ".ply" else copy_las
+    write(Labelling(path, {name: values}, None, False, _read_whole, False), path)

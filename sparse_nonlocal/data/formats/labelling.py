@@ -10,6 +10,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import COLOURS
 from sparse_nonlocal.errors import UserError
 
+INSTANCE = "instance"  # the field of predicted instance ids
 Fields = Mapping[str, np.ndarray]
 ClassColours = Callable[[slice], np.ndarray]  # Maps a slice of n rows to their colours, uint8 [n, 3].
 
@@ -26,9 +27,9 @@ class Labelling(NamedTuple):
 
 
 def code_field(columns: Fields) -> str | None:
-    """Return the name of the column that holds class codes: the first column, if its dtype is an integer."""
+    """Return the name of the column that holds class codes: the first, if it holds other integers than ids."""
     name, values = next(iter(columns.items()))
-    return name if values.dtype.kind in "iu" else None
+    return name if values.dtype.kind in "iu" and name != INSTANCE else None
 
 
 def check_columns(columns: Fields, count: int) -> None:

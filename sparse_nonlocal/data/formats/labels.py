@@ -10,7 +10,7 @@ import numpy as np
 from sparse_nonlocal.data.formats.arrays import load_array
 from sparse_nonlocal.data.formats.checks import check_limit, naming_file
 from sparse_nonlocal.data.formats.lines import load_rows, open_lines
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import FOR_MEASUREMENTS, UserError
 
 LABEL_SUFFIXES = (".label", ".labels", ".npy", ".seg", ".txt")
 
@@ -28,7 +28,7 @@ def read_labels(path: str | os.PathLike[str], rows: int) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             whole = codes.astype(np.int64)
         if len(wrong := np.flatnonzero(whole != codes)):
-            raise UserError(f"Label number {wrong[0] + 1} is {codes[wrong[0]]}, not a whole number.")
+            raise UserError(f"Label number {wrong[0] + 1} is {codes[wrong[0]]}, not a whole number. {FOR_MEASUREMENTS}")
         return whole
 
 

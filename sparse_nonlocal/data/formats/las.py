@@ -5,7 +5,7 @@ laspy, and the modules that import it, are imported when the first file is opene
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,14 +72,17 @@ def las_chunks(reader: laspy.LasReader) -> Iterator[tuple[slice, laspy.ScaleAwar
 
 
 def read_las(
-    path: Path, fields: Sequence[str] | None = None, optional: Sequence[str] = (), label_field: str | None = None
+    path: Path,
+    fields: Sequence[str] | None = None,
+    optional: Sequence[str] = (),
+    truth_fields: Mapping[str, str] | None = None,
 ) -> Cloud:
     """Read the points and `fields` (all if `None`), and any of `optional` that exist. No other field is decoded."""
     with open_las(path) as reader:
         if not (count := reader.header.point_count):
             raise NoPointsError
         empty = empty_cloud(reader.header)
-        names = choose_fields(empty, fields, optional, label_field).values()
+        names = choose_fields(empty, fields, optional, truth_fields).values()
         arrays = {name: np.empty(count, empty.fields[name].dtype) for name in names}
         cloud = FileCloud(np.empty((count, 3)), arrays, empty.spellings)
         for rows, part in las_clouds(reader, list(arrays)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import standard_names
-from sparse_nonlocal.data.formats.labelling import code_field
+from sparse_nonlocal.data.formats.labelling import INSTANCE, code_field
 from sparse_nonlocal.data.formats.las import LAS_SUFFIXES, open_las
 from sparse_nonlocal.data.formats.las_writing import replace_record
 
@@ -37,9 +37,10 @@ def predicted_fields(path: Path) -> set[str]:
 def fields_to_note(source: Path, columns: Mapping[str, np.ndarray], predicted: bool) -> set[str]:
     """Return the standard names that the note in a labelled copy of `source` must list.
 
-    They are those in the source's note and, if `predicted`, the column of class codes, or every column without one.
+    They are those in the source's note and, if `predicted`, the columns of class codes and instance ids, or every
+    column if there are no class codes.
     """
-    names = [field] if (field := code_field(columns)) else list(columns)
+    names = [field, *{INSTANCE} & columns.keys()] if (field := code_field(columns)) else list(columns)
     return predicted_fields(source) | set(standard_names(names) if predicted else ())
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,13 +49,13 @@ _MAP_COORDINATE = 100_000  # Eastings and northings are mostly above this, and h
 _COUNTING_SHARE = 0.47  # Among random points that are sorted by x, at most 41% of the steps are one in the last digit.
 
 
-def read_text(path: Path, names: Sequence[str] | None = None, label_field: str | None = None) -> Cloud:
+def read_text(path: Path, names: Sequence[str] | None = None, truth_fields: Collection[str] | None = None) -> Cloud:
     """Read a table of points, detecting its separator, its header and any title lines.
 
     Args:
         path: The file.
         names: The names of the columns, which apply only if the file has no header.
-        label_field: One of `names` that the file may lack, as an unlabelled file does.
+        truth_fields: Those of `names` that the file may lack, as an unlabelled file does.
     """
     with open_lines(path) as lines:
         above, first, separator = _find_first_row(lines)
@@ -90,7 +90,7 @@ def read_text(path: Path, names: Sequence[str] | None = None, label_field: str |
     if not counts and _is_row_of_column_numbers([cells[i] for i in filled], columns):
         raise line_error(first, "It may number the columns or be a point. Give the file a header such as x,y,z.")
     if names:
-        return _cloud_with_given_names(columns, names, label_field)
+        return _cloud_with_given_names(columns, names, truth_fields or ())
     return _cloud_with_default_names(columns, path.suffix.lower(), is_counted=bool(counts))
 
 
@@ -197,11 +197,13 @@ def _is_row_of_column_numbers(cells: list[str], columns: list[np.ndarray]) -> bo
     return bool(np.mean(points[1:] != points[1:].round()) > 0.5 or (cells[0] == "0" and is_outside))
 
 
-def _cloud_with_given_names(columns: Sequence[np.ndarray], names: Sequence[str], label_field: str | None) -> Cloud:
-    """Name the columns by `data.text_fields`. An unlabelled file may lack the column `label_field`."""
-    standard = standard_names(names)
-    if label_field and len(columns) == len(names) - 1 and (label := standard_names([label_field])[0]) in standard:
-        names = [name for name, standard_name in zip(names, standard, strict=True) if standard_name != label]
+def _cloud_with_given_names(
+    columns: Sequence[np.ndarray], names: Sequence[str], truth_fields: Collection[str]
+) -> Cloud:
+    """Name the columns by `data.text_fields`. An unlabelled file may lack the columns `truth_fields`."""
+    truths = standard_names(truth_fields)
+    inputs = [name for name, standard in zip(names, standard_names(names), strict=True) if standard not in truths]
+    names = inputs if len(columns) == len(inputs) else names
     if len(columns) != len(names):
         raise UserError(
             f"The file has {len(columns)} columns, but data.text_fields names {len(names)}: {', '.join(names)}."

@@ -73,7 +73,7 @@ def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_so
         positions = in_cells(part.points)
         counts = np.bincount(cell_of_row := grouping(cell_keys(np.floor(positions))))
         points = np.stack([np.bincount(cell_of_row, axis) / counts * size for axis in positions.T], 1)
-        fields = {name: _finite_means(values, cell_of_row, counts) for name, values in part.fields.items()}
+        fields = {name: finite_means(values, cell_of_row, counts) for name, values in part.fields.items()}
         return rows, cell_of_row, Cloud(points, fields)
 
     # The result is allocated as long as the input, which costs little, since unwritten memory is never committed.
@@ -90,7 +90,7 @@ def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_so
     return merged.select(slice(count)), merged_into
 
 
-def _finite_means(values: np.ndarray, merged_into: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def finite_means(values: np.ndarray, merged_into: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Average the finite values of each cell. A cell without any gets NaN."""
     if values.dtype.kind != "f" or (known := np.isfinite(values)).all():
         return cell_means(values, merged_into, counts)
@@ -109,4 +109,14 @@ def majority(codes: np.ndarray, merged_into: np.ndarray, abstain: int) -> np.nda
         votes = np.bincount(merged_into[codes == code], minlength=count)
         winners[votes > most] = code
         np.maximum(most, votes, out=most)
+    return winners
+
+
+def majority_by_sorting(codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Like `majority`, for any number of different `codes` `[rows]` from 0. A group without rows gets -1."""
+    kinds, winners = int(codes.max(initial=0)) + 1, np.full(groups.max(initial=-1) + 1, -1)
+    pairs, counts = np.unique(groups.astype(np.int64) * kinds + codes, return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs // kinds))]
+    present, firsts = np.unique(pairs // kinds, return_index=True)
+    winners[present] = pairs[firsts] % kinds
     return winners

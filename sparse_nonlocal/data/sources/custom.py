@@ -1,6 +1,6 @@
 """A custom data set: `(cloud, label)` pairs, in one sequence or in one for each split. A label may be None."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.data.cleaning import checked_copy
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.sources.layouts import Item
-from sparse_nonlocal.errors import BadFileError, UserError
+from sparse_nonlocal.data.sources.targets import Targets
+from sparse_nonlocal.errors import FOR_MEASUREMENTS, BadFileError, UserError, in_words
 
 TORCH_IGNORED = -100
 
@@ -48,7 +49,7 @@ class CustomDataset:
 
     def items(self) -> list[Item]:
         items = [Item(f"{split}/{index}", split) for split, part in self._parts.items() for index in range(len(part))]
-        if self._settings.kind == "scenes":
+        if self._settings.kind == "scenes" or getattr(self._settings, "target_table", None):
             return items
         return [item._replace(class_name=self._class_name(item.name)) for item in items]
 
@@ -68,6 +69,25 @@ class CustomDataset:
             raise BadFileError(str(error), name) from error
         return cloud, np.where(codes == TORCH_IGNORED, np.nan, codes)
 
+    def targets(self, names: Iterable[str], wanted: Sequence[str]) -> Targets:
+        """The labels of objects as regression targets. Each is a number, a sequence of them, a dict of them or None."""
+        values, columns = dict[str, np.ndarray](), list(wanted)
+        for name in names:
+            if (label := self._pair(name)[1]) is None:
+                continue
+            try:
+                if isinstance(label, Mapping):
+                    columns = columns or list(label)
+                    label = [label[column] for column in columns]
+                row = np.asarray(label, float).ravel()
+            except (KeyError, TypeError, ValueError) as error:
+                raise UserError(f"data: the label of {name} must hold a number for each target: {error!r}.") from error
+            columns = columns or (["value"] if len(row) == 1 else [f"value_{index}" for index in range(len(row))])
+            if len(row) != len(columns):
+                raise UserError(f"data: {name} has {len(row)} values, but the targets are {in_words(columns)}.")
+            values |= {name: np.where(np.isfinite(row), row, np.nan)} if np.isfinite(row).any() else {}
+        return Targets(columns or ["value"], values)
+
     def _pair(self, name: str) -> tuple[Any, Any]:
         split, _, index = name.partition("/")
         pair = self._parts[split][int(index)]
@@ -83,7 +103,7 @@ class CustomDataset:
         if label.size != 1 or label.dtype.kind not in "biuU":
             raise UserError(
                 f"data: an object's label is a name or a whole number, but that of {name} is {_described(label)}. "
-                "For a class at each point, add data=scenes."
+                f"For a class at each point, add data=scenes. {FOR_MEASUREMENTS}"
             )
         if isinstance(value := label.item(), str):
             return value

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sparse_nonlocal.data.formats import LABEL_SUFFIXES, SUFFIXES
 from sparse_nonlocal.data.sources.label_files import LabelFiles, first_lines, holds_labels
 from sparse_nonlocal.data.sources.listing import SPLIT_NAMES, Listing
-from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.errors import FOR_MEASUREMENTS, UserError
 
 _LIST_SUFFIXES, _LISTS = (".txt", ".csv"), "taken for lists of files or classes"
 
@@ -41,7 +41,9 @@ def list_objects(listing: Listing, by_folders: bool = True, needs_classes: bool 
     for path in listing.files:
         folders, split = folders_of(path)
         if needs_classes and not folders:
-            raise UserError(f"{path} is in no class's folder. For a class at each point, use data=scenes.")
+            raise UserError(
+                f"{path} is in no class's folder. For a class at each point, use data=scenes. {FOR_MEASUREMENTS}"
+            )
         unsplit += [path] if by_folders and not split else []
         items.append(Item(path.relative_to(listing.root).as_posix(), split or "train", *folders[:1]))
     _require_one_layout(listing, items, unsplit, "class/file, class/split/file or split/class/file")

@@ -19,6 +19,7 @@ SPLIT_NAMES = {
 PREDICTIONS_MARK = ".snl-predict"  # The folder in which snl-predict keeps its manifest, inside its output.
 INPUT_TABLE = "snl-predict.csv"  # The table in which snl-predict lists what it found in each input.
 LABEL_NEXT_TABLE = "snl-label-next.csv"  # The table in which it lists the places to label next.
+INSTANCE_TABLE = "instances.csv"  # The table in which it lists the instances that it found.
 _RESULTS_MARKS = ({"last.pt"}, {"metrics.json", "confusion.csv"}, {"report.md", "report.csv"}, {PREDICTIONS_MARK})
 _NOTES = re.compile(r"(read_?me|licen[cs]e|copying|notes?|changelog)\b.*\.txt", re.IGNORECASE)
 _SYSTEM_FILES = rf"\..*|__MACOSX|{re.escape(INPUT_TABLE)}|{re.escape(LABEL_NEXT_TABLE)}"
@@ -67,6 +68,7 @@ class Listing:
                 ]
                 subfolders.clear()
                 continue
+            names = [name for name in names if name != INSTANCE_TABLE or PREDICTIONS_MARK not in subfolders]
             subfolders[:] = [name for name in subfolders if not is_ignored(name)]
             self.files += [here / name for name in names if not is_ignored(name)]
 

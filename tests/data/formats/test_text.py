@@ -204,7 +204,9 @@ def test_text_fields_name_the_columns_unless_a_header_does(write, refusal):
 
 def test_only_the_label_may_be_missing_from_the_named_columns(write, refusal):
     path, names = write("a.txt", "1 2 3 4\n"), ["x", "y", "z", "Class", "intensity"]
-    assert read_rows(path, None, text_fields=names, label_field="class").fields == {"intensity": 4}
+    assert read_rows(path, None, text_fields=names, truth_fields={"class": "data.label_field"}).fields == {
+        "intensity": 4
+    }
     assert "has 4 columns" in refusal(path, text_fields=names)
 
 

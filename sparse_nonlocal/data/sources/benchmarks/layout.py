@@ -56,9 +56,9 @@ class Layout:
         return read_rows(path, None, **self.settings.read_options)
 
     def read_for_training(self, path: Path, *label_fields: str) -> Cloud:
-        """Read a scene with the model's fields, the `label_fields` and any flag of withheld rows."""
-        settings = self.settings
-        return self.read(path, [*settings.required_fields, *label_fields], [*settings.optional_fields, WITHHELD])
+        """Read a scene with the model's fields, its annotations, the `label_fields` and any flag of withheld rows."""
+        required = [*self.settings.required_fields, *self.settings.annotation_fields, *label_fields]
+        return self.read(path, required, [*self.settings.optional_fields, WITHHELD])
 
     def read_labelled(self, path: Path, companions: tuple[Path, ...]) -> tuple[Cloud, np.ndarray | None]:
         """Read a scene with the model's fields, and its class codes `[rows]` if it has any."""
@@ -137,7 +137,7 @@ class Benchmark(Layout):
         if not self.owns(path) or (cloud := self.read_all(path)) is None:
             return super().read(path, fields, optional)
         with naming_file(path):
-            chosen = choose_fields(cloud, fields, optional, self.settings.label_field)
+            chosen = choose_fields(cloud, fields, optional, self.settings.truth_fields)
         return Cloud(cloud.points, {asked: cloud.fields[name] for asked, name in chosen.items()})
 
     def read_whole(self, path: Path) -> Cloud:
