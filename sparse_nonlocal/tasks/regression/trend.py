@@ -25,7 +25,7 @@ def log_lengths(cloud: Cloud, is_normalized: bool) -> np.ndarray:
     """
     points = cloud.points - cloud.points.mean(0)
     level, z = np.square(points[:, :2]).sum(1), points[:, 2]
-    variances = [z @ z, *np.linalg.eigvalsh(points[:, :2].T @ points[:, :2])] / np.float64(len(z))
+    variances = np.append(z @ z, np.linalg.eigvalsh(points[:, :2].T @ points[:, :2])) / len(z)
     lengths = np.sqrt([(level + z**2).max(), level.max(), z.max() ** 2, z.min() ** 2, *variances.clip(min=0)])
     size = cloud.fields[LOG_RADIUS][0] if is_normalized and LOG_RADIUS in cloud.fields else 0
     return np.log(lengths + THINNEST * (lengths[0] or 1)) + size
