@@ -15,6 +15,10 @@ class UserError(ValueError):
     """A mistake in the user's files, settings or environment. The message names the cause."""
 
 
+class EngineError(ValueError, AssertionError):
+    """A wrong argument or input of a layer. MinkowskiEngine and spconv assert many, and projects catch that."""
+
+
 class BadFileError(UserError):
     """A fault in one data file. Work on the other files can go on.
 

@@ -25,6 +25,7 @@ TURN = 3  # timed steps before the next engine has its turn
 HOPELESS = 1.3  # a thread setting this much slower than the same engine's best gets no further turn
 GROWTH = 10
 LOGIT_TOLERANCE = 1e-2  # of the largest logit; a wrong layout or map gives errors near 1
+AS_SPCONV = f"{__package__}.spconv_engine"
 
 
 class Contender(NamedTuple):
@@ -50,8 +51,11 @@ def contenders(device: str, threads: int, gpu_kernels: str = "triton") -> list[C
         found += [Contender("MinkowskiEngine", "MinkowskiEngine", setting) for setting in settings]
     tasks = TASKS[:1] if on_cpu else TASKS[:2]  # spconv's backward pass needs CUDA
     for name in filter(partial(_has_spconv, on_cpu), ("spconv", "spconv_triton")):
-        settings = [{"OMP_NUM_THREADS": n, "SPCONV_PACKAGE": name} for n in counts]
-        found += [Contender(name, f"{__package__}.spconv_engine", setting, tasks) for setting in settings]
+        settings = [{"OMP_NUM_THREADS": n, "SPCONV_MODULE": f"{name}.pytorch"} for n in counts]
+        found += [Contender(name, AS_SPCONV, setting, tasks) for setting in settings]
+    if on_cpu and importlib.util.find_spec("spconv"):
+        setting = {"OMP_NUM_THREADS": str(threads), "SPCONV_MODULE": "sparse_nonlocal.spconv"}
+        found.append(Contender("built-in, as spconv", AS_SPCONV, setting, TASKS[:2]))
     return found
 
 
@@ -131,7 +135,7 @@ def measure(workload: str, data: Path, device: str, threads: int, steps: int) ->
         entrants = [
             entrant._replace(environment=entrant.environment | {"SNL_CROSS": "pypi"}, tasks=TASKS[:2])
             for entrant in entrants
-            if entrant.name != "spconv"
+            if entrant.module != AS_SPCONV
         ]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         weights = Path(folder, "weights.pt")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-spconv = import_module(f"{os.environ['SPCONV_PACKAGE']}.pytorch")  # spconv, or spconv_triton
+spconv = import_module(os.environ["SPCONV_MODULE"])  # spconv.pytorch, or another module with its interface
 utils = SimpleNamespace(kaiming_normal_=lambda *_, **__: None)  # the weights are loaded
 _TOTAL_STRIDE = 16
 

@@ -10,11 +10,13 @@ import torch
 from torch import nn
 
 from sparse_nonlocal.attention.non_local import NonLocal
+from sparse_nonlocal.batch.spconv_view import as_sparse
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.utils.patterns import matches
 
 HOLDER = "added_attention"
-_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)  # which would run or list a further child
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+_SPCONV_CONTAINERS = ("SparseSequential", "ConcatTable")
 
 
 class InsertionPoint(NamedTuple):
@@ -35,7 +37,7 @@ def add_attention(
     """Insert an attention block after each named module of a network, in place. Build the optimizer afterwards.
 
     Args:
-        network: Any module that is built from either engine's layers.
+        network: Any module that is built from the layers of either engine, or of spconv.
         example: An input, on which the network is run once to find each module's number of channels.
         after: One or more names from `network.named_modules()`, in which `*` and `**` are wildcards.
         block: The block's class, or any function that is called as `block(channels, **options)`.
@@ -61,6 +63,7 @@ def find_places(network: nn.Module, example: Any) -> dict[str, InsertionPoint]:
     seen: dict[str, list[InsertionPoint | None]] = defaultdict(list)
 
     def record(name: str, _module: nn.Module, _inputs: Any, out: Any) -> None:
+        out = as_sparse(out)
         if not (hasattr(out, "coordinate_map_key") and out.tensor_stride[0] and len(out.F)):
             return seen[name].append(None)
         seen[name].append(InsertionPoint(out.F.shape[1], out.tensor_stride[0], len(out.F) // len(out.C[:, 0].unique())))
@@ -136,10 +139,15 @@ def _build_block(make_block: Callable[[int], nn.Module], name: str, width: int) 
 
 
 def _holder(network: nn.Module) -> nn.ModuleDict:
-    host = next((module for module in network.modules() if not isinstance(module, _CONTAINERS)), network)
+    host = next((module for module in network.modules() if not _is_container(module)), network)
     if not hasattr(host, HOLDER):
         host.add_module(HOLDER, nn.ModuleDict())
     return getattr(host, HOLDER)
+
+
+def _is_container(module: nn.Module) -> bool:
+    """Whether a module would run or list a further child. spconv's containers are known by name, real or ours."""
+    return isinstance(module, _CONTAINERS) or any(kind.__name__ in _SPCONV_CONTAINERS for kind in type(module).__mro__)
 
 
 class _BlockHook:

@@ -1,10 +1,12 @@
 """What the built-in attention blocks share. A custom block can be any module, and needs none of this."""
 
 from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from sparse_nonlocal.batch.spconv_view import as_sparse
 from sparse_nonlocal.errors import UserError
 
 
@@ -12,6 +14,7 @@ class Block(nn.Module):
     """A residual block that starts as the identity, because `gamma` scales its update and starts at 0."""
 
     quadratic = False  # whether the block's cost grows with the square of a sample's voxels
+    takes_sparse_tensors = True  # so that our `SparseSequential` does not pass it the features alone
 
     def __init__(self) -> None:
         super().__init__()
@@ -20,6 +23,16 @@ class Block(nn.Module):
     def add(self, features: Tensor, update: Tensor) -> Tensor:
         """Return `features + gamma * update` in the dtype of `features`. Both are `[rows, channels]`."""
         return features + (self.gamma * update).to(features.dtype)
+
+
+def sparse_input(x: Any) -> Any:
+    """Return a block's input with MinkowskiEngine's attribute names, even if it is a tensor of spconv."""
+    if isinstance(x, Tensor):
+        raise UserError(
+            "An attention block takes a sparse tensor, since it must tell the samples apart. The real spconv's "
+            "SparseSequential passes it only the features, so call the block yourself, or use add_attention."
+        )
+    return as_sparse(x)
 
 
 def require_counts(**options: int) -> None:

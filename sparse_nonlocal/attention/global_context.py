@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sparse_nonlocal.attention.block import Block, bottleneck_width
+from sparse_nonlocal.attention.block import Block, bottleneck_width, sparse_input
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
 from sparse_nonlocal.utils.segments import upcast
@@ -30,6 +30,7 @@ class GlobalContext(Block):
 
     def forward(self, x: SparseT) -> SparseT:
         """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
+        x = sparse_input(x)
         samples = Groups.of_samples(x)
         context = samples.reduce(self._weights(x.F, samples) * x.F, "sum").to(x.F.dtype)
         return with_features(x, self.add(x.F, samples.broadcast(self.transform(context))))
@@ -37,6 +38,7 @@ class GlobalContext(Block):
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
         """Return `[rows]`: the weight that voxel `row`, like every other voxel of its sample, gives to each row."""
+        x = sparse_input(x)
         samples = Groups.of_samples(x)
         return self._weights(x.F, samples)[:, 0] * (samples.group == samples.group[row])
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sparse_nonlocal.attention.block import Block, require_counts
+from sparse_nonlocal.attention.block import Block, require_counts, sparse_input
 from sparse_nonlocal.attention.grid import local_positions
 from sparse_nonlocal.batch.buckets import softmax_attention
 from sparse_nonlocal.batch.pairing import Pairing, within_samples
@@ -49,6 +49,7 @@ class MultiHead(Block):
 
     def forward(self, x: SparseT) -> SparseT:
         """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
+        x = sparse_input(x)
         q, k, v = self._rotated(x.F, local_positions(x))
         attended = softmax_attention(q, k, v, self._pairing(x), self.head_width**-0.5)
         return with_features(x, self._updated(x.F, attended))
@@ -56,6 +57,7 @@ class MultiHead(Block):
     @torch.no_grad()
     def attention_row(self, x: Sparse, row: int) -> Tensor:
         """Return `[rows]`: the weight that voxel `row` gives to each row, averaged over the heads."""
+        x = sparse_input(x)
         (q, k, _), pairing = self._rotated(x.F, local_positions(x)), self._pairing(x)
         seen = pairing.keys.members(pairing.queries.group[row])
         scores = (upcast(k[seen]) * upcast(q[row])).sum(2) * self.head_width**-0.5

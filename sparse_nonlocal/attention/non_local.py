@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sparse_nonlocal.attention.block import Block, require_choice, require_counts
+from sparse_nonlocal.attention.block import Block, require_choice, require_counts, sparse_input
 from sparse_nonlocal.attention.grid import coarse_cells
 from sparse_nonlocal.batch.buckets import run_in_buckets, softmax_attention
 from sparse_nonlocal.batch.pairing import within_samples
@@ -121,6 +121,7 @@ class NonLocal(Block):
 
     def forward(self, x: SparseT) -> SparseT:
         """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
+        x = sparse_input(x)
         attended = self._attend(x, self.query(x.F), self.key(x.F), self.value(x.F))
         return with_features(x, self.add(x.F, self.out(attended)))
 
@@ -143,6 +144,7 @@ class NonLocal(Block):
 
         The voxels of a pooled key share its weight equally.
         """
+        x = sparse_input(x)
         cells, pairing = coarse_cells(x, self.key_stride)
         # On copies, so that looking neither moves the running statistics nor waits for other ranks.
         q, k = (copy.deepcopy(part).eval()(x.F) for part in (self.query, self.key))

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from sparse_nonlocal.attention.block import Block, bottleneck_width
+from sparse_nonlocal.attention.block import Block, bottleneck_width, sparse_input
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.sparse import SparseT, with_features
 
@@ -25,6 +25,7 @@ class SqueezeExcite(Block):
 
     def forward(self, x: SparseT) -> SparseT:
         """Map a sparse tensor of `[rows, channels]` to one of the same shape, on the same coordinates."""
+        x = sparse_input(x)
         samples = Groups.of_samples(x)
         gate = self.gate(samples.reduce(x.F, "mean"))
         return with_features(x, self.add(x.F, samples.broadcast(gate - 1) * x.F))

@@ -21,6 +21,7 @@ from sparse_nonlocal.batch.sparse import (
     share_voxels,
     with_features,
 )
+from sparse_nonlocal.batch.spconv_view import as_sparse
 from sparse_nonlocal.errors import UserError
 
 # Queries, keys and values as [groups, heads, length, width], and a [groups, length] mask of the keys that
@@ -41,6 +42,7 @@ def attend(query: SparseT, key: Sparse, value: Sparse, *, heads: int = 1, scale:
     Returns:
         A sparse tensor of `[query rows, value channels]`, on the coordinates of `query`.
     """
+    query, key, value = map(as_sparse, (query, key, value))
     require_same_samples(batch_indices_of(query), batch_indices_of(key))
     if not share_voxels(key, value) and not torch.equal(key.C, value.C):
         raise ValueError("attend needs key and value on the same coordinates, in the same row order")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.batch.sparse import Sparse, cached_geometry
+from sparse_nonlocal.batch.spconv_view import as_sparse
 from sparse_nonlocal.utils.segments import segment_max, segment_mean, segment_sum, upcast
 
 
@@ -88,6 +89,7 @@ def pool(x: Sparse, mode: str) -> Tensor:
     Returns:
         A plain tensor of `[samples, channels]` in ascending batch order. A batch index without voxels has no row.
     """
+    x = as_sparse(x)
     return Groups.of_samples(x).reduce(x.F, mode)
 
 

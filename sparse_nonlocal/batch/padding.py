@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.sparse import Sparse, SparseT, with_features
+from sparse_nonlocal.batch.spconv_view import as_sparse
 
 
 def pad(x: Sparse, value: float = 0.0) -> tuple[Tensor, Tensor]:
@@ -17,6 +18,7 @@ def pad(x: Sparse, value: float = 0.0) -> tuple[Tensor, Tensor]:
     Returns:
         The features `[samples, channels, longest]`, and a mask `[samples, longest]` that is False at the padding.
     """
+    x = as_sparse(x)
     samples = Groups.of_samples(x)
     longest = max(samples.sizes, default=0)
     dense = x.F.new_full((len(samples), longest, x.F.shape[1]), value).index_put(_places(samples), x.F)
@@ -33,6 +35,7 @@ def unpad(x: SparseT, dense: Tensor) -> SparseT:
     Returns:
         A sparse tensor of `[rows, channels]`, with the coordinates and the row order of `x`.
     """
+    x = as_sparse(x)
     samples = Groups.of_samples(x)
     longest = max(samples.sizes, default=0)
     if dense.dim() != 3 or dense.shape[::2] != (len(samples), longest):

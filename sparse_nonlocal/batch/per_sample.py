@@ -3,13 +3,16 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from sparse_nonlocal.batch.dense_operations import operation_named
 from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.sparse import Sparse, SparseT, batch_indices_of, require_same_samples, with_features
+from sparse_nonlocal.batch.spconv_view import as_sparse
 
 # One size for all samples, or one for each.
 Size = int | tuple[int, ...]
@@ -18,8 +21,8 @@ Size = int | tuple[int, ...]
 class PerSample:
     """A ragged batch, which behaves like a dense one although its samples differ in size.
 
-    Dimensions are numbered as in a dense batch, so 0 is the batch. Arithmetic, `torch.bmm` and `torch.softmax` work on
-    each sample separately.
+    Dimensions are numbered as in a dense batch, so 0 is the batch. Arithmetic, matrix products, activations,
+    reductions and the other operations that docs/porting.md lists work on each sample separately.
 
     Args:
         tensors: One tensor for each sample, without a batch dimension. All must have the same rank.
@@ -40,8 +43,22 @@ class PerSample:
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self._tensors)
 
-    def __getitem__(self, position: int) -> Tensor:
-        return self._tensors[position]
+    def __getitem__(self, position: Any) -> Any:
+        """A number gives that sample's tensor. An index that starts with `:` or `...` applies to each sample."""
+        if not isinstance(position, tuple):
+            return self._tensors[position]
+        first, *inner = position
+        if not (first is ... or (isinstance(first, slice) and first == slice(None))):
+            return self._tensors[operator.index(first)][tuple(inner)]
+        return self.map(lambda t: t[position if first is ... else tuple(inner)])
+
+    def __getattr__(self, name: str) -> Any:
+        """A tensor's other methods, such as `sum` and `relu`, and its `dtype` and `device`."""
+        if name in ("dtype", "device", "requires_grad"):
+            return getattr(self[0], name)
+        if not hasattr(Tensor, name) or not (operation := operation_named(name)):
+            raise AttributeError(_unsupported(name))
+        return partial(operation, getattr(Tensor, name), self, self)
 
     def __repr__(self) -> str:
         return f"PerSample(shape={self.shape}, batch_indices={self.batch_indices})"
@@ -80,6 +97,11 @@ class PerSample:
         """Swap two dimensions, neither of which may be the batch."""
         return self.map(lambda t: t.transpose(self._inner(dim0), self._inner(dim1)))
 
+    @property
+    def mT(self) -> "PerSample":
+        """The batch with its last two dimensions swapped."""
+        return self.transpose(-2, -1)
+
     def softmax(self, dim: int, dtype: torch.dtype | None = None) -> "PerSample":
         """Apply a softmax along `dim` within each sample, after casting to `dtype` if that is given."""
         return self.map(lambda t: t.softmax(self._inner(dim), dtype=dtype))
@@ -115,7 +137,8 @@ class PerSample:
             raise ValueError(f"dimension {dim} is the batch or out of range: use 1 to {self.dim() - 1}, or negatives")
         return dim - 1 if dim > 0 else dim
 
-    def _combine(self, other: Any, operation: Callable[[Any, Any], Tensor]) -> "PerSample":
+    def combine(self, other: Any, operation: Callable[[Any, Any], Tensor]) -> "PerSample":
+        """Apply an elementwise `operation` to each sample and to its part of a number, a tensor or a batch."""
         if isinstance(other, int | float):
             return self.map(lambda t: operation(t, other))
         if isinstance(other, Tensor):
@@ -141,22 +164,34 @@ class PerSample:
             ) from None
 
     def __add__(self, other: Any) -> "PerSample":
-        return self._combine(other, operator.add)
+        return self.combine(other, operator.add)
 
     def __sub__(self, other: Any) -> "PerSample":
-        return self._combine(other, operator.sub)
+        return self.combine(other, operator.sub)
 
     def __mul__(self, other: Any) -> "PerSample":
-        return self._combine(other, operator.mul)
+        return self.combine(other, operator.mul)
 
     def __truediv__(self, other: Any) -> "PerSample":
-        return self._combine(other, operator.truediv)
+        return self.combine(other, operator.truediv)
 
     def __rsub__(self, other: Any) -> "PerSample":
-        return self._combine(other, lambda a, b: b - a)
+        return self.combine(other, lambda a, b: b - a)
 
     def __rtruediv__(self, other: Any) -> "PerSample":
-        return self._combine(other, lambda a, b: b / a)
+        return self.combine(other, lambda a, b: b / a)
+
+    def __pow__(self, other: Any) -> "PerSample":
+        return self.combine(other, operator.pow)
+
+    def __rpow__(self, other: Any) -> "PerSample":
+        return self.combine(other, lambda a, b: b**a)
+
+    def __matmul__(self, other: Any) -> "PerSample":
+        return torch.matmul(self, other)  # type: ignore[arg-type,return-value]
+
+    def __rmatmul__(self, other: Any) -> "PerSample":
+        return torch.matmul(other, self)  # type: ignore[arg-type,return-value]
 
     def __neg__(self) -> "PerSample":
         return self.map(operator.neg)
@@ -166,13 +201,22 @@ class PerSample:
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        """Let dense code keep its `torch.bmm`, `torch.softmax` and `nn.Softmax`."""
+        """Let dense code keep its torch functions and modules."""
         options = {name: value for name, value in (kwargs or {}).items() if name != "_stacklevel"}
         if function in (torch.bmm, Tensor.bmm):
             return _multiply(*args, **options)
-        if function in (torch.softmax, torch.nn.functional.softmax):
-            return cls.softmax(*args, **options)
-        return NotImplemented
+        name = getattr(function, "__name__", str(function))
+        if name.startswith("__"):  # Python then tries the reflected operator.
+            return NotImplemented
+        operands = (item for value in args for item in (value if isinstance(value, list | tuple) else [value]))
+        batch = next((operand for operand in operands if isinstance(operand, cls)), None)
+        if batch is None or not (operation := operation_named(name)):
+            raise TypeError(_unsupported(name))
+        return operation(function, batch, *args, **options)
+
+
+def _unsupported(name: str) -> str:
+    return f"PerSample has no form of {name}. Use .map(function), which applies a function to each sample's tensor"
 
 
 def split(x: Sparse) -> PerSample:
@@ -184,6 +228,7 @@ def split(x: Sparse) -> PerSample:
     Returns:
         A `PerSample` that holds `[channels, n]` for each sample of `n` voxels, in ascending batch order.
     """
+    x = as_sparse(x)
     samples = Groups.of_samples(x)
     parts = x.F.index_select(0, samples.rows).split(samples.sizes)
     return PerSample((part.T for part in parts), batch_indices_of(x))
@@ -199,6 +244,7 @@ def merge(x: SparseT, samples: PerSample) -> SparseT:
     Returns:
         A sparse tensor of `[rows, channels]`, with the coordinates and the row order of `x`.
     """
+    x = as_sparse(x)
     require_same_samples(batch_indices_of(x), samples.batch_indices)
     groups = Groups.of_samples(x)
     for index, t, count in zip(samples.batch_indices, samples, groups.sizes, strict=True):

@@ -5,6 +5,8 @@ from typing import Any, Protocol, TypeVar
 
 from torch import Tensor
 
+from sparse_nonlocal.batch.spconv_view import SpconvView, as_sparse
+
 
 class Sparse(Protocol):
     """A `SparseTensor` of MinkowskiEngine or of the built-in engine."""
@@ -29,14 +31,17 @@ def with_features(x: SparseT, features: Tensor) -> SparseT:
     """Put new features on the voxels of a sparse tensor.
 
     Args:
-        x: A sparse tensor of either engine.
+        x: A sparse tensor of either engine, or of spconv.
         features: `[rows, channels]`, in the row order of `x` and with any number of channels.
 
     Returns:
         A sparse tensor of the same type as `x`, which shares its coordinates.
     """
-    if features.dim() != 2 or features.shape[0] != x.F.shape[0]:
-        raise ValueError(f"features must be [{len(x.F)}, channels], one row per voxel; got {list(features.shape)}")
+    view = as_sparse(x)
+    if features.dim() != 2 or features.shape[0] != view.F.shape[0]:
+        raise ValueError(f"features must be [{len(view.F)}, channels], one row per voxel; got {list(features.shape)}")
+    if isinstance(view, SpconvView):
+        return view.source.replace_feature(features.contiguous())
     construct: Any = type(x)
     # MinkowskiEngine's kernels refuse strided features.
     return construct(

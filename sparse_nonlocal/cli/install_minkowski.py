@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparse_nonlocal import __version__
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.minkowski.standing_in import make_permanent, undo_permanent
+from sparse_nonlocal.standing_in import make_permanent, undo_permanent
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -25,19 +25,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     instead.add_argument(
         "--stand-in",
         action="store_true",
-        help="have `import MinkowskiEngine` give the built-in engine in this environment",
+        help="have `import MinkowskiEngine` give the built-in engine in this environment, and `import spconv` too if "
+        "spconv is not installed",
     )
     instead.add_argument("--remove-stand-in", action="store_true", help="undo --stand-in")
+    parser.add_argument("--spconv", action="store_true", help="with --stand-in, replace spconv even if it is installed")
     parser.add_argument("--version", action="version", version=f"sparse_nonlocal {__version__}")
     options = parser.parse_args(arguments)
     if options.source and not options.source.is_file():
         parser.error(f"--source {options.source} is not a file")
     if (options.stand_in or options.remove_stand_in) and (options.source or options.rebuild):
         parser.error("the stand-in compiles nothing, so it takes neither --source nor --rebuild")
+    if options.spconv and not options.stand_in:
+        parser.error("--spconv goes with --stand-in")
 
     try:
         if options.stand_in:
-            make_permanent()
+            make_permanent(options.spconv)
         elif options.remove_stand_in:
             undo_permanent()
         else:

@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Sequence
 
 from sparse_nonlocal import __version__
-from sparse_nonlocal.minkowski.standing_in import python_path
+from sparse_nonlocal.standing_in import ALWAYS, SPCONV_VARIABLE, python_path
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -16,16 +16,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="snl-run",
         description="Run a command in which `import MinkowskiEngine` gives the built-in engine, in child processes "
-        "too. For example: snl-run python train.py",
+        "too. spconv and torch_scatter are replaced as well, where they are not installed. "
+        "For example: snl-run python train.py",
     )
     parser.add_argument("--version", action="version", version=f"sparse_nonlocal {__version__}")
+    parser.add_argument("--spconv", action="store_true", help="replace spconv even if it is installed")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND...", help="the program and its arguments")
-    command = parser.parse_args(arguments).command
-    command = command[1:] if command[:1] == ["--"] else command
+    options = parser.parse_args(arguments)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("name a command, as in: snl-run python train.py")
 
     os.environ["PYTHONPATH"] = python_path(os.environ)
+    if options.spconv:
+        os.environ[SPCONV_VARIABLE] = ALWAYS
     # So that `python` is one that has this package, even if its environment is not activated.
     if (scripts := sysconfig.get_path("scripts")) not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join([scripts, *os.get_exec_path()])

@@ -53,6 +53,7 @@ from sparse_nonlocal.engine.layers.convolution import (
     MinkowskiConvolutionFunction,
     MinkowskiConvolutionTranspose,
     MinkowskiConvolutionTransposeFunction,
+    MinkowskiDepthwiseConvolution,
     MinkowskiGenerativeConvolutionTranspose,
 )
 from sparse_nonlocal.engine.layers.interpolation import MinkowskiInterpolation, MinkowskiInterpolationFunction

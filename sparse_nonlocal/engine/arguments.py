@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from sparse_nonlocal.errors import EngineError
+
 Ints = tuple[int, ...]
 PerAxis = int | Sequence[int] | np.ndarray | torch.Tensor
 Array = np.ndarray | torch.Tensor
@@ -15,7 +17,7 @@ Device = torch.device | str | int | None
 def checked_dimension(dimension: int | None) -> int:
     """Return `dimension`, or raise a `ValueError` unless it is a positive number of spatial axes."""
     if dimension is None or dimension < 1:
-        raise ValueError(f"dimension must be the number of spatial axes, not {dimension}")
+        raise EngineError(f"dimension must be the number of spatial axes, not {dimension}")
     return dimension
 
 
@@ -27,7 +29,7 @@ def convert_to_int_list(arg: PerAxis, dimension: int) -> list[int]:
     if not isinstance(values, Sequence):
         values = [values] * dimension
     if len(values) != dimension or any(value != int(value) for value in values):
-        raise ValueError(f"Expected an integer or {dimension} of them, not {arg}")
+        raise EngineError(f"Expected an integer or {dimension} of them, not {arg}")
     return [int(value) for value in values]
 
 
@@ -44,7 +46,7 @@ def per_axis(name: str, value: PerAxis, dimension: int, minimum: int = 1) -> Int
             return tuple(values)
     except (TypeError, ValueError):
         pass
-    raise ValueError(f"{name} must be a positive integer or {dimension} of them, not {value}")
+    raise EngineError(f"{name} must be a positive integer or {dimension} of them, not {value}")
 
 
 def as_tensor(values: Any) -> torch.Tensor:

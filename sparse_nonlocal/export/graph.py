@@ -21,6 +21,7 @@ from sparse_nonlocal.errors import MissingLibraryError, UserError
 from sparse_nonlocal.export.folding import with_folded_norms
 from sparse_nonlocal.export.probes import expected_of, logits_of, max_abs_error, probe_batches
 from sparse_nonlocal.runtime.logits import Expected
+from sparse_nonlocal.runtime.spconv_models import spconv_tensor_type
 from sparse_nonlocal.utils.storage import writing
 
 
@@ -61,6 +62,8 @@ def export_onnx(
     path, properties = Path(path), _as_json({"version": __version__, **(metadata or {})})
     if any(type(module).__module__.startswith("Minkowski") for module in network.modules()):
         raise UserError("Only the built-in engine's layers can be exported. Build the network under snl-run.")
+    if spconv_tensor_type(network):
+        raise UserError("A network of spconv's layers cannot be exported. Only MinkowskiEngine's layers can.")
     network = copy.deepcopy(network).to("cpu", torch.float32).eval().requires_grad_(False)
     probes = probe_batches(in_channels, dimension)
     expected = expected_of(network, *probes[-1])

@@ -38,9 +38,12 @@ def expected_of(network: nn.Module, coordinates: Tensor, features: Tensor) -> Ex
     """Run the network once, and return its number of outputs and whether it has a row for each voxel."""
     try:
         out = network(engine.SparseTensor(features, coordinates))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError, LookupError) as error:
         rows = f"in_channels={features.shape[1]} and dimension={coordinates.shape[1] - 1}"
-        raise UserError(f"Cannot export a network that fails on random voxels with {rows}: {error}") from error
+        raise UserError(
+            f"Cannot export a network that fails on random voxels with {rows}: {error}. It gets one SparseTensor. "
+            "If it takes something else, such as a dict or a TensorField, wrap it in a module that takes one."
+        ) from error
     logits = getattr(out, "F", out)
     if not isinstance(logits, Tensor) or logits.ndim != 2:
         raise UserError("Cannot export the network: it must return one tensor or sparse tensor of [rows, classes].")

@@ -5,7 +5,6 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -14,9 +13,8 @@ from sparse_nonlocal.engine import arguments, diagnostics, enums
 from sparse_nonlocal.engine.coordinates.kernel_generator import KernelRegion
 from sparse_nonlocal.engine.layers import broadcast, convolution, pooling, rowwise, sparse_products, windowed
 from sparse_nonlocal.engine.tensors import base
-from sparse_nonlocal.minkowski.standing_in import BACKEND, NAME, SHIMS
+from sparse_nonlocal.standing_in import BACKEND, NAME, VERSIONS, alias
 
-VERSION = "0.5.4"
 _SUBMODULES = (
     *("Broadcast", "ChannelwiseConvolution", "Common", "Convolution", "CoordinateManager", "Interpolation"),
     *("KernelGenerator", "Network", "Nonlinearity", "Normalization", "Pooling", "Pruning", "SparseTensor", "Tensor"),
@@ -38,11 +36,6 @@ _CONSTANTS = {
     "COORDINATE_KEY_DIFFERENT_ERROR": "The tensors' coordinate keys differ.",
     "COORDINATE_MANAGER_DIFFERENT_ERROR": "The tensors' coordinate managers differ.",
 }
-
-
-def register() -> None:
-    """Put the aliases into `sys.modules` for the rest of the process."""
-    sys.modules.update(modules_by_path())
 
 
 @contextmanager
@@ -67,11 +60,11 @@ def modules_by_path() -> dict[str, ModuleType]:
     # ME's submodules import many names from each other, so each alias offers all of them.
     everything = public | {value.__name__: value for value in _ONLY_IN_SUBMODULES} | _CONSTANTS
     everything |= dict.fromkeys(("get_minkowski_function", "get_postfix", "save_ctx"), _call_the_backend)
-    submodules = {name: _module(f"{NAME}.{name}", everything) for name in (f"Minkowski{part}" for part in _SUBMODULES)}
-    submodules["sparse_matrix_functions"] = _module(f"{NAME}.sparse_matrix_functions", everything)
+    submodules = {name: alias(f"{NAME}.{name}", everything) for name in (f"Minkowski{part}" for part in _SUBMODULES)}
+    submodules["sparse_matrix_functions"] = alias(f"{NAME}.sparse_matrix_functions", everything)
     for name in ("MinkowskiOps", "MinkowskiFunctional"):
         defined = {key: value for key, value in vars(getattr(engine, name)).items() if not key.startswith("__")}
-        submodules[name] = _module(f"{NAME}.{name}", everything | defined)
+        submodules[name] = alias(f"{NAME}.{name}", everything | defined)
     modules = dict(submodules)  # ME puts its own folder on the path, so projects import these without a prefix.
 
     submodules |= {"diagnostics": diagnostics, "modules": engine.modules, "utils": engine.utils}
@@ -80,11 +73,13 @@ def modules_by_path() -> dict[str, ModuleType]:
         for child in pkgutil.iter_modules(submodules[name].__path__, f"{name}."):
             modules[f"{NAME}.{child.name}"] = importlib.import_module(f"{engine.__name__}.{child.name}")
     functions = {name: submodules[name] for name in ("MinkowskiOps", "MinkowskiFunctional")}
-    top = submodules | public | functions | {"sum": engine.sum, "__version__": VERSION, "__all__": engine.__all__}
-    modules[NAME] = _module(NAME, top, is_package=True)
+    top = (
+        submodules | public | functions | {"sum": engine.sum, "__version__": VERSIONS[NAME], "__all__": engine.__all__}
+    )
+    modules[NAME] = alias(NAME, top, is_package=True)
 
-    compiled = _module(f"{BACKEND}._C", public | _enums_and_their_members())
-    return modules | {BACKEND: _module(BACKEND, {"_C": compiled}, is_package=True), compiled.__name__: compiled}
+    compiled = alias(f"{BACKEND}._C", public | _enums_and_their_members())
+    return modules | {BACKEND: alias(BACKEND, {"_C": compiled}, is_package=True), compiled.__name__: compiled}
 
 
 def _call_the_backend(*arguments: Any, **options: Any) -> None:
@@ -96,12 +91,3 @@ def _enums_and_their_members() -> dict[str, Any]:
     kinds: list[Any] = enums._BackendEnum.__subclasses__()
     members = {member.name: member for kind in kinds for member in kind}
     return members | {kind.__name__: kind for kind in kinds} | {"DEFAULT": enums.ConvolutionMode.DEFAULT}
-
-
-def _module(name: str, contents: dict[str, Any], is_package: bool = False) -> ModuleType:
-    spec = ModuleSpec(name, None, origin=str(SHIMS / f"{NAME}.py"), is_package=is_package)
-    module = ModuleType(name, "sparse_nonlocal's built-in engine, standing in for MinkowskiEngine")
-    vars(module).update(contents, __spec__=spec, __file__=spec.origin)
-    if is_package:
-        module.__path__ = []
-    return module

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski import build
-from sparse_nonlocal.minkowski.standing_in import refuse_the_stand_in
+from sparse_nonlocal.standing_in import refuse_the_stand_in
 
 
 def install(archive: Path | None = None, rebuild: bool = False) -> None:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.minkowski.standing_in import NAME, refuse_the_stand_in
+from sparse_nonlocal.standing_in import NAME, refuse_the_stand_in
 
 if TYPE_CHECKING:  # snl-run imports this module, and should not wait for torch.
     import torch

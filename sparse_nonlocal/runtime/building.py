@@ -97,7 +97,7 @@ def find_placements(config: TrainConfig, network: Network, coordinates: Tensor, 
         return []
     if earlier := vars(network.model).get(_ADDED):
         return earlier.placements
-    places = find_places(network.model, network.input(coordinates, features))
+    places = find_places(network.model, network.for_the_model(network.input(coordinates, features)))
     try:
         return [matching_widths(places, entry.after or []) for entry in config.added_attention]
     except UserError as error:

@@ -12,6 +12,7 @@ from sparse_nonlocal.config.model import CustomModel
 from sparse_nonlocal.config.targets import instantiate
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.minkowski.aliases import registered
+from sparse_nonlocal.standing_in import replacing
 
 _ENGINE_PREFIXES = {"sparse_nonlocal.engine": "builtin", "Minkowski": "minkowski"}  # of their module names
 _imported_for: dict[str, str] = {}  # for each of the user's modules that uses an engine, which engine
@@ -19,14 +20,14 @@ _imported_for: dict[str, str] = {}  # for each of the user's modules that uses a
 
 @contextmanager
 def importing_on(engine: str) -> Iterator[None]:
-    """Make `import MinkowskiEngine` give `engine` within a block.
+    """Make `import MinkowskiEngine` give `engine` within a block, and `import spconv` the built-in engine.
 
     The user's modules that an earlier run imported for the other engine are imported again.
     """
     for name in [name for name, other in _imported_for.items() if other != engine]:
         del _imported_for[name]
         sys.modules.pop(name, None)
-    with registered() if engine == "builtin" else nullcontext():
+    with registered() if engine == "builtin" else nullcontext(), replacing("spconv"):
         before = set(sys.modules)
         try:
             yield

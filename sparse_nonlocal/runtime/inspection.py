@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparse_nonlocal.batch.spconv_view import is_spconv_tensor
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.voxelizer import Voxels, collate
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.logits import rows_holding
 from sparse_nonlocal.runtime.network import Network
+from sparse_nonlocal.runtime.spconv_models import on_the_input_grid
 
 PROBE_VOXELS = 128
 
@@ -59,12 +61,16 @@ def attention_weights(inference: Inference, cloud: Cloud, point: int) -> dict[st
 @torch.no_grad()
 def _inputs_of(modules: Iterable[nn.Module], network: Network, samples: list[Voxels]) -> dict[nn.Module, Any]:
     inputs: dict[nn.Module, Any] = {}
+    coordinates, features = collate(samples)
 
     def note(module: nn.Module, arguments: tuple[Any, ...]) -> None:
-        inputs[module] = arguments[0] if arguments else None
+        x: Any = arguments[0] if arguments else None
+        inputs[module] = x
+        if is_spconv_tensor(x):
+            inputs[module] = on_the_input_grid(x, coordinates) if len(x.spatial_shape) == 3 else None
 
     with ExitStack() as hooks:
         for module in modules:
             hooks.enter_context(module.register_forward_pre_hook(note))
-        network.eval()(*collate(samples))
+        network.eval()(coordinates, features)
     return inputs

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from sparse_nonlocal import engine
 from sparse_nonlocal.attention.block import Block
+from sparse_nonlocal.batch.spconv_view import as_sparse
 from sparse_nonlocal.config.commands import Precision
 from sparse_nonlocal.runtime.logits import Expected
+from sparse_nonlocal.runtime.spconv_models import spconv_input, spconv_tensor_type
 
 NORMS = (nn.BatchNorm1d, nn.SyncBatchNorm)
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -32,6 +34,7 @@ class Network(nn.Module):
         self.sparse_tensor = sparse_tensor
         self.precision = precision
         self.expected = expected
+        self.spconv_tensor = spconv_tensor_type(model)
         self.spare_single_rows(model)
 
     @staticmethod
@@ -66,8 +69,12 @@ class Network(nn.Module):
 
     def logits(self, x: Any, model: Callable[[Any], Any]) -> Tensor:
         with self.autocast():
-            out = model(x)
-        return (self.expected.logits(out, x) if self.expected else out).float()
+            out = model(x := self.for_the_model(x))
+        return (self.expected.logits(as_sparse(out), as_sparse(x)) if self.expected else out).float()
+
+    def for_the_model(self, x: Any) -> Any:
+        """The engine's sparse tensor as the model takes it, which differs for a network of spconv's layers."""
+        return spconv_input(self.spconv_tensor, x.F, x.C) if self.spconv_tensor else x
 
     def input(self, coordinates: Tensor, features: Tensor) -> Any:
         return self.sparse_tensor(*(part.to(self.device, non_blocking=True) for part in (features, coordinates)))

@@ -7,6 +7,7 @@ from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap
 from sparse_nonlocal.engine.coordinates.points import corners, rows_of, voxels_of
 from sparse_nonlocal.engine.coordinates.sets import VoxelSets, free_key
+from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.kernels.compiling import uncompiled
 
 
@@ -32,8 +33,13 @@ class VoxelAndPointSets(VoxelSets):
     def points(self, key: CoordinateMapKey) -> Tensor:
         """Return the stored points `[points, 1 + D]` of a field, without copying them."""
         if key not in self._fields:
-            raise ValueError(f"This coordinate manager has no field of {key}")
+            raise EngineError(f"This coordinate manager has no field of {key}")
         return self._fields[key]
+
+    def is_field(self, key: CoordinateMapKey, rows: int) -> bool:
+        """Return whether `rows` features under `key` belong to a field's points, and not to voxels of the same key."""
+        has_voxels = key in self._maps and len(self._maps[key]) == rows
+        return key in self._fields and len(self._fields[key]) == rows and not has_voxels
 
     @uncompiled
     def field_to_sparse_insert_and_map(
@@ -68,7 +74,7 @@ class VoxelAndPointSets(VoxelSets):
     ) -> tuple[Tensor, Tensor]:
         """Return each voxel's first point `[voxels]` and each point's voxel `[points]`, as quantized earlier."""
         if not self.exists_field_to_sparse(field_map_key, sparse_map_key):
-            raise ValueError(f"{sparse_map_key} was not quantized from the field of {field_map_key}")
+            raise EngineError(f"{sparse_map_key} was not quantized from the field of {field_map_key}")
         return self._quantized[field_map_key, sparse_map_key]
 
     def field_to_sparse_map(
@@ -85,7 +91,7 @@ class VoxelAndPointSets(VoxelSets):
         if self.exists_field_to_sparse(field_key, key):
             return self._quantized[field_key, key][1]
         if not max(key.tensor_stride):
-            raise ValueError("A globally pooled tensor has no voxels. Use MinkowskiBroadcast.")
+            raise EngineError("A globally pooled tensor has no voxels. Use MinkowskiBroadcast.")
         return self.get_or_compute(
             ("points in", field_key, key),
             lambda: rows_of(self.voxels(key), voxels_of(self.points(field_key), key.tensor_stride)),

@@ -11,6 +11,7 @@ from sparse_nonlocal.engine.arguments import Ints, PerAxis, checked_dimension, c
 from sparse_nonlocal.engine.coordinates.crosses import DEFAULT_CROSS, chosen_cross
 from sparse_nonlocal.engine.coordinates.region import Region, cube, cube_with_arms
 from sparse_nonlocal.engine.enums import RegionType
+from sparse_nonlocal.errors import EngineError
 
 AxisTypes = Sequence[RegionType] | None
 
@@ -93,7 +94,7 @@ class KernelGenerator:
         if not transposed:
             return times(tensor_stride, self.kernel_stride)
         if any(a % b for a, b in zip(tensor_stride, self.kernel_stride, strict=True)):
-            raise ValueError(f"Cannot upsample tensor stride {list(tensor_stride)} by {list(self.kernel_stride)}")
+            raise EngineError(f"Cannot upsample tensor stride {list(tensor_stride)} by {list(self.kernel_stride)}")
         return tuple(a // b for a, b in zip(tensor_stride, self.kernel_stride, strict=True))
 
     @property
@@ -134,10 +135,10 @@ def region_of(
     has_offsets = offsets is not None and offsets.numel() > 0
     if kind == RegionType.CUSTOM and offsets is not None and has_offsets:
         if offsets.ndim != 2 or offsets.shape[1] != dimension or offsets.is_floating_point():
-            raise ValueError(f"region_offsets must be integers of [offsets, {dimension}], not {offsets}")
+            raise EngineError(f"region_offsets must be integers of [offsets, {dimension}], not {offsets}")
         return Region(tuple(map(tuple, offsets.tolist())))
     if has_offsets or (kind == RegionType.HYPER_CUBE and axis_types is not None):
-        raise ValueError("region_offsets and axis_types need region_type=RegionType.CUSTOM")
+        raise EngineError("region_offsets and axis_types need region_type=RegionType.CUSTOM")
     sizes = tuple(convert_to_int_list(size, dimension))
     if kind == RegionType.HYPER_CUBE:
         return cube(sizes)
@@ -145,7 +146,7 @@ def region_of(
         arms = cube_with_arms(sizes, range(dimension))
         return Region(cube(sizes).offsets[: len(arms)]) if (cross or chosen_cross()) == "pypi" else arms
     if axis_types is None or len(axis_types) != dimension:
-        raise ValueError(f"RegionType.CUSTOM needs region_offsets, or {dimension} axis_types")
+        raise EngineError(f"RegionType.CUSTOM needs region_offsets, or {dimension} axis_types")
     return cube_with_arms(sizes, tuple(i for i, axis in enumerate(axis_types) if axis == RegionType.HYPER_CROSS))
 
 

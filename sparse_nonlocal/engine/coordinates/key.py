@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sparse_nonlocal.engine.arguments import Ints
+from sparse_nonlocal.errors import EngineError
 
 _UNSET = "<unset>"
 
@@ -32,7 +33,7 @@ class CoordinateMapKey:
     def fill_in(self, other: "CoordinateMapKey") -> None:
         """Make this key equal to `other`. A key can be set only once."""
         if self.is_key_set() and self != other:
-            raise ValueError(f"{self} is set already, and tensors may share it. Make a new key.")
+            raise EngineError(f"{self} is set already, and tensors may share it. Make a new key.")
         self.tensor_stride, self.string_id, self.name = other.tensor_stride, other.string_id, other.name
 
     def is_key_set(self) -> bool:

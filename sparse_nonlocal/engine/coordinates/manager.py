@@ -15,6 +15,7 @@ from sparse_nonlocal.engine.coordinates.points import interpolation, rows_of, vo
 from sparse_nonlocal.engine.coordinates.region import scaled
 from sparse_nonlocal.engine.coordinates.sets import free_key
 from sparse_nonlocal.engine.enums import CoordinateMapType, GPUMemoryAllocatorType, MinkowskiAlgorithm, RegionType
+from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.kernels.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 
@@ -62,7 +63,7 @@ class CoordinateManager(VoxelAndPointSets):
         """Return the key of a set that has one row, at the origin, for each sample of any stored set."""
         sets = [*(voxels.coordinates for voxels in self._maps.values()), *self._fields.values()]
         if not sets:
-            raise ValueError("This coordinate manager has no coordinates yet")
+            raise EngineError("This coordinate manager has no coordinates yet")
         return self._origins(torch.cat([batch_indices(coordinates).unique().int() for coordinates in sets]))[0]
 
     origin_field = origin
@@ -157,7 +158,7 @@ class CoordinateManager(VoxelAndPointSets):
     ) -> tuple[CoordinateMapKey, KernelMap]:
         refuse_tracing()
         if window.dimension != self.D:
-            raise ValueError(f"The layer has dimension {window.dimension}, but its input has {self.D}")
+            raise EngineError(f"The layer has dimension {window.dimension}, but its input has {self.D}")
         pools = kind == "pooling"
         out_key = out_key or self._output_key(window, in_key, transposed, pools)
         keys = (out_key, in_key) if transposed else (in_key, out_key)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from sparse_nonlocal.engine.arguments import Ints, times
+from sparse_nonlocal.errors import EngineError
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def cube_with_arms(size: Ints, arms: Sequence[int]) -> Region:
     If every axis is an arm, the result is a cross.
     """
     if any(size[axis] % 2 == 0 for axis in arms):
-        raise ValueError(f"kernel_size must be odd along the arms of a cross, not {list(size)}")
+        raise EngineError(f"kernel_size must be odd along the arms of a cross, not {list(size)}")
     offsets = list(cube(tuple(1 if axis in arms else n for axis, n in enumerate(size))).offsets)
     for axis in arms:
         reach = size[axis] // 2

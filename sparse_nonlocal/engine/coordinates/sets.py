@@ -10,6 +10,7 @@ from sparse_nonlocal.engine.arguments import Ints, PerAxis, checked_dimension, p
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap, floor_to_integers
 from sparse_nonlocal.engine.coordinates.region import Region, scaled
+from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.kernels.compiling import refuse_tracing, uncompiled
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 
@@ -65,13 +66,13 @@ class VoxelSets:
         stride = per_axis("tensor_stride", tensor_stride, self.D, minimum=0)
         voxels, kept, inverse = CoordinateMap.in_given_order(floor_to_integers(coordinates))
         if voxels.box.low[0] < 0:
-            raise ValueError("The first column of coordinates is the batch index, which cannot be negative")
+            raise EngineError("The first column of coordinates is the batch index, which cannot be negative")
         return self._add(voxels, stride, string_id), (kept, inverse)
 
     def voxels(self, key: CoordinateMapKey) -> CoordinateMap:
         """Return the set that `key` names."""
         if key not in self._maps:
-            raise ValueError(f"This coordinate manager has no {key}")
+            raise EngineError(f"This coordinate manager has no {key}")
         return self._maps[key]
 
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
@@ -130,7 +131,7 @@ class VoxelSets:
     def union(self, first: CoordinateMapKey, second: CoordinateMapKey) -> tuple[CoordinateMapKey, Tensor]:
         """Return the key of the union, which starts with the rows of `first`, and the rows of `second` in it."""
         if first.tensor_stride != second.tensor_stride:
-            raise ValueError(f"Tensor strides differ: {list(first.tensor_stride)} and {list(second.tensor_stride)}")
+            raise EngineError(f"Tensor strides differ: {list(first.tensor_stride)} and {list(second.tensor_stride)}")
 
         def unite() -> tuple[CoordinateMapKey, Tensor]:
             both = torch.cat([self.voxels(first).coordinates, self.voxels(second).coordinates])
@@ -166,7 +167,7 @@ class VoxelSets:
     def _check(self, coordinates: Tensor) -> None:
         refuse_tracing()
         if coordinates.ndim != 2 or coordinates.shape[1] != 1 + self.D:
-            raise ValueError(f"coordinates must be [rows, 1 + {self.D}], not {list(coordinates.shape)}")
+            raise EngineError(f"coordinates must be [rows, 1 + {self.D}], not {list(coordinates.shape)}")
 
     def _add(
         self, voxels: CoordinateMap, stride: Ints, name: str, parent: CoordinateMapKey | None = None

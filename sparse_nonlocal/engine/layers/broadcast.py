@@ -11,6 +11,7 @@ from sparse_nonlocal.engine.enums import BroadcastMode
 from sparse_nonlocal.engine.layers.network import Function, MinkowskiModuleBase
 from sparse_nonlocal.engine.tensors.base import Self
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.kernels.compiling import uncompiled
 
 _OPERATIONS = {BroadcastMode.ELEMENTWISE_ADDITON: operator.add, BroadcastMode.ELEMENTWISE_MULTIPLICATION: operator.mul}
@@ -25,7 +26,7 @@ def _row_of_each_sample(x: Any, pooled: SparseTensor) -> Tensor:
     wanted, offered = x.coordinate_manager.get_coordinates(key)[:, 0], pooled.C[:, 0]
     matches = wanted[:, None] == offered
     if (matches.sum(1) != 1).any():
-        raise ValueError(f"input_glob needs one row for each of the samples {wanted.tolist()}, not {offered.tolist()}")
+        raise EngineError(f"input_glob needs one row for each of the samples {wanted.tolist()}, not {offered.tolist()}")
     return matches.nonzero()[:, 1][samples]
 
 

@@ -8,6 +8,7 @@ from sparse_nonlocal.engine.layers.network import MinkowskiModuleBase
 from sparse_nonlocal.engine.tensors.field import TensorField
 from sparse_nonlocal.engine.tensors.from_dense import to_sparse, to_sparse_all
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 
 class MinkowskiToSparseTensor(MinkowskiModuleBase):
@@ -21,7 +22,7 @@ class MinkowskiToSparseTensor(MinkowskiModuleBase):
     def __init__(self, remove_zeros: bool = True, coordinates: Tensor | None = None) -> None:
         super().__init__()
         if remove_zeros and coordinates is not None:
-            raise ValueError("coordinates need remove_zeros=False")
+            raise EngineError("coordinates need remove_zeros=False")
         self.remove_zeros, self.coordinates = remove_zeros, coordinates
 
     def forward(self, input: TensorField | Tensor) -> SparseTensor:

@@ -14,9 +14,11 @@ from sparse_nonlocal.engine.enums import ConvolutionMode
 from sparse_nonlocal.engine.layers.fused_norm import fold
 from sparse_nonlocal.engine.layers.network import Function
 from sparse_nonlocal.engine.layers.windowed import OutputCoordinates, WindowedLayer
+from sparse_nonlocal.engine.old_spellings import naming_new_spellings
 from sparse_nonlocal.engine.ops.convolution import product_type, sparse_convolution
 from sparse_nonlocal.engine.ops.links import gather_scatter
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 
 class MinkowskiConvolutionFunction(Function):
@@ -60,6 +62,7 @@ class MinkowskiConvolutionBase(WindowedLayer):
 
     convolution_mode = ConvolutionMode.DEFAULT  # has no effect
 
+    @naming_new_spellings
     def __init__(
         self,
         in_channels: int,
@@ -115,7 +118,7 @@ class MinkowskiConvolutionBase(WindowedLayer):
         """
         key, kernel = self._output_key(input, coordinates), self.kernel
         if input.shape[1] != kernel.shape[-2]:
-            raise ValueError(f"{self} takes {kernel.shape[-2]} channels, but its input has {input.shape[1]}")
+            raise EngineError(f"{self} takes {kernel.shape[-2]} channels, but its input has {input.shape[1]}")
         if kernel.ndim == 2 and (coordinates is None or key == input.coordinate_map_key):
             features, key = input.F @ kernel, input.coordinate_map_key
         else:
@@ -143,6 +146,7 @@ class MinkowskiConvolutionBase(WindowedLayer):
 class _Convolution(MinkowskiConvolutionBase):
     """MinkowskiEngine's signature for the two convolutions whose class decides `is_transpose`."""
 
+    @naming_new_spellings
     def __init__(
         self,
         in_channels: int,
@@ -216,6 +220,7 @@ class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionBase):
         dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
     """
 
+    @naming_new_spellings
     def __init__(
         self,
         in_channels: int,
@@ -245,6 +250,7 @@ class MinkowskiChannelwiseConvolution(WindowedLayer):
         dimension: The number of spatial axes. It is required unless `kernel_generator` is given.
     """
 
+    @naming_new_spellings
     def __init__(
         self,
         in_channels: int,
@@ -272,14 +278,18 @@ class MinkowskiChannelwiseConvolution(WindowedLayer):
         """Map `[rows, channels]` to `[output rows, channels]`. `coords` may give the output's voxels."""
         key = self._output_key(input, coords)
         if input.shape[1] != self.kernel.shape[1]:
-            raise ValueError(f"{self} takes {self.kernel.shape[1]} channels, but its input has {input.shape[1]}")
+            raise EngineError(f"{self} takes {self.kernel.shape[1]} channels, but its input has {input.shape[1]}")
         if not input.F.is_floating_point():
-            raise ValueError(f"Features are {input.dtype}, but the kernel is {self.kernel.dtype}")
+            raise EngineError(f"Features are {input.dtype}, but the kernel is {self.kernel.dtype}")
         manager = input.coordinate_manager
         kernel_map = manager.layer_kernel_map("channelwise", self.kernel_generator, input.coordinate_map_key, key)
         offsets, sources, targets = kernel_map.links
         features = gather_scatter(input.F, sources, self.kernel.to(input.dtype), offsets, targets, kernel_map.out_rows)
         return input._with(features if self.bias is None else features + self.bias.to(input.dtype), key)
+
+
+class MinkowskiDepthwiseConvolution(MinkowskiChannelwiseConvolution):
+    """The channelwise convolution, under its name in the fork of MinkowskiEngine that ConvNeXt V2 uses."""
 
 
 def _init_uniform(kernel: Tensor, bias: Tensor | None, fan: int) -> None:

@@ -16,6 +16,7 @@ from sparse_nonlocal.engine.layers.windowed import OutputCoordinates, WindowedLa
 from sparse_nonlocal.engine.ops.links import count_links, linked_max, linked_mean, linked_sum
 from sparse_nonlocal.engine.tensors.field import TensorField
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 
 def _reduction(mode: PoolingMode) -> Callable[[Tensor, Tensor, Tensor, int], Tensor]:
@@ -206,8 +207,11 @@ class MinkowskiGlobalPoolingFunction(Function):
         coordinate_manager: Any = None,
     ) -> Tensor:
         """Pool `[rows, channels]` to `[samples, channels]`, and set `out_coordinate_map_key` if it is given."""
-        key, samples = coordinate_manager.samples(in_coordinate_map_key)
-        if out_coordinate_map_key is not None:
+        of_rows = coordinate_manager.samples
+        if coordinate_manager.is_field(in_coordinate_map_key, len(input_features)):
+            of_rows = coordinate_manager.samples_of_points
+        key, samples = of_rows(in_coordinate_map_key)
+        if out_coordinate_map_key is not None and not out_coordinate_map_key.is_key_set():
             out_coordinate_map_key.set_key(*key.get_key())
         return _pool_samples(input_features, pooling_mode, samples, coordinate_manager.size(key))
 
@@ -233,7 +237,7 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
         manager, (key, samples) = input.coordinate_manager, input._samples()
         given = coordinates.coordinate_map_key if isinstance(coordinates, SparseTensor) else coordinates
         if given is not None and (isinstance(given, Tensor) or given != key):
-            raise ValueError("The only coordinates that a global pooling can give are those of its input's samples")
+            raise EngineError("The only coordinates that a global pooling can give are those of its input's samples")
         features = _pool_samples(input.F, self.pooling_mode, samples, manager.size(key))
         return SparseTensor(features, coordinate_map_key=key, coordinate_manager=manager)
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.layers.network import Function
 from sparse_nonlocal.engine.ops.links import count_links, linked_mean, linked_sum
+from sparse_nonlocal.errors import EngineError
 
 
 def spmm(
@@ -23,7 +24,7 @@ def spmm(
     Args:
         rows: Each entry's row, `[entries]`.
         cols: Each entry's column, `[entries]`.
-        vals: Each entry's value, `[entries]`.
+        vals: Each entry's value, `[entries]` or `[entries, 1]`.
         size: The sparse matrix's shape, `(m, n)`.
         mat: The dense matrix, `[n, channels]`.
         is_sorted: Accepted for compatibility, and has no effect.
@@ -32,6 +33,7 @@ def spmm(
     Returns:
         The product, `[m, channels]`.
     """
+    vals = vals.squeeze(1) if vals.ndim == 2 else vals
     _check(size, mat, rows, cols, vals)
     return linked_sum(mat, cols.long(), rows.long(), size[0], vals)
 
@@ -72,6 +74,8 @@ class MinkowskiSPMMAverageFunction(Function):
 
 def _check(size: Sequence[int], mat: Tensor, *entries: Tensor) -> None:
     if mat.ndim != 2 or len(size) != 2 or size[1] != len(mat):
-        raise ValueError(f"A sparse matrix of {list(size)} cannot multiply one of {list(mat.shape)}")
+        raise EngineError(f"A sparse matrix of {list(size)} cannot multiply one of {list(mat.shape)}")
     if any(part.shape != (len(entries[0]),) for part in entries):
-        raise ValueError(f"Rows, columns and values must be equally long lists, not {[list(e.shape) for e in entries]}")
+        raise EngineError(
+            f"Rows, columns and values must be equally long lists, not {[list(e.shape) for e in entries]}"
+        )

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
+from sparse_nonlocal.engine.coordinates.points import rows_of
 from sparse_nonlocal.engine.layers.network import Function, MinkowskiModuleBase
 from sparse_nonlocal.engine.layers.windowed import check_sparse
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 
 class MinkowskiPruning(MinkowskiModuleBase):
@@ -21,7 +23,7 @@ class MinkowskiPruning(MinkowskiModuleBase):
         """Return the rows of `input` where the boolean `mask` (`[rows]`) is true, in their order."""
         check_sparse(self, input)
         if mask.dtype != torch.bool or mask.shape != (len(input),):
-            raise ValueError(f"mask must be torch.bool [{len(input)}], not {mask.dtype} {list(mask.shape)}")
+            raise EngineError(f"mask must be torch.bool [{len(input)}], not {mask.dtype} {list(mask.shape)}")
         mask = mask.to(input.device)
         key = input.coordinate_manager.prune(input.coordinate_map_key, mask)
         return input._with(input.F.index_select(0, mask.nonzero()[:, 0]), key)
@@ -35,12 +37,12 @@ class MinkowskiUnion(MinkowskiModuleBase):
         for x in inputs:
             check_sparse(self, x)
         if len({x.shape[1] for x in inputs}) != 1:
-            raise ValueError(f"A union needs tensors with equally many channels, not {[x.shape[1] for x in inputs]}")
+            raise EngineError(f"A union needs tensors with equally many channels, not {[x.shape[1] for x in inputs]}")
         return reduce(operator.add, inputs)
 
 
 class MinkowskiPruningFunction(Function):
-    """The functional form of `MinkowskiPruning`. It returns `[kept rows, channels]`, and sets `out_coords_key`."""
+    """The functional form of `MinkowskiPruning`. It returns `[kept rows, channels]`, and sets an unset key."""
 
     @staticmethod
     def forward(
@@ -52,7 +54,12 @@ class MinkowskiPruningFunction(Function):
         coords_manager: Any = None,
     ) -> Tensor:
         x = SparseTensor(in_feat, coordinate_map_key=in_coords_key, coordinate_manager=coords_manager)
-        return _features_and_key(MinkowskiPruning()(x, mask), out_coords_key)
+        pruned = MinkowskiPruning()(x, mask)
+        if out_coords_key is None or not out_coords_key.is_key_set():
+            return _features_and_key(pruned, out_coords_key)
+        # The output's voxels are given, and take the features that the input has there.
+        rows = rows_of(coords_manager.voxels(in_coords_key), coords_manager.voxels(out_coords_key).coordinates)
+        return torch.nn.functional.pad(in_feat, (0, 0, 0, 1))[rows]
 
 
 class MinkowskiUnionFunction(Function):

@@ -10,6 +10,7 @@ from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.enums import RegionType
 from sparse_nonlocal.engine.layers.network import MinkowskiModuleBase
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 OutputCoordinates = Tensor | CoordinateMapKey | SparseTensor | None
 
@@ -34,7 +35,7 @@ class WindowedLayer(MinkowskiModuleBase):
         self.kernel_generator = kernel_generator or KernelGenerator(kernel_size, stride, dilation, dimension=dimension)
         self.dimension = self.kernel_generator.dimension
         if dimension not in (self.dimension, None, -1):
-            raise ValueError(f"dimension is {dimension}, but the kernel generator's is {self.dimension}")
+            raise EngineError(f"dimension is {dimension}, but the kernel generator's is {self.dimension}")
         window = self.kernel_generator
         self.kernel_size, self.stride, self.dilation = map(
             tuple, (window.kernel_size, window.kernel_stride, window.kernel_dilation)
@@ -51,7 +52,7 @@ class WindowedLayer(MinkowskiModuleBase):
         """Return the key of the output voxels that the caller asks for, or else an unset key."""
         check_sparse(self, x)
         if self.dimension != x.D:
-            raise ValueError(f"{type(self).__name__} has dimension {self.dimension}, but its input has {x.D}")
+            raise EngineError(f"{type(self).__name__} has dimension {self.dimension}, but its input has {x.D}")
         if isinstance(coordinates, Tensor):
             stride = self.kernel_generator.output_stride(x.coordinate_map_key.tensor_stride, self.is_transpose)
             return _get_coordinate_map_key(x, coordinates, stride)

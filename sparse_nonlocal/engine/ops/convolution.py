@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.kernels import kernels_for
 from sparse_nonlocal.kernels.folded import FoldedNorm
 from sparse_nonlocal.kernels.kernel_map import KernelMap
@@ -30,7 +31,7 @@ def sparse_convolution(
         dtype = product_type(features)
         features, weight = (tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in (features, weight))
     if (features.dtype, features.device) != (weight.dtype, weight.device):
-        raise ValueError(
+        raise EngineError(
             f"Features are {features.dtype} on {features.device}, but the kernel is {weight.dtype} on {weight.device}"
         )
     precomputed: Precomputed = [*kernel_map.precomputed]

@@ -13,6 +13,7 @@ from sparse_nonlocal.engine.arguments import Device
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager, rows_by_sample
 from sparse_nonlocal.engine.coordinates.sharing import manager_for_a_new_tensor
+from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.kernels.compiling import uncompiled
 
 Self = TypeVar("Self", bound="Tensor")
@@ -36,20 +37,20 @@ class Tensor:
     ) -> None:
         """Without a `key`, the subclass inserts the coordinates."""
         if not isinstance(features, torch.Tensor) or features.ndim != 2:
-            raise ValueError("features must be a torch tensor of [rows, channels]")
+            raise EngineError("features must be a torch tensor of [rows, channels]")
         self._F = features if device is None else features.to(device)
         self._copy: torch.Tensor | None = None
         self._rows_by_sample: list[torch.Tensor] | None = None
         if coordinates is not None and key is None:
             if not isinstance(coordinates, torch.Tensor) or coordinates.ndim != 2 or len(coordinates) != len(features):
-                raise ValueError(f"coordinates must be a torch tensor of [{len(features)}, 1 + D], as features has")
+                raise EngineError(f"coordinates must be a torch tensor of [{len(features)}, 1 + D], as features has")
             self._manager = manager or manager_for_a_new_tensor(coordinates.shape[1] - 1)
         elif coordinates is None and key is not None and manager is not None:
             self._manager, self._key = manager, key
             if features.shape[0] != (rows := self._stored_coordinates().shape[0]):
-                raise ValueError(f"{len(features)} rows of features do not fit {rows} coordinates")
+                raise EngineError(f"{len(features)} rows of features do not fit {rows} coordinates")
         else:
-            raise ValueError("Give either coordinates, or another tensor's key with its coordinate_manager")
+            raise EngineError("Give either coordinates, or another tensor's key with its coordinate_manager")
         self._D = self._manager.D
 
     def _stored_coordinates(self) -> torch.Tensor:
@@ -184,15 +185,15 @@ class Tensor:
 
     def _check_same_manager(self, other: Tensor) -> None:
         if other.coordinate_manager is not self.coordinate_manager:
-            raise ValueError("The tensors must share a manager: build one with coordinate_manager= the other's")
+            raise EngineError("The tensors must share a manager: build one with coordinate_manager= the other's")
 
     def _aligned_features(self, other: Tensor) -> torch.Tensor:
         """Return the features of `other`, after checking that it has the same rows as this tensor."""
         self._check_same_manager(other)
         if other.coordinate_key != self.coordinate_key:
-            raise ValueError(f"Coordinate keys differ: {self.coordinate_key} and {other.coordinate_key}")
+            raise EngineError(f"Coordinate keys differ: {self.coordinate_key} and {other.coordinate_key}")
         if other._stored_coordinates() is not self._stored_coordinates():
-            raise ValueError("One tensor is on voxels and the other on points. Use slice, or sparse.")
+            raise EngineError("One tensor is on voxels and the other on points. Use slice, or sparse.")
         return other.F
 
     def _binary_functor(self: Self, other: Operand, binary_fn: Callable) -> Self:

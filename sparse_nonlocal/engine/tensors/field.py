@@ -12,6 +12,7 @@ from sparse_nonlocal.engine.ops.links import count_links, linked_sum
 from sparse_nonlocal.engine.tensors import base
 from sparse_nonlocal.engine.tensors.quantization import checked_mode, merged
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 
 class TensorField(base.Tensor):
@@ -85,7 +86,7 @@ class TensorField(base.Tensor):
                 self.coordinate_key, tensor_stride
             )
         elif not count_links(voxel_of_each_point := self.inverse_mapping(key), self._manager.size(key)).all():
-            raise ValueError(f"Some voxels of {key} hold no point of this field")
+            raise EngineError(f"Some voxels of {key} hold no point of this field")
         features = merged(self.F, voxel_of_each_point, self._manager.size(key), mode)
         return SparseTensor(features, coordinate_map_key=key, coordinate_manager=self._manager)
 
@@ -101,5 +102,5 @@ class TensorField(base.Tensor):
         keys = self.coordinate_key, sparse_tensor_map_key
         rows = self._manager.voxel_of_each_point(*keys)
         if not self._manager.exists_field_to_sparse(*keys) and (missing := int((rows < 0).sum())):
-            raise ValueError(f"{missing} points lie in no voxel of {sparse_tensor_map_key}. Interpolate instead.")
+            raise EngineError(f"{missing} points lie in no voxel of {sparse_tensor_map_key}. Interpolate instead.")
         return rows

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import Device
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
+from sparse_nonlocal.errors import EngineError
 
 
 def dense_coordinates(shape: Sequence[int]) -> Tensor:
     """Return int32 `[voxels, 1 + D]` for every voxel of a `[batch, channels, *space]` shape, last axis fastest."""
     if len(shape) < 3:
-        raise ValueError(f"shape must be [batch, channels, *space], not {list(shape)}")
+        raise EngineError(f"shape must be [batch, channels, *space], not {list(shape)}")
     return torch.cartesian_prod(*(torch.arange(size, dtype=torch.int32) for size in (shape[0], *shape[2:])))
 
 
@@ -29,7 +30,7 @@ def to_sparse(
     """
     format = format or "BC" + "X" * (x.ndim - 2)
     if x.ndim < 3 or len(format) != x.ndim or format[0] != "B" or format.count("C") != 1:
-        raise ValueError(f"format {format!r} must start with B, have one C, and name all of {x.ndim} (3 or more) axes")
+        raise EngineError(f"format {format!r} must start with B, have one C, and name all of {x.ndim} (3 or more) axes")
     channels_last = x.movedim(format.index("C"), -1)
     occupied = (channels_last != 0).any(-1)
     return SparseTensor(channels_last[occupied], occupied.nonzero(), device=device)

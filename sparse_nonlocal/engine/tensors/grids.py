@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import PerAxis
+from sparse_nonlocal.errors import EngineError
 
 
 def place_on_grid(
@@ -25,11 +26,11 @@ def place_on_grid(
         lowest = torch.as_tensor(start).to(places).reshape(1, -1).expand(shape).clone()
         places = places - lowest
         if (lowest % step).any():
-            raise ValueError(f"min_coordinate must be a multiple of the tensor stride {tensor_stride}")
+            raise EngineError(f"min_coordinate must be a multiple of the tensor stride {tensor_stride}")
     if (places < 0).any():
-        raise ValueError(f"Coordinates start at {coordinates[:, 1:].amin(0).tolist()}: give a min_coordinate that low")
+        raise EngineError(f"Coordinates start at {coordinates[:, 1:].amin(0).tolist()}: give a min_coordinate that low")
     index = torch.cat([coordinates[:, :1], places // step if contract else places], 1).long()
     needed = (index.amax(0) + 1).tolist() if len(index) else [0] * index.shape[1]
     if sizes is not None and (len(sizes) != len(needed) or any(map(operator.lt, sizes, needed))):
-        raise ValueError(f"{sizes[0]} samples of size {sizes[1:]} cannot hold {needed[0]} of size {needed[1:]}")
+        raise EngineError(f"{sizes[0]} samples of size {sizes[1:]} cannot hold {needed[0]} of size {needed[1:]}")
     return index, needed if sizes is None else sizes, lowest

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.enums import SparseTensorQuantizationMode as Mode
 from sparse_nonlocal.engine.ops.links import linked_max, linked_mean, linked_sum
+from sparse_nonlocal.errors import EngineError
 
 _REDUCTIONS = {Mode.UNWEIGHTED_AVERAGE: linked_mean, Mode.UNWEIGHTED_SUM: linked_sum, Mode.MAX_POOL: linked_max}
 
@@ -12,9 +13,9 @@ _REDUCTIONS = {Mode.UNWEIGHTED_AVERAGE: linked_mean, Mode.UNWEIGHTED_SUM: linked
 def checked_mode(mode: Mode) -> Mode:
     """Return `mode`, or raise a `ValueError` if it is not a way to merge the rows of a voxel."""
     if mode == Mode.SPLAT_LINEAR_INTERPOLATION:
-        raise ValueError("For SPLAT_LINEAR_INTERPOLATION, call a TensorField's splat()")
+        raise EngineError("For SPLAT_LINEAR_INTERPOLATION, call a TensorField's splat()")
     if not isinstance(mode, Mode):
-        raise ValueError(f"quantization_mode must be a SparseTensorQuantizationMode, not {mode!r}")
+        raise EngineError(f"quantization_mode must be a SparseTensorQuantizationMode, not {mode!r}")
     return mode
 
 
@@ -24,6 +25,6 @@ def merged(features: Tensor, voxel_of_each_row: Tensor, voxels: int, mode: Mode)
     if mode in _REDUCTIONS:
         return _REDUCTIONS[mode](features, rows, voxel_of_each_row, voxels)
     if mode == Mode.NO_QUANTIZATION and voxels < len(features):
-        raise ValueError(f"{len(features)} rows lie in {voxels} voxels, but NO_QUANTIZATION allows one row in each")
+        raise EngineError(f"{len(features)} rows lie in {voxels} voxels, but NO_QUANTIZATION allows one row in each")
     firsts = rows.new_empty(voxels).scatter_reduce_(0, voxel_of_each_row, rows, "amin", include_self=False)
     return features.index_select(0, firsts)

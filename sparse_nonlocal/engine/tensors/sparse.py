@@ -13,6 +13,7 @@ from sparse_nonlocal.engine.arguments import Device, PerAxis
 from sparse_nonlocal.engine.coordinates.key import CoordinateMapKey
 from sparse_nonlocal.engine.coordinates.manager import CoordinateManager
 from sparse_nonlocal.engine.enums import GPUMemoryAllocatorType, MinkowskiAlgorithm, SparseTensorQuantizationMode
+from sparse_nonlocal.engine.old_spellings import naming_new_spellings
 from sparse_nonlocal.engine.ops.links import linked_sum
 from sparse_nonlocal.engine.tensors import base
 from sparse_nonlocal.engine.tensors.grids import place_on_grid
@@ -42,6 +43,7 @@ class SparseTensor(base.Tensor):
         device: The device to move the features to. The coordinates follow the features.
     """
 
+    @naming_new_spellings
     def __init__(
         self,
         features: Tensor,

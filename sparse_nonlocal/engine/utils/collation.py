@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import Array, Device, as_tensor
 from sparse_nonlocal.engine.coordinates.map import Box, floor_to_integers
+from sparse_nonlocal.errors import EngineError
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +27,10 @@ def batched_coordinates(coords: Sequence[Array], dtype: torch.dtype = torch.int3
         `[all rows, 1 + D]`, with the batch index first.
     """
     if dtype not in (torch.int32, torch.float32):
-        raise ValueError(f"dtype must be torch.int32 or torch.float32, not {dtype}")
+        raise EngineError(f"dtype must be torch.int32 or torch.float32, not {dtype}")
     samples = [as_tensor(sample) for sample in coords]
     if len({sample.shape[1:] for sample in samples}) != 1 or samples[0].ndim != 2:
-        raise ValueError(f"coords must be [rows, D] arrays with one D, not {[list(s.shape) for s in samples]}")
+        raise EngineError(f"coords must be [rows, D] arrays with one D, not {[list(s.shape) for s in samples]}")
     if dtype == torch.int32:
         samples = [floor_to_integers(sample) for sample in samples]
     joined = torch.cat([torch.nn.functional.pad(sample, (1, 0), value=i) for i, sample in enumerate(samples)])
@@ -58,7 +59,7 @@ def sparse_collate(
         The coordinates `[all rows, 1 + D]`, the features `[all rows, channels]`, and the labels if any were given.
     """
     if [len(sample) for sample in coords] != [len(sample) for sample in feats]:
-        raise ValueError("Each sample needs as many rows of features as of coordinates")
+        raise EngineError("Each sample needs as many rows of features as of coordinates")
     batch = batched_coordinates(coords, dtype, device), torch.cat([as_tensor(sample) for sample in feats])
     if labels is None:
         return batch
@@ -91,7 +92,7 @@ class SparseCollation:
         totals = list(itertools.accumulate(len(sample[0]) for sample in list_data))
         fitting = sum(total <= self.limit_numpoints or self.limit_numpoints <= 0 for total in totals)
         if not fitting:
-            raise ValueError(f"The first sample has {totals[0]} points, and limit_numpoints is {self.limit_numpoints}")
+            raise EngineError(f"The first sample has {totals[0]} points, and limit_numpoints is {self.limit_numpoints}")
         if fitting < len(totals):
             log.warning(f"Kept {fitting} of {len(totals)} samples, since limit_numpoints is {self.limit_numpoints}")
         return batch_sparse_collate(list_data[:fitting], self.dtype, self.device)

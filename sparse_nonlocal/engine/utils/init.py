@@ -1,5 +1,6 @@
 """Initializing kernels."""
 
+import math
 from typing import Any
 
 import torch
@@ -11,8 +12,9 @@ def kaiming_normal_(tensor: Tensor, a: float = 0, mode: Any = "fan_in", nonlinea
 
     A kernel is `[offsets, in, out]`. A matrix is taken as `[out, in]`, as in MinkowskiEngine.
     """
-    torch.nn.init.kaiming_normal_(_in_torch_layout(tensor), a, mode, nonlinearity)
-    return tensor
+    # The numbers are drawn in the kernel's own order, so that a seed gives MinkowskiEngine's weights.
+    fan = torch.nn.init._calculate_correct_fan(_in_torch_layout(tensor), mode)
+    return torch.nn.init.normal_(tensor, 0, torch.nn.init.calculate_gain(nonlinearity, a) / math.sqrt(fan))
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

@@ -9,10 +9,13 @@ from torch import Tensor
 
 from sparse_nonlocal.engine.arguments import Array, Device, PerAxis, as_tensor
 from sparse_nonlocal.engine.coordinates.map import CoordinateMap, floor_to_integers
+from sparse_nonlocal.engine.old_spellings import naming_new_spellings
+from sparse_nonlocal.errors import EngineError
 
 _FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
+@naming_new_spellings
 def sparse_quantize(
     coordinates: Array,
     features: Array | None = None,
@@ -43,11 +46,11 @@ def sparse_quantize(
     """
     points = as_tensor(coordinates)
     if points.ndim != 2 or any(len(given) != len(points) for given in (features, labels) if given is not None):
-        raise ValueError("coordinates must be [rows, D], and features and labels must have as many rows")
+        raise EngineError("coordinates must be [rows, D], and features and labels must have as many rows")
     if quantization_size is not None:
         size = torch.as_tensor(quantization_size, dtype=torch.float64, device=points.device)
         if (size <= 0).any() or size.shape not in ((), points.shape[1:]):
-            raise ValueError(f"quantization_size must be positive, once or per axis, not {quantization_size}")
+            raise EngineError(f"quantization_size must be positive, once or per axis, not {quantization_size}")
         # As NumPy's and torch's own rules have it: a point on a voxel's border goes where MinkowskiEngine puts it.
         is_narrow = points.is_floating_point() and not (size.ndim and isinstance(coordinates, np.ndarray))
         points = points / size.to(points.dtype) if is_narrow else points.double() / size
