@@ -18,4 +18,5 @@ mlp_ratio: 4 # the MLP's hidden layer is this many times as wide as the block
 drop_path: 0.3 # the stochastic depth rate of the deepest blocks
 norm_momentum: 0.1 # BatchNorm's momentum: the share of each batch in the running statistics
 norm_eps: 1.0e-5 # BatchNorm's epsilon, which is added to the variance
+as_pointcept: false # follow the authors' code in the details that their weights need; init_from sets it for those
 attention_stages: [3, 4] # an attention block follows each of these encoder stages, counted from 1

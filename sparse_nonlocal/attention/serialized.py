@@ -49,16 +49,19 @@ class Serialized(MultiHead):
         return f"patch_size={self.patch_size}, curve={self.curve}, {super().extra_repr()}"
 
 
-def patches_of(x: Sparse, curve: str, size: int, axes: tuple[int, ...] = ()) -> Pairing:
+def patches_of(x: Sparse, curve: str, size: int, axes: tuple[int, ...] = (), scales: tuple[int, ...] = ()) -> Pairing:
     """Return the pairing that cuts each sample into patches of `size` rows along a space-filling curve.
 
     A short last patch also attends to the rows just before it, up to `size` keys. `axes` reorders the curve's axes.
+    With `scales`, the curve runs through each sample's coordinates at full resolution, multiplied by its scale.
     """
-    return cached_geometry(x, _patches, curve, size, axes)
+    return cached_geometry(x, _patches, curve, size, axes, scales)
 
 
-def _patches(x: Sparse, curve: str, size: int, axes: tuple[int, ...]) -> Pairing:
+def _patches(x: Sparse, curve: str, size: int, axes: tuple[int, ...], scales: tuple[int, ...]) -> Pairing:
     samples, positions = Groups.of_samples(x), local_positions(x)
+    if scales:
+        positions = positions * samples.broadcast(positions.new_tensor(scales)[:, None] * x.tensor_stride[0])
     rows = curve_order(positions[:, list(axes)] if axes else positions, samples.group, curve)
     sample = samples.group[rows]
     rank = torch.arange(len(rows), device=rows.device) - samples.starts[sample]

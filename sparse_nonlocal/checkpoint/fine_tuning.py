@@ -19,11 +19,13 @@ USUAL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 
 
 def plain_weights(path: Path) -> Weights | None:
-    """A state dict that torch saved, by itself or under one of the usual keys."""
-    if zipfile.is_zipfile(path) and not is_intact(path):
+    """A state dict that torch saved, by itself or under one of the usual keys. No other object in the file is built."""
+    if (is_archive := zipfile.is_zipfile(path)) and not is_intact(path):
         return None
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
+        with torch.serialization.safe_globals([(_placeholder_for(name), name) for name in names]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception:  # unpickling raises every kind of exception
         return None
     if not isinstance(content, dict) or content.get("format") == FORMAT:
@@ -33,6 +35,13 @@ def plain_weights(path: Path) -> Weights | None:
         (found for found in candidates if all(isinstance(k, str) and isinstance(v, Tensor) for k, v in found.items())),
         None,
     )
+
+
+def _placeholder_for(name: str) -> Callable[..., object]:
+    """Training scripts often save a scheduler or a NumPy score beside the weights. Each is read as an empty object."""
+    if name == "collections.defaultdict":  # torch puts items only into real dicts
+        return lambda *_: {}
+    return type("Placeholder", (), {"__init__": lambda *_: None, "__setstate__": lambda *_: None})
 
 
 def head_of(model_for: Callable[[int], nn.Module], outputs: int) -> set[str]:

@@ -44,7 +44,7 @@ ADDED_KEYS: dict[str, dict[str, Values]] = {
     "0.2.0": {
         "": {"task": {"name": "auto"}},
         "model/minkunet": {"norm_momentum": 0.1, "norm_eps": 1e-5},
-        "model/ptv3": {"norm_momentum": 0.1, "norm_eps": 1e-5},
+        "model/ptv3": {"norm_momentum": 0.1, "norm_eps": 1e-5, "as_pointcept": False},
         "train": {"steps": None, "minutes": None},
         "data": {"text_fields": None, "reproject": True, "target_field": []},
         "data/objects": {"target_table": None},

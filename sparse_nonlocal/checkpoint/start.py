@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from sparse_nonlocal.checkpoint import pointcept
 from sparse_nonlocal.checkpoint.fine_tuning import Weights, plain_weights
 from sparse_nonlocal.checkpoint.format import Checkpoint, DamagedCheckpointError, ForeignFileError, load_checkpoint
 from sparse_nonlocal.checkpoint.migration import for_other_files, splits_on_resume
@@ -28,6 +29,7 @@ class Start:
     resumed_file: Path | None = None
     pretrained: Checkpoint | None = None
     weights: Weights | None = None  # those of `pretrained`, or a plain state dict
+    is_from_pointcept: bool = False
 
     def settings(self) -> Values:
         """Return the settings that the run inherits from its checkpoint."""
@@ -56,10 +58,21 @@ class Start:
         if self.pretrained and (task := _task_asked_for(request)):
             inherited["data"] = without_keys_of_other_tasks(inherited["data"], task)
         config = request.resolve(TrainConfig, inherited)
+        if self.is_from_pointcept:
+            return _for_pointcept(config)
         if not self.resumed:
             return config
         splits = splits_on_resume(self.resumed.config.data.splits, config.data.splits)
         return config.model_copy(update={"data": config.data.model_copy(update={"splits": splits})})
+
+
+def _for_pointcept(config: TrainConfig) -> TrainConfig:
+    """With other options than the authors', their weights would load, and silently compute something else."""
+    if getattr(config.model, "network", None) != "ptv3":
+        raise UserError("init_from holds the weights of Pointcept's Point Transformer V3. Add model=ptv3.")
+    options = " ".join(f"model.{key}={str(value).lower()}" for key, value in pointcept.OPTIONS.items())
+    log.info(f"init_from holds the weights of Pointcept's Point Transformer V3, so the run has {options}.")
+    return config.model_copy(update={"model": config.model.model_copy(update=pointcept.OPTIONS)})
 
 
 def _for_classes(data: Values, classes: object) -> Values:
@@ -100,12 +113,14 @@ def _pretrained(path: Path) -> Start:
     try:
         checkpoint = load_checkpoint(path)
     except (ForeignFileError, DamagedCheckpointError) as error:  # torch's old format has no checksums
-        if weights := plain_weights(path):
+        if (weights := plain_weights(path)) and pointcept.is_from_pointcept(weights):
+            return Start(weights=pointcept.from_pointcept(weights, leading_ones=True), is_from_pointcept=True)
+        if weights:
             return Start(weights=weights)
         if isinstance(error, ForeignFileError):
             raise UserError(
-                f"{error} Nor is it a state dict among plain data: other objects could run code, so they are not "
-                "opened. Save the weights alone, with torch.save(model.state_dict(), FILE)."
+                f"{error} Nor does it hold a state dict. A whole model could run code, so it is not opened. "
+                "Save the weights alone, with torch.save(model.state_dict(), FILE)."
             ) from error
         raise
     return Start(pretrained=checkpoint, weights=checkpoint.model)

@@ -13,7 +13,7 @@ from sparse_nonlocal.export.checks import checked
 from sparse_nonlocal.export.curves import BITS, curve_keys
 from sparse_nonlocal.export.geometry import Segments, distinct, floored
 from sparse_nonlocal.export.primitives import attend_by_average, attend_by_softmax, count_up, search, unique
-from sparse_nonlocal.models.ptv3 import Order, PatchAttention
+from sparse_nonlocal.models.ptv3 import CurveScales, Order, PatchAttention
 
 QUERIES_AT_ONCE = 128  # of full attention, whose memory is then linear in the voxels
 
@@ -95,10 +95,20 @@ def _multi_head(block: Any, x: Any) -> Any:
     return with_features(x, block._updated(x.F, attended))
 
 
-def _patch_attention(layer: Any, x: Any, order: Order) -> Tensor:
+def _curve_scales(layer: Any, x: Any) -> Tensor:
+    samples = x.coordinate_manager.groups_of_samples(x.coordinate_map_key)
+    lengths = _local_positions(x, samples).amax(1) + 1
+    extents = torch.zeros_like(samples.counts).scatter_reduce(0, samples.group, lengths, "amax")
+    bits = (extents[:, None] >= torch.tensor([2**level for level in range(BITS)])).long().sum(1)
+    return torch.tensor([1, 4, 2])[bits % 3]
+
+
+def _patch_attention(layer: Any, x: Any, order: Order, scales: Any = ()) -> Tensor:
     samples = x.coordinate_manager.groups_of_samples(x.coordinate_map_key)
     q, k, v = layer.heads(x.F)
     positions = order.arranged(_local_positions(x, samples))
+    if isinstance(scales, Tensor):
+        positions = positions * samples.broadcast(scales * x.tensor_stride[0])[:, None]
     attended = _along_a_curve((q * layer.scale, k, v), samples, positions, order.curve, layer.patch_size)
     return layer.out(attended.flatten(1))
 
@@ -106,5 +116,6 @@ def _patch_attention(layer: Any, x: Any, order: Order) -> Tensor:
 FORWARDS: dict[Any, Callable[..., Any]] = {
     NonLocal.forward: _non_local,
     MultiHead.forward: _multi_head,
+    CurveScales.forward: _curve_scales,
     PatchAttention.forward: _patch_attention,
 }

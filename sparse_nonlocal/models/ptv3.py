@@ -8,10 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sparse_nonlocal.attention.grid import local_positions
 from sparse_nonlocal.attention.serialized import patches_of
 from sparse_nonlocal.batch import with_features
 from sparse_nonlocal.batch.buckets import softmax_attention
+from sparse_nonlocal.batch.groups import Groups
 from sparse_nonlocal.batch.pairing import one_of
+from sparse_nonlocal.batch.sparse import cached_geometry
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.models.blocks import SparseTensor, conv_unit, set_batch_norms
 from sparse_nonlocal.models.stages import (
@@ -46,6 +49,22 @@ class Order(NamedTuple):
 ORDERS = tuple(Order(curve, axes) for curve in ("z", "hilbert") for axes in ((0, 1, 2), (1, 0, 2)))
 
 
+class CurveScales(nn.Module):
+    """Gives each sample the factor on its coordinates under which our Hilbert curve runs as Pointcept's does.
+
+    Each level of the curve turns it by one axis. Pointcept's has just enough levels for the sample's extent in voxels,
+    and ours a multiple of three.
+    """
+
+    def forward(self, x: SparseTensor) -> tuple[int, ...]:
+        return cached_geometry(x, _curve_scales)
+
+
+def _curve_scales(x: SparseTensor) -> tuple[int, ...]:
+    extents = Groups.of_samples(x).reduce(local_positions(x), "max").amax(1) + 1
+    return tuple(2 ** (-extent.bit_length() % 3) for extent in extents.tolist())
+
+
 class PatchAttention(nn.Module):
     """Multi-head self-attention within patches of consecutive voxels along a space-filling curve."""
 
@@ -57,10 +76,10 @@ class PatchAttention(nn.Module):
         self.qkv = nn.Linear(channels, 3 * channels)
         self.out = nn.Linear(channels, channels)
 
-    def forward(self, x: SparseTensor, order: Order | Tensor) -> Tensor:
+    def forward(self, x: SparseTensor, order: Order | Tensor, scales: tuple[int, ...] = ()) -> Tensor:
         """Return `[rows, channels]`. In training, `order` is a random index into `ORDERS` that stays on the device."""
         orders = ORDERS if isinstance(order, Tensor) else (order,)
-        patches = [patches_of(x, each.curve, self.patch_size, each.axes) for each in orders]
+        patches = [patches_of(x, each.curve, self.patch_size, each.axes, scales) for each in orders]
         pairing = one_of(patches, order) if isinstance(order, Tensor) else patches[0]
         attended = softmax_attention(*self.heads(x.F), pairing, self.scale)
         return self.out(attended.flatten(1))
@@ -92,9 +111,12 @@ class TransformerBlock(nn.Module):
         )
         self.drop_path = drop_path
 
-    def forward(self, x: SparseTensor, order: Order | Tensor) -> SparseTensor:
-        x = with_features(x, x.F + self.position(self.convolution(x).F))
-        features = x.F + self._dropped(self.attention(x, order))
+    def forward(
+        self, x: SparseTensor, order: Order | Tensor, scales: tuple[int, ...] = (), encoded: SparseTensor | None = None
+    ) -> SparseTensor:
+        """The position encoding is that of `encoded`, if that is given."""
+        x = with_features(x, x.F + self.position(self.convolution(x if encoded is None else encoded).F))
+        features = x.F + self._dropped(self.attention(x, order, scales))
         return with_features(x, features + self._dropped(self.mlp(features)))
 
     def _dropped(self, update: Tensor) -> Tensor:
@@ -137,7 +159,11 @@ class GridUnpooling(nn.Module):
         self.unpool = engine.MinkowskiPoolingTranspose(kernel_size=2, stride=2, dimension=3)
 
     def forward(self, x: SparseTensor, skip: SparseTensor) -> SparseTensor:
-        return with_features(skip, self.fine(skip).F + self.unpool(self.coarse(x), skip.coordinate_map_key).F)
+        return self.added_to(self.fine(skip), x)
+
+    def added_to(self, fine: SparseTensor, x: SparseTensor) -> SparseTensor:
+        """Add the projection of each coarse cell of `x` to its voxels in `fine`."""
+        return with_features(fine, fine.F + self.unpool(self.coarse(x), fine.coordinate_map_key).F)
 
 
 class Stage(nn.Module):
@@ -150,12 +176,26 @@ class Stage(nn.Module):
         super().__init__()
         self.entry, self.blocks, self.first_turn = entry, nn.ModuleList(blocks), first_turn
 
-    def forward(self, *inputs: SparseTensor) -> SparseTensor:
-        x = self.entry(*inputs)
+    def forward(self, *inputs: SparseTensor, scales: tuple[int, ...] = ()) -> SparseTensor:
+        x, encoded = self._entered(*inputs)
         orders = torch.rand(len(ORDERS), device=x.F.device).argsort().split(1) if self.training else ORDERS
         for turn, block in enumerate(self.blocks, start=self.first_turn):
-            x = block(x, orders[turn % len(orders)])
+            x, encoded = block(x, orders[turn % len(orders)], scales, encoded), None
         return x
+
+    def _entered(self, *inputs: SparseTensor) -> tuple[SparseTensor, SparseTensor | None]:
+        return self.entry(*inputs), None
+
+
+class PointceptDecoderStage(Stage):
+    """A decoder stage whose first position encoding sees the skip connection alone, as in the authors' code."""
+
+    entry: GridUnpooling
+
+    def _entered(self, *inputs: SparseTensor) -> tuple[SparseTensor, SparseTensor]:
+        x, skip = inputs
+        fine = self.entry.fine(skip)
+        return self.entry.added_to(fine, x), fine
 
 
 class PTv3(nn.Module):
@@ -178,6 +218,9 @@ class PTv3(nn.Module):
         drop_path: The highest stochastic depth rate. The rate rises along the encoder, and falls along the decoder.
         norm_momentum: The momentum of each BatchNorm outside the blocks of `attention`.
         norm_eps: The epsilon of the same BatchNorms. The paper's values are 0.01 and 0.001.
+        as_pointcept: Whether to follow the authors' code in three details, which weights from that code need: each
+            stage starts at the first order, the Hilbert curve is fitted to the sample's extent, and the first position
+            encoding of a decoder stage sees only the skip connection.
         attention: Called as `attention(channels)` to build each attention block, or None for no such blocks.
         attention_stages: The encoder stages that such a block follows, counted from 1.
     """
@@ -201,6 +244,7 @@ class PTv3(nn.Module):
         drop_path: DropRate = 0.3,
         norm_momentum: NormMomentum = 0.1,
         norm_eps: NormEps = 1e-5,
+        as_pointcept: bool = False,
         attention: AttentionFactory | None = None,
         attention_stages: Stages = (3, 4),
     ) -> None:
@@ -215,7 +259,7 @@ class PTv3(nn.Module):
         falling = torch.linspace(drop_path, 0, sum(decoder_depths)).tolist()
         drop_paths, blocks_before = [*rising, *falling], 0
 
-        def stage(entry: nn.Module, width: int, depth: int) -> Stage:
+        def stage(entry: nn.Module, width: int, depth: int, kind: type[Stage] = Stage) -> Stage:
             nonlocal blocks_before
             if depth and width % channels_per_head:
                 raise UserError(f"channels_per_head={channels_per_head} must divide each width, but one is {width}")
@@ -224,7 +268,7 @@ class PTv3(nn.Module):
                 TransformerBlock(engine, width, PatchAttention(width, channels_per_head, patch_size), mlp_ratio, rate)
                 for rate in drop_paths[first:blocks_before]
             ]
-            return Stage(entry, blocks, first)
+            return kind(entry, blocks, 0 if as_pointcept else first)
 
         self.stem = stage(Projection(engine, in_channels, stem_width, stem_kernel), stem_width, stem_depth)
         self.encoder, self.decoder = nn.ModuleList(), nn.ModuleList()
@@ -234,9 +278,11 @@ class PTv3(nn.Module):
             skip_widths.append(channels)
             channels = width
         for width, depth in zip(decoder_widths, decoder_depths, strict=True):
-            self.decoder.append(stage(GridUnpooling(engine, channels, skip_widths.pop(), width), width, depth))
+            unpooling = GridUnpooling(engine, channels, skip_widths.pop(), width)
+            self.decoder.append(stage(unpooling, width, depth, PointceptDecoderStage if as_pointcept else Stage))
             channels = width
         self.head = nn.Linear(channels, num_classes)
+        self.curve_scales = CurveScales() if as_pointcept else None
         set_batch_norms(self, norm_momentum, norm_eps)
         self.attention = StageAttention(attention, attention_stages, widths)
 
@@ -250,12 +296,13 @@ class PTv3(nn.Module):
             Logits `[rows, num_classes]`, in the order of the rows of `x`.
         """
         require_voxels(x)
-        x, skips = self.stem(x), []
+        scales = self.curve_scales(x) if self.curve_scales else ()
+        x, skips = self.stem(x, scales=scales), []
         for number, stage in enumerate(self.encoder, start=1):
             skips.append(x)
-            x = self.attention.after(number, stage(x))
+            x = self.attention.after(number, stage(x, scales=scales))
         for stage in self.decoder:
-            x = stage(x, skips.pop())
+            x = stage(x, skips.pop(), scales=scales)
         return self.head(x.F)
 
 
