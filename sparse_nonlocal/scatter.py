@@ -70,6 +70,24 @@ def scatter_softmax(src: Tensor, index: Tensor, dim: int = -1, dim_size: int | N
     return scatter_log_softmax(src, index, dim, dim_size=dim_size).exp()
 
 
+def scatter_logsumexp(src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None) -> Tensor:
+    """Return the logarithm of the sum of exponentials of each group, or 0 for a group without members."""
+    index = _broadcast(index, src, dim)
+    largest = scatter(src.detach(), index, dim, None, dim_size, "max")
+    sums = scatter((src - largest.gather(dim, index)).exp(), index, dim, None, dim_size)
+    return sums.clamp(min=1).log() + largest
+
+
+def scatter_std(
+    src: Tensor, index: Tensor, dim: int = -1, *, dim_size: int | None = None, unbiased: bool = True
+) -> Tensor:
+    """Return the standard deviation of each group, or 0 for a group of less than two."""
+    index = _broadcast(index, src, dim)
+    centred = src - scatter(src, index, dim, None, dim_size, "mean").gather(dim, index)
+    squares, counts = (scatter(part, index, dim, None, dim_size) for part in (centred**2, torch.ones_like(src)))
+    return (squares / (counts - int(unbiased)).clamp(min=1)).sqrt()
+
+
 def segment_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -82,6 +100,12 @@ def segment_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: 
     index = _segments(indptr)
     result = scatter(src.narrow(0, int(indptr[0]), len(index)), index, 0, None, len(indptr) - 1, reduce)
     return result if out is None else out.copy_(result)
+
+
+def _extreme_csr(reduce: str, src: Tensor, indptr: Tensor) -> tuple[Tensor, Tensor]:
+    index, first = _segments(indptr), int(indptr[0])
+    values, places = _extreme(reduce, src.narrow(0, first, len(index)), index, 0, None, len(indptr) - 1)
+    return values, (places + first).where(places < len(index), len(src))
 
 
 def gather_csr(src: Tensor, indptr: Tensor) -> Tensor:
@@ -118,7 +142,12 @@ def modules_by_path() -> dict[str, ModuleType]:
     for reduce in ("sum", "add", "mean"):
         names |= {f"segment_{reduce}_{form}": partial(own[f"segment_{form}"], reduce=reduce) for form in ("coo", "csr")}
     names |= {f"scatter_{reduce}": partial(scatter, reduce=reduce) for reduce in ("sum", "add", "mean", "mul")}
-    names |= {f"scatter_{reduce}": partial(_extreme, reduce) for reduce in ("min", "max")}
-    composite = alias("torch_scatter.composite", names)
-    top = alias("torch_scatter", names | {"composite": composite, "__version__": VERSIONS["torch_scatter"]}, True)
-    return {"torch_scatter": top, "torch_scatter.composite": composite}
+    for reduce in ("min", "max"):
+        names |= {
+            f"scatter_{reduce}": partial(_extreme, reduce),
+            f"segment_{reduce}_csr": partial(_extreme_csr, reduce),
+        }
+    parts = {part: alias(f"torch_scatter.{part}", names) for part in ("composite", "scatter", "segment_csr")}
+    parts["utils"] = alias("torch_scatter.utils", {"broadcast": _broadcast})
+    top = alias("torch_scatter", parts | names | {"__version__": VERSIONS["torch_scatter"]}, True)
+    return {"torch_scatter": top, **{f"torch_scatter.{name}": part for name, part in parts.items()}}

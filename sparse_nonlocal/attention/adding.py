@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from sparse_nonlocal.attention.non_local import NonLocal
-from sparse_nonlocal.batch.spconv_view import as_sparse
+from sparse_nonlocal.batch.spconv_view import as_sparse, is_spconv_tensor
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.utils.patterns import matches
 
@@ -23,8 +23,12 @@ class InsertionPoint(NamedTuple):
     """The output of a module that a block can follow: its channels, its tensor stride and its size."""
 
     width: int
-    stride: int
+    stride: int | None  # spconv records none
     voxels: int  # in the mean sample
+
+    def __str__(self) -> str:
+        stride = f", stride {self.stride}" if self.stride else ""
+        return f"width {self.width}{stride}, {self.voxels:,} voxels"
 
 
 def add_attention(
@@ -63,10 +67,11 @@ def find_places(network: nn.Module, example: Any) -> dict[str, InsertionPoint]:
     seen: dict[str, list[InsertionPoint | None]] = defaultdict(list)
 
     def record(name: str, _module: nn.Module, _inputs: Any, out: Any) -> None:
-        out = as_sparse(out)
+        has_stride, out = not is_spconv_tensor(out), as_sparse(out)
         if not (hasattr(out, "coordinate_map_key") and out.tensor_stride[0] and len(out.F)):
             return seen[name].append(None)
-        seen[name].append(InsertionPoint(out.F.shape[1], out.tensor_stride[0], len(out.F) // len(out.C[:, 0].unique())))
+        stride = out.tensor_stride[0] if has_stride else None
+        seen[name].append(InsertionPoint(out.F.shape[1], stride, len(out.F) // len(out.C[:, 0].unique())))
 
     with ExitStack() as undo, torch.random.fork_rng(devices=[]):
         for name, module in network.named_modules():
@@ -91,9 +96,7 @@ def matching_widths(places: dict[str, InsertionPoint], patterns: Sequence[str]) 
             else "No module is named"
         )
         room = max(map(len, places), default=0)
-        rows = (
-            f"\n  {name:{room}}  width {p.width}, stride {p.stride}, {p.voxels:,} voxels" for name, p in places.items()
-        )
+        rows = (f"\n  {name:{room}}  {place}" for name, place in places.items())
         raise UserError(f"{cause}. `after` can name these, with * and ** as wildcards:{''.join(rows) or ' none'}")
     return {name: place.width for name, place in places.items() if any(matches(pattern, name) for pattern in patterns)}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 # These treat each element or each last dimension by itself, so their further arguments hold for one sample too.
 _ELEMENTWISE = """abs bfloat16 clamp clip clone contiguous cos cpu cuda detach double dropout elu exp float gelu half
-hardswish layer_norm leaky_relu linear log log1p neg relu rsqrt sigmoid silu sin softplus sqrt square tanh to"""
+hardswish layer_norm leaky_relu linear log log1p mish neg ones_like relu rsqrt sigmoid silu sin softplus sqrt square
+tanh to zeros_like"""
 # For each operation along dimensions, the position of its argument `dim`, and that argument's default.
 _ALONG_DIMENSIONS: dict[str, tuple[int, int | None]] = {
     **dict.fromkeys(("amax", "amin", "argmax", "argmin", "cumsum", "log_softmax", "logsumexp", "max"), (1, None)),
@@ -23,13 +25,19 @@ _ALONG_DIMENSIONS: dict[str, tuple[int, int | None]] = {
     **{"chunk": (2, 0), "flatten": (1, 0), "norm": (2, None), "normalize": (2, 1), "split": (2, 0), "unbind": (1, 0)},
 }
 _OVER_ALL_ELEMENTS = {"amax", "amin", "max", "mean", "min", "norm", "std", "sum", "var"}
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 def operation_named(name: str) -> Callable[..., Any] | None:
     """Return the form of torch's operation `name` that is called as `(function, batch, *arguments)`, if it has one."""
     if name in _ELEMENTWISE.split():
         return _elementwise
-    return _along_dimensions if name in _ALONG_DIMENSIONS else _OTHERS.get(name)
+    operation = _along_dimensions if name in _ALONG_DIMENSIONS else _OTHERS.get(name)
+    return partial(_in_torch_spelling, operation) if operation else None
+
+
+def _in_torch_spelling(operation: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    return operation(*arguments, **{_NUMPY_SPELLINGS.get(name, name): value for name, value in options.items()})
 
 
 def _elementwise(function: Any, batch: PerSample, x: Any, *arguments: Any, **options: Any) -> PerSample:
@@ -46,6 +54,8 @@ def _along_dimensions(function: Any, batch: PerSample, *arguments: Any, **option
     """A sample gets a batch dimension of 1 meanwhile, so that the dimensions keep their numbers."""
     name, (position, default) = function.__name__, _ALONG_DIMENSIONS[function.__name__]
     dims = arguments[position] if position < len(arguments) else options.get("dim", options.get("start_dim", default))
+    if name in ("max", "min") and isinstance(other := options.get("other", dims), Tensor | type(batch)):
+        return _binary(function, batch, arguments[0], other)
     if dims is None and name in _OVER_ALL_ELEMENTS:
         return function(torch.cat([sample.flatten() for sample in batch]), *arguments[1:], **options)
     rank, listed = batch.dim() + (name == "unsqueeze"), dims if isinstance(dims, tuple | list) else [dims]
@@ -117,7 +127,21 @@ def _pointwise_convolution(
 ) -> PerSample:
     if weight.shape[2] > 1:
         raise ValueError("a sample's voxels are in no particular order, so Conv1d needs kernel_size=1")
-    return _gathered(batch, [function(sample[None], weight, *arguments, **options) for sample in batch])
+    return _by_channel(function, batch, x, weight, *arguments, **options)
+
+
+def _by_channel(function: Any, batch: PerSample, x: Any, *arguments: Any, **options: Any) -> PerSample:
+    return _gathered(batch, [function(sample[None], *arguments, **options) for sample in batch])
+
+
+def _broadcasting(function: Any, batch: PerSample, *operands: Any, **options: Any) -> PerSample:
+    """Any of the operands may be a batch, a plain tensor or a number."""
+    columns = [batch.parts_of(operand) for operand in operands]
+    return type(batch)((function(*parts, **options) for parts in zip(*columns, strict=True)), batch.batch_indices)
+
+
+def _type_as(function: Any, batch: PerSample, x: Any, other: Any) -> Any:
+    return x.to(other.device, other.dtype)
 
 
 def _binary(function: Any, batch: PerSample, first: Any, second: Any, **options: Any) -> PerSample:
@@ -129,5 +153,8 @@ def _binary(function: Any, batch: PerSample, first: Any, second: Any, **options:
 _OTHERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("add", "div", "maximum", "minimum", "mul", "pow", "sub"), _binary),
     **dict.fromkeys(("cat", "concat", "stack"), _joined),
-    **{"conv1d": _pointwise_convolution, "einsum": _einsum, "matmul": _matmul},
+    **dict.fromkeys(("eq", "ge", "gt", "le", "lt", "ne"), _binary),
+    **dict.fromkeys(("expand_as", "masked_fill", "where"), _broadcasting),
+    **{"conv1d": _pointwise_convolution, "prelu": _by_channel, "type_as": _type_as},
+    **{"einsum": _einsum, "matmul": _matmul},
 }

@@ -17,6 +17,15 @@ from sparse_nonlocal.batch.spconv_view import as_sparse
 # One size for all samples, or one for each.
 Size = int | tuple[int, ...]
 
+_INSTEAD = {
+    "batch_norm": "Use batch.with_features(x, layer(x.F)), which takes its statistics over all samples",
+    "scaled_dot_product_attention": "Use batch.attend(q, k, v)",
+}
+
+
+def _operator(operation: Callable[[Any, Any], Tensor]) -> Any:
+    return lambda batch, other: batch.combine(other, operation)
+
 
 class PerSample:
     """A ragged batch, which behaves like a dense one although its samples differ in size.
@@ -45,6 +54,8 @@ class PerSample:
 
     def __getitem__(self, position: Any) -> Any:
         """A number gives that sample's tensor. An index that starts with `:` or `...` applies to each sample."""
+        if isinstance(position, slice):
+            return PerSample(self._tensors[position], self.batch_indices[position])
         if not isinstance(position, tuple):
             return self._tensors[position]
         first, *inner = position
@@ -80,10 +91,6 @@ class PerSample:
     def map(self, function: Callable[[Tensor], Tensor]) -> "PerSample":
         """Apply `function` to each sample's tensor, which has no batch dimension."""
         return PerSample(map(function, self), self.batch_indices)
-
-    def contiguous(self) -> "PerSample":
-        """Return the batch with each sample's tensor contiguous."""
-        return self.map(Tensor.contiguous)
 
     def permute(self, *dims: Any) -> "PerSample":
         """Reorder the dimensions as `Tensor.permute` does. The batch, 0, must stay first."""
@@ -138,9 +145,15 @@ class PerSample:
         return dim - 1 if dim > 0 else dim
 
     def combine(self, other: Any, operation: Callable[[Any, Any], Tensor]) -> "PerSample":
-        """Apply an elementwise `operation` to each sample and to its part of a number, a tensor or a batch."""
+        """Apply an elementwise `operation` to each sample and to its part of `other`."""
+        return PerSample(map(operation, self, self.parts_of(other)), self.batch_indices)
+
+    def parts_of(self, other: Any) -> list[Any]:
+        """Return each sample's part of a number, of a size from `shape`, of a plain tensor or of a batch."""
         if isinstance(other, int | float):
-            return self.map(lambda t: operation(t, other))
+            return [other] * len(self)
+        if isinstance(other, tuple) and len(other) == len(self) and all(isinstance(size, int) for size in other):
+            return list(other)
         if isinstance(other, Tensor):
             other = self._expanded(other)
         if not isinstance(other, PerSample):
@@ -149,7 +162,7 @@ class PerSample:
         for index, a, b in zip(self.batch_indices, self, other, strict=True):
             if a.dim() != b.dim() or any(m != n and 1 not in (m, n) for m, n in zip(a.shape, b.shape, strict=True)):
                 raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} of sample {index} do not match")
-        return PerSample(map(operation, self, other), self.batch_indices)
+        return list(other)
 
     def _expanded(self, tensor: Tensor) -> "PerSample":
         """Broadcast a dense tensor to the samples. No sample may grow: `[c]` must not make one voxel `[c, c]`."""
@@ -196,6 +209,17 @@ class PerSample:
     def __neg__(self) -> "PerSample":
         return self.map(operator.neg)
 
+    def __invert__(self) -> "PerSample":
+        return self.map(operator.invert)
+
+    def __bool__(self) -> bool:
+        raise TypeError("A PerSample has many values, so it is neither true nor false")
+
+    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
+    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
+    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+    __and__, __or__ = _operator(operator.and_), _operator(operator.or_)
+    __hash__ = object.__hash__  # as for a tensor
     __radd__ = __add__
     __rmul__ = __mul__
 
@@ -216,7 +240,8 @@ class PerSample:
 
 
 def _unsupported(name: str) -> str:
-    return f"PerSample has no form of {name}. Use .map(function), which applies a function to each sample's tensor"
+    advice = _INSTEAD.get(name, "Use .map(function), which applies a function to each sample's tensor")
+    return f"PerSample has no form of {name}. {advice}"
 
 
 def split(x: Sparse) -> PerSample:

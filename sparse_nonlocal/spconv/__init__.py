@@ -7,7 +7,7 @@ spconv` replaces that import. In its docstrings, `D` is the number of spatial ax
 
 # ruff: noqa: F401 (the imports are this module's interface)
 
-from sparse_nonlocal.spconv import constants, conv, core, functional, modules, pool, tables, utils
+from sparse_nonlocal.spconv import constants, conv, core, functional, modules, ops, pool, tables, utils
 from sparse_nonlocal.spconv.conv import (
     SparseConv1d,
     SparseConv2d,

@@ -6,7 +6,7 @@ from sparse_nonlocal import spconv
 from sparse_nonlocal.spconv import constants, core, modules, utils
 from sparse_nonlocal.standing_in import VERSIONS, alias
 
-_SUBMODULES = ("constants", "conv", "core", "functional", "modules", "pool", "tables", "utils")
+_SUBMODULES = ("constants", "conv", "core", "functional", "modules", "ops", "pool", "tables", "utils")
 
 
 def modules_by_path() -> dict[str, ModuleType]:

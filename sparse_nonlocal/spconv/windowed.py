@@ -49,7 +49,10 @@ class WindowedModule(SparseModule):
 
     def _check(self, x: SparseConvTensor) -> None:
         if not isinstance(x, SparseConvTensor):
-            raise EngineError(f"{type(self).__name__} takes a SparseConvTensor, not a {type(x).__name__}")
+            given = f"{type(x).__module__}.{type(x).__name__}"
+            raise EngineError(
+                f"{type(self).__name__} takes a SparseConvTensor of sparse_nonlocal.spconv, not a {given}"
+            )
         if x.indices.shape != (len(x.features), 1 + self.ndim):
             raise EngineError(
                 f"{type(self).__name__} needs indices of [{len(x.features)}, {1 + self.ndim}] for these features, "

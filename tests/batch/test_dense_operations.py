@@ -25,6 +25,15 @@ OPERATIONS = {
     "chunk": lambda x: torch.mul(*x.chunk(2, dim=1)) + torch.chunk(x, 2, 1)[1] + x.split([2, 2], 1)[0] + x[:, :2],
     "power": lambda x: x**2 + 2**x + torch.pow(x, 3) + x.pow(2) + WEIGHT[0, :, None].abs() ** x,
     "norms": lambda x: F.layer_norm(x.mT, [4]).mT + F.normalize(x) + x.norm(dim=1, keepdim=True) + F.log_softmax(x, 2),
+    "NumPy's keywords": lambda x: torch.cat([x - x.mean(axis=-1, keepdims=True), x.cumsum(axis=1)], axis=1),
+    "comparisons": lambda x: (
+        (x + 1) * (x.relu() != 0) + x * (x.relu() == 0) + x * ((x > 0) & ~(x >= 1) | (WEIGHT[0, 0] > x))
+    ),
+    "masks": lambda x: x.masked_fill(x < 0, 5.0) + torch.where(x <= 0, x, 2) + torch.max(x, -x) + torch.ones_like(x),
+    "expansion": lambda x: (
+        torch.max(x, -1, keepdim=True)[0].expand_as(x) - x.double().type_as(x) + F.prelu(x, WEIGHT[0])
+    ),
+    "division by the voxel count": lambda x: x @ x.mT / x.size(-1),
     "convolution": lambda x: F.conv1d(x, WEIGHT[..., None], WEIGHT[:, 0]).double()[..., 1:],
 }
 
@@ -52,7 +61,9 @@ def test_a_plain_batch_is_shared_out_and_a_total_is_over_all_samples():
     [
         (torch.fft.fft, r"\.map\(function\)"),
         (lambda x: x.sort(), r"\.map\(function\)"),
-        (nn.BatchNorm1d(4), r"\.map\(function\)"),
+        (nn.BatchNorm1d(4), "with_features"),
+        (lambda x: x.mean(axis=0), "other than the batch"),
+        (lambda x: bool(x == 0), "neither true nor false"),
         (lambda x: x.sum(0), "other than the batch"),
         (lambda x: x.mean(dim=(-3, 1)), "other than the batch"),
         (lambda x: x.chunk(2), "other than the batch"),

@@ -110,3 +110,9 @@ def test_blocks_and_batch_operations_take_the_real_tensors(real):
     torch.testing.assert_close(*(batch.pool(x, "max") for x in outputs))
     with pytest.raises(UserError, match="passes it only the features"):
         real.SparseSequential(block)(outputs[1])
+
+
+def test_the_shapes_that_projects_compute_in_advance(real):
+    sizes = [41, 16, 9], [3, 2, 3], [2, 1, 3], [1, 0, 2], [1, 2, 2]
+    assert ours.ops.get_conv_output_size(*sizes) == real.ops.get_conv_output_size(*sizes)
+    assert ours.ops.get_deconv_output_size(*sizes, [1, 0, 2]) == real.ops.get_deconv_output_size(*sizes, [1, 0, 2])

@@ -46,3 +46,13 @@ def test_softmax_within_groups_and_gathering():
     expected = torch.cat([part.softmax(0) for part in src.split([2, 3, 1])])
     torch.testing.assert_close(scatter.scatter_softmax(src, INDEX, dim=0), expected)
     assert scatter.gather_csr(torch.arange(5), POINTERS).tolist() == INDEX.tolist()
+
+
+def test_deviations_logarithms_and_the_places_of_segments_maxima():
+    src = torch.randn(6, 2, dtype=torch.float64)
+    parts, kept = src.split([2, 3, 1]), [0, 2, 3]
+    torch.testing.assert_close(scatter.scatter_std(src, INDEX, 0)[[0, 2]], torch.stack([p.std(0) for p in parts[:2]]))
+    expected = torch.stack([part.logsumexp(0) for part in parts])
+    torch.testing.assert_close(scatter.scatter_logsumexp(src, INDEX, 0)[kept], expected)
+    values, places = scatter.segment_max_csr(torch.tensor([9, 1, 3, 2, 9]), torch.tensor([1, 3, 3, 4]))
+    assert (values.tolist(), places.tolist()) == ([3, 0, 2], [2, 5, 3])
