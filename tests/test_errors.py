@@ -18,7 +18,7 @@ def test_a_wrong_label_field_gives_one_message(tmp_path, monkeypatch, jobs):
     paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
     paths[0].write_text("x,y,z,code,gain\n1,2,3,4,5\n")
     paths[1].write_text("x,y,z,code\n1,2,3,4\n")
-    read = partial(read_rows, fields=["label"], label_field="label")
+    read = partial(read_rows, fields=["label"], truth_fields={"label": "data.label_field"})
     errors = prepare_all([(path,) for path in paths], read, "key", jobs)
     assert [(error.path, error.__traceback__) for error in errors] == [(path, None) for path in paths]
     assert (
@@ -30,7 +30,7 @@ def test_a_wrong_label_field_gives_one_message(tmp_path, monkeypatch, jobs):
 def test_a_missing_feature_names_its_own_setting(tmp_path):
     (path := tmp_path / "a.xyz").write_text("1 2 3 4\n")
     with pytest.raises(BadFileError) as caught:
-        read_rows(path, ["intensity"], label_field="column4")
+        read_rows(path, ["intensity"], truth_fields={"column4": "data.label_field"})
     message = describe_bad_files([caught.value], 1)
     assert message.startswith(
         f"{path}: The file has no field `intensity`. It has x, y, z and column4. Set data.features."

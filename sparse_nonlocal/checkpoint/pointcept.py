@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from sparse_nonlocal.errors import UserError
 
+__all__ = ["from_pointcept"]
+
 # The options under which `PTv3` computes what such weights were trained for.
 OPTIONS = {"as_pointcept": True, "norm_eps": 1e-3, "norm_momentum": 0.01}
 

@@ -20,8 +20,8 @@ def naming_new_spellings(function: Callable[P, Result]) -> Callable[P, Result]:
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> Result:
-        if not _RENAMED.keys().isdisjoint(options):
-            changes = ", ".join(f"{new}= for {old}=" for old, new in _RENAMED.items() if old in options)
+        if old_names := [name for name in options if name in _RENAMED]:
+            changes = ", ".join(f"{_RENAMED[old]}= for {old}=" for old in sorted(old_names))
             raise TypeError(f"This is the interface of MinkowskiEngine 0.5, not 0.4. Write {changes}.")
         return function(*arguments, **options)
 

@@ -11,10 +11,11 @@ REFERENCE = (Path(__file__).parents[2] / "docs/reference.md").read_text()
 ROWS = re.findall(r"^\| (?:`([a-z.]+)`|the package itself) \| (.*?) \|", REFERENCE, re.MULTILINE)
 NAMES = {f"sparse_nonlocal.{module}".rstrip("."): set(re.findall(r"`(\w+)`", names)) for module, names in ROWS}
 ENGINE = "sparse_nonlocal.engine"  # the reference refers to MinkowskiEngine's names, and does not list them
+SPCONV = "sparse_nonlocal.spconv"  # and likewise to spconv's
 
 
 def test_the_reference_lists_the_public_names():
-    listed = {module: names for module, names in NAMES.items() if module != ENGINE}
+    listed = {module: names for module, names in NAMES.items() if module not in (ENGINE, SPCONV)}
     assert listed.pop("sparse_nonlocal.errors") == {"UserError"}
     modules = {"", "attention", "batch", "data", "data.transforms", "minkowski", "models", "predict"}
     assert set(listed) >= {f"sparse_nonlocal.{module}".rstrip(".") for module in modules}
