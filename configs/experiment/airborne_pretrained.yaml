@@ -66,9 +66,9 @@ model:
   depths: [1, 1, 1, 1, 1]
 loss: cross_entropy
 train:
-  epochs: 34
+  epochs: 96
   batch_size: 2
-  validate_every: 34 # only at the end, since the sites have too few sure labels of "other" for mIoU to choose an epoch
+  validate_every: 96 # only at the end, since the sites have too few sure labels of "other" for mIoU to choose an epoch
   average_decay: 0.995
   label_smoothing: 0.0
   class_balance: 0.0
