@@ -51,7 +51,6 @@ def _mixes_samples(function: Any, batch: PerSample, first: Any, *_: Any) -> bool
 
 
 def _along_dimensions(function: Any, batch: PerSample, *arguments: Any, **options: Any) -> Any:
-    """A sample gets a batch dimension of 1 meanwhile, so that the dimensions keep their numbers."""
     name, (position, default) = function.__name__, _ALONG_DIMENSIONS[function.__name__]
     dims = arguments[position] if position < len(arguments) else options.get("dim", options.get("start_dim", default))
     if name in ("max", "min") and isinstance(other := options.get("other", dims), Tensor | type(batch)):
@@ -63,7 +62,7 @@ def _along_dimensions(function: Any, batch: PerSample, *arguments: Any, **option
         raise ValueError(
             f"{name} needs a dimension other than the batch: use 1 to {rank - 1}, or negatives; got {dims}"
         )
-    return _gathered(batch, [function(sample[None], *arguments[1:], **options) for sample in batch])
+    return _as_batches_of_one(function, batch, *arguments, **options)
 
 
 def _gathered(batch: PerSample, results: list[Any]) -> Any:
@@ -127,10 +126,11 @@ def _pointwise_convolution(
 ) -> PerSample:
     if weight.shape[2] > 1:
         raise ValueError("a sample's voxels are in no particular order, so Conv1d needs kernel_size=1")
-    return _by_channel(function, batch, x, weight, *arguments, **options)
+    return _as_batches_of_one(function, batch, x, weight, *arguments, **options)
 
 
-def _by_channel(function: Any, batch: PerSample, x: Any, *arguments: Any, **options: Any) -> PerSample:
+def _as_batches_of_one(function: Any, batch: PerSample, x: Any, *arguments: Any, **options: Any) -> Any:
+    """A sample gets a batch dimension of 1 meanwhile, so that the dimensions keep their numbers."""
     return _gathered(batch, [function(sample[None], *arguments, **options) for sample in batch])
 
 
@@ -155,6 +155,6 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("cat", "concat", "stack"), _joined),
     **dict.fromkeys(("eq", "ge", "gt", "le", "lt", "ne"), _binary),
     **dict.fromkeys(("expand_as", "masked_fill", "where"), _broadcasting),
-    **{"conv1d": _pointwise_convolution, "prelu": _by_channel, "type_as": _type_as},
+    **{"conv1d": _pointwise_convolution, "prelu": _as_batches_of_one, "type_as": _type_as},
     **{"einsum": _einsum, "matmul": _matmul},
 }

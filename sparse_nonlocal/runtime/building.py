@@ -21,7 +21,6 @@ from sparse_nonlocal.runtime.crosses import guard_crosses
 from sparse_nonlocal.runtime.custom_models import build_custom_model
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network, marked_as_block
-from sparse_nonlocal.runtime.spconv_models import spconv_tensor_type
 from sparse_nonlocal.spconv import SparseConvTensor
 
 # For each entry of `config.added_attention`, the output width of each module that one of its blocks follows.
@@ -77,8 +76,6 @@ def build_network(
         log.warning(f"On a CPU, precision={runtime.precision} will be slower than fp32.")
     if not isinstance(config.model, CustomModel):
         return Network(model.to(device), engine.SparseTensor, runtime.precision)
-    if spconv_tensor_type(model) is SparseConvTensor:
-        log.info("The network's spconv layers run on the built-in engine.")
     if runtime.engine == "minkowski":
         guard_crosses(model, engine, device)
         if device.type == "cpu" and keep_samples_in_order(model, engine):
@@ -89,7 +86,10 @@ def build_network(
         return engine.SparseTensor(features, coordinates)
 
     expected = Expected(outputs, per_voxel=per_point)
-    return Network(model.to(device), input_with_new_manager, runtime.precision, expected)
+    network = Network(model.to(device), input_with_new_manager, runtime.precision, expected)
+    if network.spconv_tensor is SparseConvTensor:
+        log.info("The network's spconv layers run on the built-in engine.")
+    return network
 
 
 def find_placements(config: TrainConfig, network: Network, coordinates: Tensor, features: Tensor) -> Placements:

@@ -48,10 +48,15 @@ def group_votes(votes: Votes) -> tuple[np.ndarray, np.ndarray]:
     return (is_kept.cumsum() * is_kept)[groups], quality[is_kept]
 
 
+def voxels_of(points: np.ndarray) -> np.ndarray:
+    """Return the voxel `[n]` of each of the `points` `[n, 3]`, numbered from 0."""
+    return np.unique(cell_keys(np.floor(points)), return_inverse=True)[1]
+
+
 def _bins(votes: Votes) -> np.ndarray:
     """The bin `[n]` of each vote. Bins are about half a bandwidth wide, so an instance of any size fills only a few."""
     levels = np.floor(np.log2(votes.radii * BANDWIDTH / 1.5))
-    cells = np.unique(cell_keys(np.floor(votes.centres / 2 ** levels.clip(min=0)[:, None])), return_inverse=True)[1]
+    cells = voxels_of(votes.centres / 2 ** levels.clip(min=0)[:, None])
     return np.unique(levels.astype(np.int64) * len(cells) + cells, return_inverse=True)[1]
 
 

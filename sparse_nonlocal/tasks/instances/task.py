@@ -13,9 +13,8 @@ from sparse_nonlocal.data.annotations import INSTANCE_FIELD
 from sparse_nonlocal.data.classes import IGNORED
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.labelling import INSTANCE
-from sparse_nonlocal.data.geometry.grid import cell_keys
 from sparse_nonlocal.errors import UserError
-from sparse_nonlocal.tasks.instances.grouping import Votes, group_votes
+from sparse_nonlocal.tasks.instances.grouping import Votes, group_votes, voxels_of
 from sparse_nonlocal.tasks.instances.meter import CONFIDENCE, InstanceMeter
 from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.tasks.task import DataInfo, Task, TileOutputs, refuse_options
@@ -69,7 +68,7 @@ class Instances(Task):
         if not len(rows := np.flatnonzero(ids > 0)):
             return cloud, targets
         points, instances = cloud.points[rows] / self._voxel_size, np.unique(ids[rows], return_inverse=True)[1]
-        voxels = _voxels_of(points)
+        voxels = voxels_of(points)
         shares = 1 / np.bincount(voxels)[voxels]  # Each voxel counts once, however many points it has.
         sizes = np.bincount(instances, shares)
         centres = np.column_stack([np.bincount(instances, shares * axis) / sizes for axis in points.T])
@@ -114,7 +113,7 @@ class Instances(Task):
 
     def _grouped(self, points: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The instance of each of the `points`, which are in voxels, and that instance's confidence."""
-        voxels, sizes = _voxels_of(points), np.exp(outputs[:, [RADIUS, VOXELS]].clip(-15, 15), dtype=float)
+        voxels, sizes = voxels_of(points), np.exp(outputs[:, [RADIUS, VOXELS]].clip(-15, 15), dtype=float)
         masses = 1 / (VOXELS_UNIT * sizes[:, 1]).clip(min=1) / np.bincount(voxels)[voxels]
         votes = Votes(points + OFFSET_UNIT * outputs[:, OFFSET], (RADIUS_UNIT * sizes[:, 0]).clip(min=1), masses)
         ids, quality = group_votes(votes.merged(voxels))
@@ -146,10 +145,6 @@ class InstancesWithClasses(Instances):
 
 def _members(outputs: np.ndarray) -> np.ndarray:
     return outputs[:, MEMBER] > 0
-
-
-def _voxels_of(points: np.ndarray) -> np.ndarray:
-    return np.unique(cell_keys(np.floor(points)), return_inverse=True)[1]
 
 
 def _offset_errors(outputs: Tensor, targets: Tensor) -> Tensor:
