@@ -1,5 +1,7 @@
 """The CPU kernels against the reference. test_cpu_platforms.py runs this file again for other processors."""
 
+import itertools
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -73,6 +75,15 @@ def test_strided_and_unaligned_operands():
     features, weight, gradient = operands(kernel_map, 12, 20)
     unaligned = torch.cat([torch.zeros(1), gradient.flatten()])[1:].view_as(gradient)
     assert_exact(kernel_map, features.T.contiguous().T, weight.mT.contiguous().mT, unaligned)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("channels", [(1, 1), (1, 20), (19, 1), (35, 70)])
+def test_weights_in_any_memory_layout(order, channels):
+    kernel_map = random_map(5, 100, 90)
+    features, weight, gradient = operands(kernel_map, *channels)
+    stored = torch.empty_permuted(weight.shape, order).copy_(weight)
+    assert_exact(kernel_map, features, stored, gradient)
 
 
 def test_rounding_is_that_of_float32():

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.kernels.cpu.batch_norm import norm_arguments
-from sparse_nonlocal.kernels.cpu.launch import Floats, Ints, Kernel, Longs, checked
+from sparse_nonlocal.kernels.cpu.launch import Floats, Ints, Kernel, Longs, checked, require_floats
 from sparse_nonlocal.kernels.cpu.memory import KEPT_IN_TRAINING, KEPT_OTHERWISE, keep_freed_memory
 from sparse_nonlocal.kernels.cpu.pairs import BAND, pairs_of
 from sparse_nonlocal.kernels.cpu.tiles import SHORT_ROWS, multiply_columns, multiply_pairs, multiply_short_columns
@@ -42,6 +42,8 @@ def _convolve(
     features: Floats,
     depth: int,
     weight: Floats,
+    matrix_step: int,
+    row_step: int,
     volume: int,
     transpose: int,
     flip: int,
@@ -82,22 +84,22 @@ def _convolve(
         first, end = starts[k * bands + first_band], starts[k * bands + end_band]
         if first == end:
             continue
-        matrix = advance(weight, (volume - 1 - k if flip else k) * depth * width)
+        matrix = advance(weight, (volume - 1 - k if flip else k) * matrix_step)
         if transpose:
             for j in range(0, panels * PANEL, LANES):
                 corner = j // PANEL * depth * PANEL + j % PANEL
                 whole = depth // LANES * LANES if j + LANES <= columns else 0
                 for t in range(0, whole, LANES):
-                    transpose_square(matrix, (left + j) * depth + t, depth, packed, corner + t * PANEL, PANEL)
+                    transpose_square(matrix, (left + j) * row_step + t, row_step, packed, corner + t * PANEL, PANEL)
                 for t in range(whole, depth):
                     for lane in range(LANES):
-                        value = matrix[(left + j + lane) * depth + t] if j + lane < columns else np.float32(0)
+                        value = matrix[(left + j + lane) * row_step + t] if j + lane < columns else np.float32(0)
                         packed[corner + t * PANEL + lane] = value
         else:
             for t in range(depth):
                 for p in range(panels):
                     for j in range(0, PANEL, LANES):
-                        values = load(matrix, t * width + left + p * PANEL + j, columns - p * PANEL - j)
+                        values = load(matrix, t * row_step + left + p * PANEL + j, columns - p * PANEL - j)
                         store(packed, (p * depth + t) * PANEL + j, LANES, values)
         for p in range(panels):
             panel, panel_sums = advance(packed, p * depth * PANEL), advance(sums, (p * height - top) * PANEL)
@@ -122,11 +124,12 @@ def _multiply(
     features: Tensor, weight: Tensor, kernel_map: KernelMap, transpose: bool, flip: bool, folded: FoldedNorm | None
 ) -> Tensor:
     keep_freed_memory(KEPT_OTHERWISE)  # once, and before any backward pass
-    if not weight.is_contiguous():  # most often a transposed view, which then needs no copy
+    if weight.stride(2) != 1:  # a transposed view, or spconv's [out, offsets, in], neither of which needs a copy
         weight, transpose = weight.mT, not transpose
     depth, width = (weight.shape[2], weight.shape[1]) if transpose else weight.shape[1:]
     features = checked(features, kernel_map.in_rows, depth)
-    weight = checked(weight, kernel_map.volume, *weight.shape[1:])
+    require_floats(weight, kernel_map.volume, *weight.shape[1:])
+    weight = weight if weight.stride(2) == 1 else weight.contiguous()
     out = features.new_empty((kernel_map.out_rows, width))
     pairs = pairs_of(kernel_map)
     groups, threads = ceil_div(width, _GROUP), torch.get_num_threads()
@@ -136,7 +139,7 @@ def _multiply(
         blocks += 1
     block_bands = max(ceil_div(pairs.bands, blocks), 1)
     _convolve(
-        *(features, depth, weight, kernel_map.volume, transpose, flip),
+        *(features, depth, weight, *weight.stride()[:2], kernel_map.volume, transpose, flip),
         *pairs,
         *(block_bands, out, kernel_map.out_rows, width),
         *((True, *norm_arguments(folded)) if folded else ()),  # arguments that are left out are 0

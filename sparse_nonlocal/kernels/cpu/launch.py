@@ -31,7 +31,7 @@ Longs = Annotated[Any, types.CPointer(types.int64)]
 
 # A job is an array of int64: these fields, then the kernel's own arguments.
 _NEXT_TASK, _NEXT_SCRATCH, _SCRATCH_BYTES, _TASKS, _FUNCTION = range(5)
-_MAX_ARGUMENTS = 24
+_MAX_ARGUMENTS = 25
 _CACHE_LINE = 64
 _scratch = threading.local()
 _WORD = ir.IntType(64)
@@ -118,11 +118,16 @@ def _scratch_address(size: int) -> int:
     return _scratch.address
 
 
-def checked(matrix: Tensor, *shape: int) -> Tensor:
-    """Return `matrix` ready for a kernel, after checking it against `shape`. Kernels do not check their pointers."""
+def require_floats(matrix: Tensor, *shape: int) -> None:
+    """Refuse all but float32 of this `shape` on the CPU. Kernels do not check their pointers."""
     if matrix.shape != shape or matrix.dtype != torch.float32 or not matrix.is_cpu:
         found = f"{matrix.dtype} {list(matrix.shape)} on {matrix.device}"
         raise RuntimeError(f"A sparse kernel expected torch.float32 {list(shape)} on cpu, but got {found}")
+
+
+def checked(matrix: Tensor, *shape: int) -> Tensor:
+    """Return `matrix` ready for a kernel that takes no strides, after checking it against `shape`."""
+    require_floats(matrix, *shape)
     return matrix.contiguous()
 
 
@@ -141,7 +146,7 @@ class Kernel:
         return _compile(self.function, *(types.int64 if kind is int else get_args(kind)[1] for kind in annotations))
 
     def __call__(self, *arguments: Tensor | array | int | None, tasks: int, scratch: int = 0) -> None:
-        """Run tasks `0 .. tasks - 1`, with `scratch` floats for each thread. Tensors must be contiguous."""
+        """Run tasks `0 .. tasks - 1`, with `scratch` floats for each thread. A tensor is passed as its address."""
         threads = torch.get_num_threads() if tasks > 1 else 1
         scratch_bytes = round_up(4 * scratch, _CACHE_LINE)
         job = array("q", [0, _scratch_address(threads * scratch_bytes), scratch_bytes, tasks, self.compiled.address])
