@@ -54,7 +54,7 @@ def _along_dimensions(function: Any, batch: PerSample, *arguments: Any, **option
     name, (position, default) = function.__name__, _ALONG_DIMENSIONS[function.__name__]
     dims = arguments[position] if position < len(arguments) else options.get("dim", options.get("start_dim", default))
     if name in ("max", "min") and isinstance(other := options.get("other", dims), Tensor | type(batch)):
-        return _binary(function, batch, arguments[0], other)
+        return _broadcasting(function, batch, arguments[0], other)
     if dims is None and name in _OVER_ALL_ELEMENTS:
         return function(torch.cat([sample.flatten() for sample in batch]), *arguments[1:], **options)
     rank, listed = batch.dim() + (name == "unsqueeze"), dims if isinstance(dims, tuple | list) else [dims]
@@ -135,26 +135,25 @@ def _as_batches_of_one(function: Any, batch: PerSample, x: Any, *arguments: Any,
 
 
 def _broadcasting(function: Any, batch: PerSample, *operands: Any, **options: Any) -> PerSample:
-    """Any of the operands may be a batch, a plain tensor or a number."""
+    """Any of the operands, given by position or by keyword, may be a batch, a plain tensor or a number."""
     columns = [batch.parts_of(operand) for operand in operands]
-    return type(batch)((function(*parts, **options) for parts in zip(*columns, strict=True)), batch.batch_indices)
+    named = {name: batch.parts_of(x) for name, x in options.items() if isinstance(x, Tensor | type(batch))}
+
+    def of_sample(number: int) -> Tensor:
+        keywords = options | {name: parts[number] for name, parts in named.items()}
+        return function(*(parts[number] for parts in columns), **keywords)
+
+    return type(batch)(map(of_sample, range(len(batch))), batch.batch_indices)
 
 
 def _type_as(function: Any, batch: PerSample, x: Any, other: Any) -> Any:
     return x.to(other.device, other.dtype)
 
 
-def _binary(function: Any, batch: PerSample, first: Any, second: Any, **options: Any) -> PerSample:
-    if first is batch:
-        return batch.combine(second, lambda a, b: function(a, b, **options))
-    return batch.combine(first, lambda a, b: function(b, a, **options))
-
-
 _OTHERS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("add", "div", "maximum", "minimum", "mul", "pow", "sub"), _binary),
+    **dict.fromkeys(("add", "div", "maximum", "minimum", "mul", "pow", "sub"), _broadcasting),
+    **dict.fromkeys(("eq", "ge", "gt", "le", "lt", "ne", "expand_as", "masked_fill", "where"), _broadcasting),
     **dict.fromkeys(("cat", "concat", "stack"), _joined),
-    **dict.fromkeys(("eq", "ge", "gt", "le", "lt", "ne"), _binary),
-    **dict.fromkeys(("expand_as", "masked_fill", "where"), _broadcasting),
     **{"conv1d": _pointwise_convolution, "prelu": _as_batches_of_one, "type_as": _type_as},
     **{"einsum": _einsum, "matmul": _matmul},
 }

@@ -30,6 +30,9 @@ OPERATIONS = {
         (x + 1) * (x.relu() != 0) + x * (x.relu() == 0) + x * ((x > 0) & ~(x >= 1) | (WEIGHT[0, 0] > x))
     ),
     "masks": lambda x: x.masked_fill(x < 0, 5.0) + torch.where(x <= 0, x, 2) + torch.max(x, -x) + torch.ones_like(x),
+    "operands by keyword": lambda x: (
+        x.masked_fill(mask=WEIGHT[None, 0, :, None] > 0, value=5.0) + torch.add(x, other=x.exp(), alpha=2)
+    ),
     "expansion": lambda x: (
         torch.max(x, -1, keepdim=True)[0].expand_as(x) - x.double().type_as(x) + F.prelu(x, WEIGHT[0])
     ),
