@@ -28,6 +28,11 @@ class Window(NamedTuple):
     padding: Ints
     dilation: Ints
 
+    @property
+    def partitions(self) -> bool:
+        """Whether the windows lie edge to edge from the origin, so that each cell is in exactly one."""
+        return self.size == self.stride and not any(self.padding) and max(self.dilation) == 1
+
     def output_shape(self, shape: list[int]) -> list[int]:
         axes = zip(shape, *self, strict=True)
         return _checked([(n + 2 * pad - spacing * (size - 1) - 1) // step + 1 for n, size, step, pad, spacing in axes])
@@ -75,13 +80,20 @@ class Voxels:
     @uncompiled
     def strided_map(self, window: Window, shape: list[int]) -> tuple[Tensor, KernelMap]:
         """Return the indices of the outputs within `shape` whose window holds a voxel, and the map to them."""
-        places = self.distinct.coordinates
+        scaled = self._scaled_outputs(window, shape)
+        indices = scaled.coordinates // scaled.coordinates.new_tensor([1, *window.stride])
+        return indices, scaled.neighbours_in(self.distinct, region_of(window))
+
+    def _scaled_outputs(self, window: Window, shape: list[int]) -> CoordinateMap:
+        """The outputs' indices, times the stride."""
+        places, box = self.distinct.coordinates, self.distinct.box
+        axes = zip(box.low[1:], box.high[1:], shape, window.stride, strict=True)
+        if window.partitions and all(low >= 0 and high < cells * step for low, high, cells, step in axes):
+            return self.distinct.coarsened(window.stride)
         for axis, (cells, size, step, pad, spacing) in enumerate(zip(shape, *window, strict=True), 1):
             moved = places[:, axis, None] + (pad - spacing * torch.arange(size, device=places.device).int())
             places = _spread(places, axis, moved, (moved % step == 0) & (moved >= 0) & (moved < cells * step))
-        scaled = CoordinateMap.in_key_order(places, Box.around(places), self.distinct.frame)
-        indices = scaled.coordinates // places.new_tensor([1, *window.stride])
-        return indices, scaled.neighbours_in(self.distinct, region_of(window))
+        return CoordinateMap.in_key_order(places, Box.around(places), self.distinct.frame)
 
     @uncompiled
     def transposed_map(self, window: Window, shape: list[int]) -> tuple[Tensor, KernelMap]:

@@ -53,6 +53,18 @@ def test_results_and_gradients_are_those_of_dense_convolutions(kind, ndim):
         torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("stride", [(2, 2), (3, 2), (4, 1)])
+@pytest.mark.parametrize("shape", [(12, 12), (13, 12), (12, 11)])
+def test_windows_that_lie_edge_to_edge_drop_the_cells_beyond_the_last(stride, shape):
+    dense = torch.randn(2, *shape, 3) * (torch.rand(2, *shape, 1) < 0.3)
+    dense[:, -1, -1] = 1
+    layer = spconv.SparseConv2d(3, 4, stride, stride, bias=False)
+    expected = F.conv2d(dense.movedim(-1, 1), layer.weight.movedim(-1, 1), stride=stride)
+    out = layer(spconv.SparseConvTensor.from_dense(dense))
+    torch.testing.assert_close(out.dense(), expected)
+    assert len(out.indices) == expected.any(1).sum()
+
+
 def test_gradients_in_four_dimensions():
     indices = torch.tensor(np.argwhere(np.random.default_rng(0).random((1, 3, 3, 3, 3)) < 0.2), dtype=torch.int32)
     layers = (
