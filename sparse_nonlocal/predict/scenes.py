@@ -12,6 +12,7 @@ from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.datasets.base import Example
 from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset, SceneExample
 from sparse_nonlocal.data.geometry.grid import bounds_of
+from sparse_nonlocal.data.geometry.ground import is_bare
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.survey import Survey, find_surveys
 from sparse_nonlocal.errors import BadFileError
@@ -27,7 +28,8 @@ from sparse_nonlocal.tasks.semantic_segmentation import SemanticSegmentation
 from sparse_nonlocal.tasks.task import decode_outputs
 from sparse_nonlocal.utils.progress import tracked
 
-TERRAIN_MARGIN = 16  # in voxels. The ground of adjacent files is predicted this far, so that the terrain has no seam.
+# In voxels. So that the terrain has no seam, the ground of adjacent files is predicted this far, and estimated beyond.
+TERRAIN_MARGIN = 16
 
 
 @dataclass
@@ -65,10 +67,12 @@ class SceneRunner(Runner[SceneDataset]):
     def predict(self, prepared: Input, select: Select = dict) -> Columns:
         """A row that the network does not decide gets its fixed class code, -1 for other integers, and NaN."""
         cloud, _, merged_into, fixed_rows, fixed_codes, possible_codes, *_ = prepared
-        tiles = tile_outputs(cloud, self.dataset.settings, self.inference, self._wanted(prepared))
+        tiles = tile_outputs(cloud, self.dataset.settings, self.inference, wanted := self._wanted(prepared))
         # The last entry of each column is for the rows that are left out.
         columns = self._decoded(cloud, tiles, possible_codes, select, len(cloud.points) + 1)
-        ground = cloud.points[columns[CODES][:-1] == self._ground_code] if self._needs_terrain else None
+        ground = None
+        if self._needs_terrain:
+            ground = cloud.points[np.where(wanted, columns[CODES][:-1] == self._ground_code, is_bare(cloud.fields))]
         for name in columns:
             columns[name] = columns[name][merged_into]
         if ground is not None:

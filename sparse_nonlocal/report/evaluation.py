@@ -102,6 +102,8 @@ def labelled_examples(trained: Trained, split: str) -> tuple[dict[str, Any], int
     if not trained.dataset.has_labels(prepared, *splits):
         present = sorted({item.split for item in catalog.items})
         hint = " Try split=val." if split == "test" and "val" in present else ""
+        if set(splits) & set(present):
+            raise UserError(f"split={split} has nothing labelled: none of its files in {root} has a known label.{hint}")
         raise UserError(f"split={split} has nothing labelled in {root}, whose splits are {present}.{hint}")
     return {item.name: example for item, example in prepared.examples.items()}, prepared.skipped_files
 

@@ -10,7 +10,7 @@ from sparse_nonlocal.data.classes import IGNORED, NO_CODE
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.colours import class_colours
 from sparse_nonlocal.data.datasets.scenes import POSSIBLE_CODES, SceneDataset
-from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier
+from sparse_nonlocal.data.geometry.ground import OUTLIER_FIELD, Outlier, is_bare
 from sparse_nonlocal.data.geometry.ground_check import false_ground
 from sparse_nonlocal.runtime.world import World
 from sparse_nonlocal.tasks.classification import Classification
@@ -42,6 +42,7 @@ class SemanticSegmentation(Classification):
         for rows, outputs in tiles:
             codes[rows] = np.array(self.classes.codes)[outputs.argmax(1)]
         outliers = np.array(cloud.fields.get(OUTLIER_FIELD, np.zeros(len(codes), np.int8)))
+        codes[(codes == NO_CODE) & is_bare(cloud.fields)] = self.ground_code  # or a file's border would cut off a patch
         ground = np.flatnonzero((codes == self.ground_code) & (outliers == Outlier.NONE))
         buildings, cell = cloud.points[codes == self._building_code], self.dataset.steps.terrain_cell
         outliers[ground[false_ground(cloud.points[ground], buildings, cell)]] = Outlier.RAISED

@@ -131,6 +131,16 @@ def test_a_tile_is_prepared_again_when_its_neighbour_changes(tmp_path):
     assert (before != after, digest == same_digest) == (True, True)
 
 
+def test_a_cloud_is_an_outlier_and_a_tower_s_roof_and_a_wire_as_high_are_not():
+    x, y = places(200)
+    is_roof = (abs(x - 70) < 15) & (abs(y - 70) < 15)
+    wire = np.column_stack([np.arange(-100, 100, 0.25), np.full(800, -80), np.full(800, 120)])
+    cloud = np.random.default_rng(1).normal((0, 0, 200), (5, 5, 4), (3000, 3))
+    points = np.vstack([np.column_stack([x, y, (120 + 0.2 * x) * is_roof]), wire, cloud])
+    found = high_outliers(points, points[:, 2], terrain.cell_size(VOXEL), per_cell=8)
+    assert np.flatnonzero(found).tolist() == list(range(len(points) - len(cloud), len(points)))
+
+
 def test_birds_are_outliers_and_wires_and_treetops_are_not():
     random, (x, y) = np.random.default_rng(1), places(100)
     wire = np.column_stack([np.arange(-25, 25), np.zeros(50), np.full(50, 30)])

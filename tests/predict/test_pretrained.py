@@ -97,6 +97,20 @@ def test_bands_are_in_metres_and_heights_in_the_files_unit(tmp_path):
     assert len({green for code in (3, 4, 5) for green in fields["green"][found == code]}) == 3
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("borders", [[55], [30, 48]], ids=["near the eaves", "a tile wholly on the roof"])
+def test_heights_have_no_seam_where_a_border_cuts_a_wide_roof(tmp_path, borders):
+    x, y = np.random.default_rng(0).uniform(0, [[100], [40]], (2, 16_000))
+    heights = np.where((x > 20) & (x < 60), 25 - 0.3 * x, 0)
+    points, tile = np.column_stack([x, y, 100 + 0.3 * x + heights]), np.digitize(x, borders)
+    for number in np.unique(tile):
+        write_las(tmp_path / f"in/{number}.las", points[tile == number], 0 * tile[tile == number], crs="EPSG:25832")
+    snl("predict", "checkpoint=airborne", f"input={tmp_path}/in", f"output={tmp_path}/out", "height_above_ground=true")
+    for number in np.unique(tile):
+        found = laspy.read(tmp_path / f"out/{number}.las").HeightAboveGround
+        np.testing.assert_allclose(found, heights[tile == number], atol=1)  # The terrain is unseen for 40 m.
+
+
 @pytest.mark.parametrize("count", [1, 3, 40])
 def test_a_few_points_are_labelled(predictor, count, recwarn):
     result = predictor.prediction(Cloud(village(side=10)[0][:count]), height_above_ground=True)
@@ -112,6 +126,13 @@ def test_wrong_requests_are_named(object_run, scene_run, scenes, tmp_path):
         "predict", f"checkpoint={scene_run}/best.pt", *words, "data.vegetation_heights=[1,2]"
     )
     assert "ground" in refusal("predict", f"checkpoint={object_run}/best.pt", *words, "height_above_ground=true")
+
+
+def test_tiles_without_labels_cannot_be_scored(tmp_path):
+    points, codes = village(side=20)
+    write_las(tmp_path / "raw/a.laz", points, 0 * codes)
+    words = "checkpoint=airborne", f"data.root={tmp_path}/raw", f"output={tmp_path}/out"
+    assert "has a known label" in refusal("eval", *words)
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     reserved_names,
     write_las,
 )
-from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, rename_columns
+from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, LAS_SPELLINGS, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
@@ -54,7 +54,7 @@ def copy_las(labelling: Labelling, destination: Path) -> None:
 
 def _by_dimension(columns: dict[str, np.ndarray], header: laspy.LasHeader) -> dict[str, np.ndarray]:
     """Rename the columns to the names that their dimensions will have in the copy's header."""
-    spellings = {name: field.dimension for name, field in las_fields(header).items()}
+    spellings = LAS_SPELLINGS | {name: field.dimension for name, field in las_fields(header).items()}
     field, *others = columns
     if field not in spellings:  # An extra dimension `Classification` may exist beside the standard one.
         field = next((name for name, dimension in spellings.items() if dimension == field), field)

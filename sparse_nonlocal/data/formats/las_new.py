@@ -18,7 +18,7 @@ from sparse_nonlocal.data.formats.las_writing import (
     reserved_names,
     write_las,
 )
-from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, field_name, header_names, rename_columns
+from sparse_nonlocal.data.formats.names import LAS_NAME_BYTES, LAS_SPELLINGS, field_name, header_names, rename_columns
 from sparse_nonlocal.data.formats.provenance import fields_to_note, note_in_las
 from sparse_nonlocal.errors import UserError
 
@@ -93,7 +93,8 @@ def _assign_dimensions(
         if name in standard and (name == field or holds_losslessly(values, standard[name]))
     }
     extra = [name for name in fields if name not in placed]
-    placed |= zip(extra, header_names(extra, LAS_NAME_BYTES, {*AXES, *reserved_names(point_format)}), strict=True)
+    names = header_names(extra, LAS_NAME_BYTES, {*AXES, *reserved_names(point_format)})
+    placed |= {name: LAS_SPELLINGS.get(written, written) for name, written in zip(extra, names, strict=True)}
     types = {name: np.dtype(np.int32) if name == field else fields[name].dtype for name in extra}
     describe_dimensions(header, [add_dimension(point_format, placed[name], types[name]) for name in extra])
 

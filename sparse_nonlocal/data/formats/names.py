@@ -11,6 +11,7 @@ from sparse_nonlocal.data.formats.columns import AXES, COLOURS, NORMALS, free_na
 from sparse_nonlocal.errors import UserError
 
 LAS_NAME_BYTES = 32
+LAS_SPELLINGS = {"heightaboveground": "HeightAboveGround"}  # as PDAL writes it, and as scripts therefore ask for it
 
 
 def rename_columns(columns: Mapping[str, np.ndarray], fields: Collection[str]) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from sparse_nonlocal.data.geometry.terrain import heights_above_terrain, lowest_
 
 OUTLIER_FIELD = "_outlier"
 NOISE_DEPTH = 0.4  # In terrain cells. An outlier this far below the terrain is low noise.
+BARE_HEIGHT = 0.4  # In voxels. A point this close to the terrain of the height features is probably ground.
 Fields = dict[str, np.ndarray]
 
 
@@ -53,6 +54,12 @@ def refreshed_heights(points: np.ndarray, fields: Fields, voxel_size: float, ver
     if version == 1:
         return heights_v1(points, voxel_size, low_outliers(points, voxel_size))
     return with_openings(points, voxel_size, is_low(fields), fields[HEIGHT_FIELDS[-1]])
+
+
+def is_bare(fields: Fields) -> np.ndarray:
+    """Return the mask of the points that look like ground without a network's help. It needs the height features."""
+    heights = fields.get(HEIGHT_FIELDS[-1], np.inf)
+    return (np.abs(heights) < np.arcsinh(BARE_HEIGHT)) & (fields.get(OUTLIER_FIELD, Outlier.NONE) == Outlier.NONE)
 
 
 def is_low(fields: Fields) -> np.ndarray:

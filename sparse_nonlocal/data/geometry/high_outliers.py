@@ -1,4 +1,4 @@
-"""Detects high outliers: birds and returns from the air, far above everything else."""
+"""Detects high outliers: birds, clouds and returns from the air, far above everything else."""
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -12,6 +12,8 @@ LINK = 2  # Points in adjacent cubes of this size form one group.
 CLEARANCE = 8  # How far above the terrain and all other points an outlier lies.
 COLUMN = 8  # A group must clear the points in its column of this width, and in the adjacent columns.
 MAX_POINTS, MAX_CUBES = 64, 8  # A larger group may be a wire, a crane or a roof.
+CLOUD_BASE = 40  # A group of any size above this height is a cloud, unless it is a wire or a roof.
+WIRE_NEIGHBOURS = 6  # The cubes of wires have fewer adjacent ones, on average.
 DENSE_SCENE, SPARSE_CUBE = 8, 2.5  # In a scene with 8 points per cell, only noise has under 2.5 per cube.
 
 
@@ -35,7 +37,9 @@ def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell
     is_small = ((np.bincount(group, counts) <= MAX_POINTS) & (np.bincount(group) <= MAX_CUBES))[group]
     surplus = counts - SPARSE_CUBE
     is_diffuse = (surplus + (links + links.T) @ surplus < 0) & (per_cell >= DENSE_SCENE)
-    suspects = high[(is_small | is_diffuse)[cube_of_row]]
+    is_wide = np.bincount(group, (links + links.T).sum(1)) > WIRE_NEIGHBOURS * np.bincount(group)
+    is_cloud = _floats(points, heights, high, group[cube_of_row], cell) & is_wide
+    suspects = high[(is_small | is_diffuse | is_cloud[group])[cube_of_row]]
     if not len(suspects):
         return outliers
 
@@ -48,3 +52,13 @@ def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell
     np.maximum.at(tops, place_of_row[others], points[others, 2])
     outliers[suspects] = points[suspects, 2] > tops[places.reshape(len(suspects), -1)].max(1) + CLEARANCE * cell
     return outliers
+
+
+def _floats(points: np.ndarray, heights: np.ndarray, rows: np.ndarray, group: np.ndarray, cell: float) -> np.ndarray:
+    """Whether each `group` of the `rows` lies wholly above `CLOUD_BASE`, and mostly over land, which a roof hides."""
+    is_aloft = np.bincount(group, heights[rows] < CLOUD_BASE * cell) == 0
+    if not is_aloft.any():
+        return is_aloft
+    squares = square_keys(points[:, 0], points[:, 1], cell)
+    is_over_land = np.isin(squares[rows], squares[heights <= CLEARANCE * cell])
+    return is_aloft & (np.bincount(group, is_over_land) > np.bincount(group) / 2)
