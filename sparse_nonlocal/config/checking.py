@@ -67,7 +67,8 @@ def _describe(problem: Any, schema: type[Section]) -> str:
     key = ".".join(map(str, path))
     if problem["type"] == "extra_forbidden":
         if schema is not TrainConfig:
-            return not_settable(key, dict(fields_of(schema)))
+            fields = dict(fields_of(schema))
+            return not_settable(key, fields) if "checkpoint" in fields else _unknown(key, fields)
         if path[0] == "data" and path[-1] in SceneSettings.model_fields:
             return f"{key} is for scenes, and the chosen data has whole objects. Add data=scenes."
         if key in (known := _training_keys()):

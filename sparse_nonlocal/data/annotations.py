@@ -32,11 +32,14 @@ def annotation_keys(settings: SceneSettings) -> list[str]:
 
 
 def row_annotations(fields: Mapping[str, np.ndarray], settings: SceneSettings) -> tuple[Fields, Counter[str]]:
-    """Return a scene's annotations as float32 `[rows]` by their keys, and counts of the values that are missing."""
+    """Return a scene's annotations `[rows]` by their keys, and counts of the values that are missing.
+
+    Targets are float64, since a time or an altitude may vary only in digits that float32 lacks.
+    """
     if missing := [name for name in settings.annotation_fields if name not in fields]:
         raise UserError(f"The cloud has no field {missing[0]!r}, which {settings.truth_fields[missing[0]]} names.")
     found = {INSTANCE_FIELD: instance_numbers(fields[settings.instance_field])} if settings.instance_field else {}
-    found |= {target_key(name): known_values(fields[name]).astype(np.float32) for name in settings.target_field}
+    found |= {target_key(name): known_values(fields[name]) for name in settings.target_field}
     unknown = zip(settings.annotation_fields, (int(np.isnan(values).sum()) for values in found.values()), strict=True)
     return found, Counter({f"points ignored whose {name} is missing": count for name, count in unknown})
 

@@ -32,7 +32,7 @@ from sparse_nonlocal.utils.progress import tracked
 from sparse_nonlocal.utils.storage import is_intact, save_tensors, write_text
 
 log = logging.getLogger(__name__)
-VERSION = 10  # Raise this whenever preparing a file gives another result.
+VERSION = 11  # Raise this whenever preparing a file gives another result.
 INDEX = "index.json"  # Holds each entry's size and times when it was last known to be intact, and its summary.
 DIGEST_LENGTH = 16  # Hexadecimal digits. They are few because a checkpoint holds a digest for every file.
 _BYTES_PER_JOB = 8 * 10**6  # Reading less than this is faster than starting another process.

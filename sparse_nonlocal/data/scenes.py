@@ -140,7 +140,7 @@ class LabelledScenePreparation(ScenePreparation):
         codes = majority(row_codes[kept], merged_into[kept], abstain=NO_CODE)
         blocks = block_keys(cloud.points[:, 0], cloud.points[:, 1], settings.voxel_size)
         by_block = blocks.argsort(kind="stable")
-        stacked = np.array(list(annotations.values()), np.float32)
+        stacked = np.array(list(annotations.values()))
         return Scene(cloud, summary, codes, blocks[by_block], by_block, row_codes, merged_into, stacked)
 
 

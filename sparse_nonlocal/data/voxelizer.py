@@ -59,13 +59,13 @@ class Voxelizer:
         positions = cloud.points / self.voxel_size
         cells = np.floor(positions)
         _, voxel_of_point, counts = np.unique(cell_keys(cells), return_inverse=True, return_counts=True)
-        columns = [np.ones(len(counts), np.float32)]
+        columns = [np.ones(len(counts))]
         offsets = (positions - cells - 0.5).T * 2
         for name in self.features:
             columns += [cell_means(values, voxel_of_point, counts) for values in self.columns(name, cloud, offsets)]
         a_point = np.empty(len(counts), np.int64)
         a_point[voxel_of_point] = np.arange(len(cells))
-        return Voxels(cells[a_point].astype(np.int32), np.stack(columns, 1), voxel_of_point)
+        return Voxels(cells[a_point].astype(np.int32), np.stack(columns, 1, dtype=np.float32), voxel_of_point)
 
     def columns(self, name: str, cloud: Cloud, offsets: Any, arrays: ModuleType = np) -> Iterable[Any]:
         """A feature's values at each point, in NumPy or in torch."""

@@ -19,6 +19,7 @@ from sparse_nonlocal.data.sources.catalog import Catalog, object_catalog, scene_
 from sparse_nonlocal.data.sources.hdf5 import is_hdf5
 from sparse_nonlocal.data.sources.layouts import Item
 from sparse_nonlocal.data.sources.listing import Listing
+from sparse_nonlocal.data.sources.targets import find_tables
 from sparse_nonlocal.errors import UserError
 
 GLANCE = 0.2  # the share of a sample that tells scenes from objects
@@ -33,7 +34,9 @@ def recognize(config: InspectConfig) -> tuple[Values, Situation]:
         data = {"name": "scenes", "root": str(source.parent), "splits": {"train": [source.name]}} | given
         return data, _situation(data, Catalog([Item(source.name, "train")]))
     given = {"root": str(source if source.is_dir() else source.parent)} | given
-    data = {"name": _option(config.kind, given)} | given
+    if config.kind != "scenes" and find_tables(Listing(Path(given["root"]))):
+        given = {"name": "folder", "target_table": "auto"} | given
+    data = {"name": given.get("name") or _option(config.kind, given)} | given
     return data, _situation(data)
 
 
@@ -73,4 +76,4 @@ def _situation(data: Values, catalog: Catalog | None = None) -> Situation:
 def _catalog(settings: ObjectSettings | SceneSettings) -> Catalog:
     if isinstance(settings, SceneSettings):
         return scene_catalog(LAYOUTS[settings.layout](settings))
-    return object_catalog(settings)
+    return object_catalog(settings, needs_classes=not settings.target_table)

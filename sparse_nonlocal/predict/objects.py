@@ -13,6 +13,8 @@ from sparse_nonlocal.data.datasets.objects import ObjectDataset
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.frames import read_georeference
 from sparse_nonlocal.data.placeholders import valid_rows
+from sparse_nonlocal.data.sources.listing import Listing
+from sparse_nonlocal.data.sources.targets import find_tables
 from sparse_nonlocal.data.survey import Survey
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.predict.base import Input, Runner, Select
@@ -63,6 +65,11 @@ class ObjectRunner(Runner[ObjectDataset]):
         centred = steps.centre(cloud, read_georeference(path, self.dataset.settings))
         nearest[valid_rows(cloud.points)] = KDTree(thinned.points).query(centred.points)[1]
         return thinned, nearest
+
+    def list_inputs(self, folder: Path) -> Listing:
+        listing = super().list_inputs(folder)
+        listing.pass_over(find_tables(listing).__contains__, "taken for tables of values")
+        return listing
 
     def output(self, config: PredictConfig) -> Table:
         self._require_one_output()

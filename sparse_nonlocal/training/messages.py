@@ -35,7 +35,8 @@ def log_setup(config: TrainConfig, prepared: PreparedSplits[Any], batches: Train
     if held_out := sum(item.split == "test" for item in batches.task.data.dataset.catalog.items):
         sizes += f", and {held_out:,} held out as test"
     log.info(f"Data: {config.data.label}; {sizes}; {batches.steps_per_epoch} steps an epoch")
-    log.info(f"Task: {config.task.label}, with {batches.task.num_outputs} outputs")
+    targets = "".join(f"; target {name}" for name in batches.task.data.dataset.target_names)
+    log.info(f"Task: {config.task.label}, with {batches.task.num_outputs} outputs{targets}")
     parameters = sum(parameter.numel() for parameter in network.parameters())
     model = f"{config.model.label}, attention={label_of(config.attention)}"
     log.info(f"Model: {model}, {parameters:,} parameters, on {network.device}")

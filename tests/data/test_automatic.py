@@ -135,7 +135,11 @@ def test_label_files_come_before_a_field(tmp_path):
 
 @pytest.mark.parametrize(
     ("fields", "message"),
-    [({"classification": np.array}, "may be in label or classification"), ({"label": None}, "no label file")],
+    [
+        ({"classification": np.array}, "may be in label or classification"),
+        ({"label": None}, "no label file"),
+        ({"label": None, "tree_id": np.array}, "data.instance_field"),
+    ],
 )
 def test_labels_that_are_in_doubt_or_missing_are_refused(tmp_path, fields, message):
     with pytest.raises(UserError, match=message):

@@ -23,6 +23,7 @@ def read(tmp_path, content, wanted=(), items=ITEMS):
         CLEAN,
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r"),
+        "file;mass\n007;1 234,5 kg\nBär;-2,0 kg\nc;0,25\N{NO-BREAK SPACE}kg\n",
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=;\nfile;mass\n007.ply;1.234,5\nBär.ply;-2\nc.ply;0,25\n;\n",
         'Stones of 2024,\n,\nfile,mass\n7,"1,234.5"\n,\nBÄR,\N{MINUS SIGN}2\nc , 2.5E-01 \nTotal,1232.75\n',
@@ -58,12 +59,13 @@ def test_missing_values_and_chosen_columns(tmp_path):
         ("file;mass\n7;1.5\nc;1,5\n", "line 3.*another decimal mark"),
         ("file,mass\n7,1,5\nc,2\n", "Line 2 has more cells"),
         ("file,mass\n7,1\nBär,2\nc,#DIV/0!\n", "line 4, '#DIV/0!' is not a number"),
-        ("file,mass\n7,12 kg\nc,3 kg\n", "None of these holds plain numbers"),
+        ("file,mass\n7,12 kg\nc,3 g\n", "None of these holds plain numbers"),
         ("file,mass\nc,1\nc.ply,2\n", "Line 3 gives b/c.ply other values"),
         ("file,mass\nc,1\n7,2\na,3\n", "'a' may mean"),
         ("file,mass,mass\nc,1,2\n", "several columns named 'mass'"),
         ("file,mass\nx,1.5\n", "None of its columns names the clouds"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
+        ("file;Größe\nc;1\n".encode("cp1252"), "header.*CSV UTF-8"),
     ],
 )
 def test_doubtful_tables_are_refused_with_the_cause(tmp_path, content, message):

@@ -88,6 +88,30 @@ def test_points_are_scored_and_written_in_their_own_units(domes, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_large_offset_costs_a_target_no_digits(tmp_path):
+    found = {}
+    for offset in (0, 1.7e9):
+        root, run = tmp_path / f"data{offset}", tmp_path / f"run{offset}"
+        for seed, split in enumerate(["train", "val"]):
+            points, codes, _ = toy_domes(np.random.default_rng(seed))
+            write_las(root / split / "a.laz", points, codes, stamp=offset + 50 * points[:, 2].astype(float))
+        snl("train", *on_domes(root), "data.target_field=stamp", "train.steps=3", f"output={run}")
+        predict(run, root / "val", run / "found")
+        found[offset] = read_cloud(run / "found/a.laz").fields["predicted_stamp"] - offset, metrics(run)["mae"]
+    np.testing.assert_allclose(found[1.7e9][0], found[0][0], atol=1e-2)
+    assert found[1.7e9][1] == pytest.approx(found[0][1], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_the_table_of_targets_is_not_taken_for_a_cloud(box_run, boxes, tmp_path):
+    predict(box_run, boxes, tmp_path / "found")
+    assert len(table(tmp_path / "found" / "predictions.csv")) == 61
+    snl("inspect", f"input={boxes}", f"output={tmp_path / 'boxes.yaml'}")
+    snl("train", f"config={tmp_path / 'boxes.yaml'}", *TINY, "train.steps=1", f"output={tmp_path / 'run'}")
+    assert list(metrics(tmp_path / "run")["per_target"]) == ["volume", "height"]
+
+
+@pytest.mark.slow
 def test_a_volume_is_learned_though_objects_are_normalized(box_run, boxes, tmp_path):
     config = stored(box_run / "best.pt")["config"]["data"]
     assert [entry["_target_"].rpartition(".")[2] for entry in config["augment"]] == ["Shift"]

@@ -23,6 +23,7 @@ _OTHER_NAMES = re.compile(
     r".*(instance|object|predict|return|scan|ring|laser|frame|index|time|alpha|wave|packet|source_id|user_data).*"
     r"|synthetic|key_point|withheld|overlap|edge_of_flight_line|id"
 )
+_ID_NAMES = re.compile(r"(.*[\W_]|tree)ids?")  # of separate objects, unless the rest of the name says labels
 MAX_NAMED_CODES, MAX_UNNAMED_CODES = 1000, 64
 PAINTED_SHARE, ROWS_PER_COLOUR = 0.995, 50
 
@@ -47,7 +48,7 @@ def likely_label_fields(files: Sequence[FileSample], follows_asprs: bool) -> lis
             codes = code_counts(files, name).keys() - (asprs.NOISE | asprs.UNLABELLED if is_standard else set())
             divides = any(varies(file.cloud.fields.get(name, np.zeros(0))) for file in files)
             found += [name] if divides and 2 <= len(codes) <= most else []
-    return list(filter(_LABEL_NAMES.fullmatch, found)) or found
+    return list(filter(_LABEL_NAMES.fullmatch, found)) or [name for name in found if not _ID_NAMES.fullmatch(name)]
 
 
 def is_las_classification(files: Sequence[FileSample], field: str | None) -> bool:

@@ -46,7 +46,8 @@ def label_field(situation: Situation) -> Choice:
         raise UserError(
             f"The scenes have no label file ({' '.join(LABEL_SUFFIXES)}), and no field with the codes of several "
             "classes was found in a sample of them. Add label files, or set data.label_field. To label airborne LiDAR "
-            f"without any labels, use snl-predict checkpoint=airborne. {FOR_MEASUREMENTS}"
+            "without any labels, use snl-predict checkpoint=airborne. To find separate objects, name the field of "
+            f"their ids in data.instance_field. {FOR_MEASUREMENTS}"
         )
     return Choice(fields[0], "it is the only field that looks like labels.")
 

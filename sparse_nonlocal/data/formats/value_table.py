@@ -15,7 +15,8 @@ from sparse_nonlocal.errors import UserError
 
 SEPARATORS = ("\t", ";", ",", "|")
 PROBED_CHARACTERS = 20_000
-_MISSING = MISSING | {"nan", "-", "\N{EN DASH}", "\N{EM DASH}", "?"}
+_MISSING = MISSING | {"nan", "#nv", "#n/b", "#n/d", "-", "\N{EN DASH}", "\N{EM DASH}", "?"}
+_WITH_UNIT = re.compile(r"(.*\d)\s+([^\d\s]\S*)")
 _PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "'": "", "\N{RIGHT SINGLE QUOTATION MARK}": "", "%": ""})
 
 
@@ -65,6 +66,18 @@ def is_number(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Return whether a cell is empty, or says that it has no value."""
     return cell.lower() in _MISSING
+
+
+def without_units(table: Table) -> Table:
+    """Drop the unit from each column whose values all have the same one, as a number format such as `0 "kg"` gives."""
+
+    def plain(cells: Sequence[str]) -> Sequence[str]:
+        given = {cell: _WITH_UNIT.fullmatch(cell) for cell in cells if not is_missing(cell)}
+        parts = {cell: match.groups() for cell, match in given.items() if match and is_number(match[1])}
+        has_unit = len(parts) == len(given) and len({unit for _, unit in parts.values()}) == 1
+        return [parts[cell][0] if cell in parts else cell for cell in cells] if has_unit else cells
+
+    return table._replace(rows=list(map(list, zip(*map(plain, zip(*table.rows, strict=True)), strict=True))))
 
 
 def read_numbers(table: Table, columns: Sequence[int]) -> np.ndarray:

@@ -50,8 +50,8 @@ def cell_populations(points: np.ndarray, size: float | np.ndarray) -> np.ndarray
 
 
 def cell_means(values: np.ndarray, cell_of_row: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Average `values` `[rows]` into float32 `[cells]`, given each row's cell and each cell's number of rows."""
-    return (np.bincount(cell_of_row, values, len(counts)) / counts).astype(np.float32)
+    """Average `values` `[rows]` into float64 `[cells]`, given each row's cell and each cell's number of rows."""
+    return np.bincount(cell_of_row, values, len(counts)) / counts
 
 
 def bounds_of(points: np.ndarray) -> np.ndarray:

@@ -14,7 +14,14 @@ import numpy as np
 from sparse_nonlocal.data.annotations import known_values
 from sparse_nonlocal.data.formats.checks import naming_file
 from sparse_nonlocal.data.formats.columns import has_axes
-from sparse_nonlocal.data.formats.value_table import Table, is_missing, is_number, read_numbers, read_table
+from sparse_nonlocal.data.formats.value_table import (
+    Table,
+    is_missing,
+    is_number,
+    read_numbers,
+    read_table,
+    without_units,
+)
 from sparse_nonlocal.data.sources.listing import Listing
 from sparse_nonlocal.data.sources.splits import aliases
 from sparse_nonlocal.errors import UserError, in_words
@@ -74,9 +81,7 @@ def take_tables(listing: Listing, setting: str) -> list[Path]:
         # The setting was made absolute, though the user may have meant a file in the root.
         tables = [next(filter(Path.is_file, [Path(setting), listing.root / Path(setting).name]), Path(setting))]
     else:
-        names = Names(path.relative_to(listing.root).as_posix() for path in listing.files)
-        beside = (path for path in listing.files if path.parent == listing.root)
-        tables = [path for path in beside if path.suffix.lower() in TABLE_SUFFIXES and _is_table(path, names)]
+        tables = find_tables(listing)
     if not tables:
         raise UserError(
             f"task=regression needs a CSV file with a column of file names and a column of values, and {listing.root} "
@@ -86,6 +91,13 @@ def take_tables(listing: Listing, setting: str) -> list[Path]:
     return tables
 
 
+def find_tables(listing: Listing) -> list[Path]:
+    """Return the files in the listing's root that name its other files, and give values for them."""
+    beside = [path for path in listing.files if path.parent == listing.root and path.suffix.lower() in TABLE_SUFFIXES]
+    names = Names(path.relative_to(listing.root).as_posix() for path in (listing.files if beside else ()))
+    return [path for path in beside if _is_table(path, names)]
+
+
 def _is_table(path: Path, names: Names) -> bool:
     """A cloud has numbers where a table has names, and a list of a split has no values."""
     with suppress(UserError, OSError):
@@ -93,7 +105,8 @@ def _is_table(path: Path, names: Names) -> bool:
         if (column := names.column_in(table)) is None or any(map(has_axes, table.rows[:5])):
             return False
         is_cloud = all(map(is_number, table.rows[0][:3])) and len(table.rows[0]) > 2
-        return not is_cloud and any(is_number(cell) for row in table.rows for cell in row[:column] + row[column + 1 :])
+        others = (cell for row in table.rows for cell in row[:column] + row[column + 1 :])
+        return not is_cloud and any(is_number(word) for cell in others for word in cell.split()[:1])
     return False
 
 
@@ -125,14 +138,15 @@ def _read(path: Path, names: Names, wanted: Sequence[str]) -> tuple[list[str], l
             raise UserError(
                 f"In line {line}, {row[key]!r} may mean {in_words(sorted(objects)[:2], 'or')}. Give its path."
             )
-        if not objects and "\N{REPLACEMENT CHARACTER}" in row[key]:
-            raise UserError(f"In line {line}, the letters of {row[key]!r} cannot be read. Save the table as CSV UTF-8.")
+        if not objects:
+            _require_legible(row[key], f"In line {line}")
         if objects and any(row[len(header) :]):
             raise UserError(f"Line {line} has more cells than the header. Put numbers with a comma in quotes.")
     used = [index for index in range(start, len(found)) if found[index]]
     if unknown := [table.rows[index][key] for index in range(start, len(found)) if not found[index]]:
         log.warning(f"{path}: rows that name no cloud are ignored: {len(unknown):,}, such as {unknown[0]!r}.")
     table = table._replace(rows=[table.rows[index] for index in used], lines=[table.lines[index] for index in used])
+    table = without_units(table)
     columns = _value_columns(table, header, key, wanted)
     values = np.column_stack(list(map(known_values, read_numbers(table, list(columns.values())).T)))
     return list(columns), list(zip(table.lines, (min(found[index]) for index in used), values, strict=True))
@@ -165,8 +179,16 @@ def _value_columns(table: Table, header: list[str], key: int, wanted: Sequence[s
     if not names:
         raise UserError(f"Beside the names, it has {listed}. None of these holds plain numbers to predict.")
     columns = {name: [c for c in others if header[c].casefold() == name.casefold()] for name in names}
+    for name in names if all(columns.values()) else header:
+        _require_legible(name, "In its header")
     for name, matches in columns.items():
         if len(matches) != 1:
             count = "several columns" if matches else "no column"
             raise UserError(f"It has {count} named {name!r}. It has {listed}. See data.target_field.")
     return {name: matches[0] for name, matches in columns.items()}
+
+
+def _require_legible(cell: str, place: str) -> None:
+    """A spreadsheet's plain CSV has the code page of its computer, which the file does not state."""
+    if "\N{REPLACEMENT CHARACTER}" in cell:
+        raise UserError(f"{place}, the letters of {cell!r} cannot be read. Save the table as CSV UTF-8.")

@@ -57,8 +57,7 @@ class Regression(Task):
         return (losses * ~targets.isnan()).mean()
 
     def decode(self, outputs: np.ndarray, cloud: Cloud) -> dict[str, np.ndarray]:
-        values = (outputs * self.deviations + self.means).astype(np.float32)
-        return dict(zip(self.output_fields, values.T, strict=True))
+        return dict(zip(self.output_fields, (outputs * self.deviations + self.means).T, strict=True))
 
     def meter(self) -> RegressionMeter:
         return RegressionMeter(self)
