@@ -36,10 +36,14 @@ class Study(NamedTuple):
         return [f"data.root={data / self.name}", *self.words]
 
 
-# Neither target depends on the heading.
-TURNING = "data.augment=[{_target_:%s.Rotate},{_target_:%s.Mirror}]".replace("%s", "sparse_nonlocal.data.transforms")
+# None of these changes a height above the terrain.
+AUGMENT = ",".join(f"{{_target_:sparse_nonlocal.data.transforms.{name}}}" for name in ("Rotate", "Mirror", "Tilt"))
 HEIGHTS = Study(
-    "heights", ["data=scenes", "data.target_field=above_terrain", "data.features=[offset]", TURNING, "train.steps=2000"]
+    "heights",
+    [
+        *("data=scenes", "data.target_field=above_terrain", "data.features=[offset]", f"data.augment=[{AUGMENT}]"),
+        *("data.voxel_size=1", "train.steps=2000"),  # With smaller voxels, a treetop is out of sight of the ground.
+    ],
 )
 VOLUMES = Study("volumes", ["data=folder", "task=regression"])
 

@@ -21,7 +21,6 @@ METRICS = {
     },
     "points": {"miou": ("mIoU, %", 1)},
 }
-PLOTTED = [("airborne", "error"), ("airborne", "wide_found"), ("points", "miou")]
 
 
 def by_seed(results: Results, arm: Arm, metric: str) -> dict[int, float]:
@@ -58,17 +57,15 @@ def study_table(results: Results, latencies: dict[Arm, float]) -> str:
 
 
 def plot(results: Results, latencies: dict[Arm, float]) -> np.ndarray:
-    """A dot for each run."""
-    with drawing(10, 3.4) as figure:
-        for axes, (task, metric) in zip(figure.subplots(1, len(PLOTTED)), PLOTTED, strict=True):
-            for block in BLOCKS:
-                runs = [run for run in results if (run.arm.task, run.arm.block) == (task, block)]
-                times, scores = [latencies[run.arm] for run in runs], [results[run][metric] for run in runs]
-                axes.scatter(times, scores, label=block, alpha=0.8)
-            axes.set(title=f"{task.title()}: {METRICS[task][metric][0]}", xlabel="latency, ms")
-            axes.margins(0.15)
-            axes.set_xlim(left=0)
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(BLOCKS), frameon=False)
+    """A dot for each run on Points, the task on which the networks differ."""
+    with drawing(6.5, 3.6) as figure:
+        axes = figure.subplots()
+        for arm in (arm for arm in latencies if arm.task == "points"):
+            scores, colour = list(by_seed(results, arm, "miou").values()), f"C{BLOCKS.index(arm.block)}"
+            label, marker = f"{_stages(arm.stages)}, {arm.block}", "o" if arm.stages == 1 else "s"
+            axes.scatter([latencies[arm]] * len(scores), scores, c=colour, marker=marker, label=label, alpha=0.8)
+        axes.set(xlabel="latency, ms", ylabel="mIoU, %", xlim=(0, None))
+        axes.legend(frameon=False)
     return pixels(figure)
 
 

@@ -56,23 +56,22 @@ def trees(data: Path, output: Path) -> None:
 
 
 def picture(data: Path, output: Path) -> None:
-    """Of each data set, the held-out scene that has the most instances."""
-    osd, patches = read_scenes(data / "osd" / "test", "object"), read_scenes(data / "trees", "classification")
-    table, patch = (int(np.argmax([len(np.unique(scene.ids)) for scene in scenes])) for scenes in (osd, patches))
-    rows = [
-        (osd[table], output / "osd", "connected components", tuned(COMPONENTS, osd), [0, 2]),
-        (patches[patch], output / Fold(patch % FOLDS).folder, "watershed", tuned(WATERSHEDS, patches), [1, 0]),
-    ]
-    with drawing(12, 5) as figure:
-        for panels, (scene, run, name, baseline, plane) in zip(
-            figure.subplots(2, 3, height_ratios=[2, 1]), rows, strict=True
-        ):
-            order = np.argsort(scene.points[:, 2] if plane[0] else -scene.points[:, 1])
-            shown = {"truth": scene.ids, "task=instances": _predicted(run, [scene])[0], name: baseline(scene)}
-            for axes, (title, ids) in zip(panels, shown.items(), strict=True):
-                axes.scatter(*scene.points[order][:, plane].T, c=instance_colours(ids[order]) / 255, s=3, linewidths=0)
-                axes.set(title=title, aspect="equal")
-                axes.set_axis_off()
+    """The patch that has the most trees, from above. OSD is not shown, since its terms allow only measurements."""
+    patches = read_scenes(data / "trees", "classification")
+    number = int(np.argmax([len(np.unique(patch.ids)) for patch in patches]))
+    scene, run = patches[number], output / Fold(number % FOLDS).folder
+    shown = {
+        "truth": scene.ids,
+        "task=instances": _predicted(run, [scene])[0],
+        "watershed": tuned(WATERSHEDS, patches)(scene),
+    }
+    x, y, z = scene.points.T
+    order = np.argsort(z)
+    with drawing(7, 6.5) as figure:
+        for axes, (title, ids) in zip(figure.subplots(len(shown)), shown.items(), strict=True):
+            axes.scatter(y[order], x[order], c=instance_colours(ids[order]) / 255, s=3, linewidths=0)
+            axes.set(title=title, aspect="equal")
+            axes.set_axis_off()
     write_picture(output / "instances.png", pixels(figure))
 
 
