@@ -34,7 +34,7 @@ def recognize(config: InspectConfig) -> tuple[Values, Situation]:
         data = {"name": "scenes", "root": str(source.parent), "splits": {"train": [source.name]}} | given
         return data, _situation(data, Catalog([Item(source.name, "train")]))
     given = {"root": str(source if source.is_dir() else source.parent)} | given
-    if config.kind != "scenes" and find_tables(Listing(Path(given["root"]))):
+    if config.kind != "scenes" and _has_targets(given):
         given = {"name": "folder", "target_table": "auto"} | given
     data = {"name": given.get("name") or _option(config.kind, given)} | given
     return data, _situation(data)
@@ -57,13 +57,27 @@ def _option(kind: str, given: Values) -> str:
 
 
 def _holds_objects(given: Values) -> bool:
-    """Whether there are folders of several classes, whose files have no labels of their own and no place on earth."""
+    """Whether there are folders of several classes, whose files are no scenes."""
     catalog = _situation({"name": "folder"} | given).catalog
     if catalog.points or len(catalog.classes) < 2:
         return bool(catalog.points)
+    return not _are_scenes(catalog, given)
+
+
+def _has_targets(given: Values) -> bool:
+    """Whether a table gives values for the other files. Beside scenes, such a table is only an index."""
+    listing = Listing(Path(given["root"]))
+    if not (tables := find_tables(listing)):
+        return False
+    items = [Item(path.relative_to(listing.root).as_posix(), "train") for path in listing.files if path not in tables]
+    return not _are_scenes(Catalog(items), given)
+
+
+def _are_scenes(catalog: Catalog, given: Values) -> bool:
+    """Whether the files have labels of their own, or a place on earth."""
     files = read_sample(catalog, _situation({"name": "scenes"} | given, catalog).config.data, "train", GLANCE).files
     is_scene = any(file.labels is not None or file.is_georeferenced for file in files)
-    return not is_scene and not likely_label_fields(files, follows_asprs=True)
+    return is_scene or bool(likely_label_fields(files, follows_asprs=True))
 
 
 def _situation(data: Values, catalog: Catalog | None = None) -> Situation:

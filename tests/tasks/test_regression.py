@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import sparse_nonlocal
+from sparse_nonlocal.config.commands import InspectConfig
 from sparse_nonlocal.data import Cloud, read_cloud
 from sparse_nonlocal.data.annotations import known_values
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.inspection.recognition import recognize
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.tasks.regression.meter import error_sums, regression_scores
 from sparse_nonlocal.tasks.regression.trend import STATISTICS, fit_trend, log_lengths
@@ -109,6 +111,16 @@ def test_the_table_of_targets_is_not_taken_for_a_cloud(box_run, boxes, tmp_path)
     snl("inspect", f"input={boxes}", f"output={tmp_path / 'boxes.yaml'}")
     snl("train", f"config={tmp_path / 'boxes.yaml'}", *TINY, "train.steps=1", f"output={tmp_path / 'run'}")
     assert list(metrics(tmp_path / "run")["per_target"]) == ["volume", "height"]
+
+
+def test_an_index_beside_labelled_scenes_is_no_table_of_targets(tmp_path):
+    for name in "ab":
+        write_las(tmp_path / f"tiles/{name}.laz", *toy_domes(np.random.default_rng(0))[:2])
+    write_csv(tmp_path / "tiles/index.csv", [["file", "year"], ["a.laz", 2020], ["b.laz", 2021]])
+    situation = recognize(
+        InspectConfig(input=str(tmp_path / "tiles"), kind="auto", data={}, output=None, overwrite=False)
+    )[1]
+    assert situation.config.data.kind == "scenes"
 
 
 @pytest.mark.slow
