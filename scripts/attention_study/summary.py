@@ -65,7 +65,7 @@ def plot(results: Results, latencies: dict[Arm, float]) -> np.ndarray:
             label, marker = f"{_stages(arm.stages)}, {arm.block}", "o" if arm.stages == 1 else "s"
             axes.scatter([latencies[arm]] * len(scores), scores, c=colour, marker=marker, label=label, alpha=0.8)
         axes.set(xlabel="latency, ms", ylabel="mIoU, %", xlim=(0, None))
-        axes.legend(frameon=False)
+        axes.legend(loc="lower right")
     return pixels(figure)
 
 
