@@ -139,7 +139,7 @@ def _multiply(
         blocks += 1
     block_bands = max(ceil_div(pairs.bands, blocks), 1)
     _convolve(
-        *(features, depth, weight, *weight.stride()[:2], kernel_map.volume, transpose, flip),
+        *(features, depth, weight, weight.stride(0), weight.stride(1), kernel_map.volume, transpose, flip),
         *pairs,
         *(block_bands, out, kernel_map.out_rows, width),
         *((True, *norm_arguments(folded)) if folded else ()),  # arguments that are left out are 0
