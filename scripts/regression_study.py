@@ -113,7 +113,7 @@ def main() -> None:
     train_all([study], output, output, jobs=1)
     run = output / study.folder
     run_command(
-        "evaluate", [f"checkpoint={run / 'best.pt'}", f"output={run / 'test'}", "overwrite=true"], run / "output.txt"
+        "eval", [f"checkpoint={run / 'best.pt'}", f"output={run / 'test'}", "overwrite=true"], run / "output.txt"
     )
     scores["task=regression"] = json.loads((run / "test" / "metrics.json").read_text())
     print("| Method | MAE | RMSE | R2 | Count |")

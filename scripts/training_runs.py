@@ -27,11 +27,12 @@ def unfinished(runs: Sequence[Run], output: Path) -> list[Run]:
 
 
 def run_command(command: str, words: Sequence[str], log_file: Path) -> None:
-    """Run a module of `sparse_nonlocal.cli` on one thread of the CPU."""
-    line, one_thread = [sys.executable, "-m", f"sparse_nonlocal.cli.{command}", *words], {"OMP_NUM_THREADS": "1"}
+    """Run `snl-COMMAND` on one thread of the CPU."""
+    module = "evaluate" if command == "eval" else command
+    line, one_thread = [sys.executable, "-m", f"sparse_nonlocal.cli.{module}", *words], {"OMP_NUM_THREADS": "1"}
     with log_file.open("a") as log:
         if subprocess.call([*line, "device=cpu"], stdout=log, stderr=log, env=os.environ | one_thread):
-            sys.exit(f"{command} failed: see {log_file}")
+            sys.exit(f"snl-{command} failed: see {log_file}")
 
 
 def train_all(runs: Sequence[Run], data: Path, output: Path, jobs: int) -> None:
