@@ -35,9 +35,9 @@ def high_outliers(points: np.ndarray, heights: np.ndarray, cell: float, per_cell
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(first), len(first)))
     group, counts = connected_components(links, directed=False)[1], np.bincount(cube_of_row)
     is_small = ((np.bincount(group, counts) <= MAX_POINTS) & (np.bincount(group) <= MAX_CUBES))[group]
-    surplus = counts - SPARSE_CUBE
-    is_diffuse = (surplus + (links + links.T) @ surplus < 0) & (per_cell >= DENSE_SCENE)
-    is_wide = np.bincount(group, (links + links.T).sum(1)) > WIRE_NEIGHBOURS * np.bincount(group)
+    surplus, adjacent = counts - SPARSE_CUBE, links + links.T
+    is_diffuse = (surplus + adjacent @ surplus < 0) & (per_cell >= DENSE_SCENE)
+    is_wide = np.bincount(group, adjacent.sum(1)) > WIRE_NEIGHBOURS * np.bincount(group)
     is_cloud = _floats(points, heights, high, group[cube_of_row], cell) & is_wide
     suspects = high[(is_small | is_diffuse | is_cloud[group])[cube_of_row]]
     if not len(suspects):

@@ -102,11 +102,11 @@ def _is_table(path: Path, names: Names) -> bool:
     """A cloud has numbers where a table has names, and a list of a split has no values."""
     with suppress(UserError, OSError):
         table = read_table(path, PROBED_BYTES)
-        if (column := names.column_in(table)) is None or any(map(has_axes, table.rows[:5])):
+        is_cloud = any(len(row) > 2 and all(map(is_number, row[:3])) for row in table.rows[:1])
+        if is_cloud or any(map(has_axes, table.rows[:5])) or (column := names.column_in(table)) is None:
             return False
-        is_cloud = all(map(is_number, table.rows[0][:3])) and len(table.rows[0]) > 2
         others = (cell for row in table.rows for cell in row[:column] + row[column + 1 :])
-        return not is_cloud and any(is_number(word) for cell in others for word in cell.split()[:1])
+        return any(is_number(word) for cell in others for word in cell.split()[:1])
     return False
 
 
