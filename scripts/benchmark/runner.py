@@ -17,13 +17,13 @@ from sparse_nonlocal import minkowski
 
 
 class Runner:
-    def __init__(self, engine: str, workload: str, weights: Path, device: str, half: bool = False) -> None:
+    def __init__(self, engine: str, workload: str, weights: Path | None, device: str, half: bool = False) -> None:
         self.device = torch.device(device)
         self.engine = minkowski.load(self.device) if engine == "MinkowskiEngine" else import_module(engine)
         torch.manual_seed(0)
         self.model = WORKLOADS[workload].model(self.engine)
         self.tensor = self.engine.TensorField if WORKLOADS[workload].rows == "points" else self.engine.SparseTensor
-        if weights.exists():
+        if weights and weights.exists():
             self.model.load_state_dict(torch.load(weights, weights_only=True))
         self.model.to(self.device)
         self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True)

@@ -13,6 +13,7 @@ from sparse_nonlocal import experimental
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.kernels import reference
 from sparse_nonlocal.kernels.compiling import is_transformed
+from sparse_nonlocal.kernels.precision import bf16_convolutions as bf16_convolutions
 from sparse_nonlocal.kernels.toolchain import why_triton_cannot_start
 
 _CHOICES = ("auto", "reference", "triton", "tiled")
@@ -48,7 +49,7 @@ def why_not_tuned(device: torch.device, dtype: torch.dtype | None = None) -> str
         return "SNL_KERNELS=reference is set"
     if device.type == "cpu":
         is_served = dtype in (None, torch.float32) or is_tiled(device)
-        return None if is_served else "the tuned CPU kernels need precision=fp32"
+        return None if is_served else "the tuned CPU kernels take only float32"
     if device.type == "cuda":
         return None if choice == "triton" else _why_not_triton(device)
     return f"there are no tuned kernels for {device.type}"

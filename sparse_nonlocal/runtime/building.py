@@ -21,6 +21,7 @@ from sparse_nonlocal.runtime.crosses import guard_crosses
 from sparse_nonlocal.runtime.custom_models import build_custom_model
 from sparse_nonlocal.runtime.logits import Expected
 from sparse_nonlocal.runtime.network import Network, marked_as_block
+from sparse_nonlocal.runtime.precision import choose_precision
 from sparse_nonlocal.spconv import SparseConvTensor
 
 # For each entry of `config.added_attention`, the output width of each module that one of its blocks follows.
@@ -72,10 +73,9 @@ def build_network(
     A custom model's output is checked to have a row for each voxel if `per_point`, and otherwise for each sample.
     """
     model, engine = build_model(config, runtime, device, channels, outputs), choose_engine(runtime, device)
-    if device.type == "cpu" and runtime.precision != "fp32":
-        log.warning(f"On a CPU, precision={runtime.precision} will be slower than fp32.")
+    precision = choose_precision(runtime.precision, device)
     if not isinstance(config.model, CustomModel):
-        return Network(model.to(device), engine.SparseTensor, runtime.precision)
+        return Network(model.to(device), engine.SparseTensor, precision)
     if runtime.engine == "minkowski":
         guard_crosses(model, engine, device)
         if device.type == "cpu" and keep_samples_in_order(model, engine):
@@ -86,7 +86,7 @@ def build_network(
         return engine.SparseTensor(features, coordinates)
 
     expected = Expected(outputs, per_voxel=per_point)
-    network = Network(model.to(device), input_with_new_manager, runtime.precision, expected)
+    network = Network(model.to(device), input_with_new_manager, precision, expected)
     if network.spconv_tensor is SparseConvTensor:
         log.info("The network's spconv layers run on the built-in engine.")
     return network

@@ -10,7 +10,6 @@ from sparse_nonlocal.config.commands import Runtime
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.kernels import is_tiled, why_not_tuned
 from sparse_nonlocal.kernels.toolchain import why_triton_cannot_start
-from sparse_nonlocal.runtime.network import HALF_TYPES
 from sparse_nonlocal.runtime.world import World
 
 log = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def log_kernels(runtime: Runtime, device: torch.device) -> None:
     """Log the kernels in use, with a warning and the reason if they are the slow plain ones."""
     if runtime.engine == "minkowski":
         log.info("Kernels: MinkowskiEngine's")
-    elif reason := why_not_tuned(device, HALF_TYPES.get(runtime.precision, torch.float32)):
+    elif reason := why_not_tuned(device):
         log.warning(f"Kernels: plain PyTorch, which is slow, since {reason}.")
     elif device.type == "cuda":
         log.info(f"Kernels: Triton{', tiled' * is_tiled(device)}, on {torch.cuda.get_device_name(device)}")

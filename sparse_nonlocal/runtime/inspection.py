@@ -14,6 +14,7 @@ from sparse_nonlocal.data.voxelizer import Voxels, collate
 from sparse_nonlocal.runtime.inference import Inference
 from sparse_nonlocal.runtime.logits import rows_holding
 from sparse_nonlocal.runtime.network import Network
+from sparse_nonlocal.runtime.precision import mixed_precision
 from sparse_nonlocal.runtime.spconv_models import on_the_input_grid
 
 PROBE_VOXELS = 128
@@ -52,7 +53,7 @@ def attention_weights(inference: Inference, cloud: Cloud, point: int) -> dict[st
         row_of_point = rows_holding(collate([voxels])[0], x).numpy()[voxels.voxel_of_point]
         if row_of_point[point] < 0:  # a user's network has pruned it
             continue
-        with network.autocast():
+        with mixed_precision(network.precision, network.device):
             row = block.attention_row(x, int(row_of_point[point]))
         weights[name] = np.append(row.float().cpu().numpy(), np.float32(0))[row_of_point]
     return weights

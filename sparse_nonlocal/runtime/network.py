@@ -11,10 +11,10 @@ from sparse_nonlocal.attention.block import Block
 from sparse_nonlocal.batch.spconv_view import as_sparse
 from sparse_nonlocal.config.commands import Precision
 from sparse_nonlocal.runtime.logits import Expected
+from sparse_nonlocal.runtime.precision import mixed_precision
 from sparse_nonlocal.runtime.spconv_models import spconv_input, spconv_tensor_type
 
 NORMS = (nn.BatchNorm1d, nn.SyncBatchNorm)
-HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _BLOCK_MARK = "_is_attention_block"
 
 
@@ -68,7 +68,7 @@ class Network(nn.Module):
         return self.logits(self.input(coordinates, features), self.model)
 
     def logits(self, x: Any, model: Callable[[Any], Any]) -> Tensor:
-        with self.autocast():
+        with mixed_precision(self.precision, self.device):
             out = model(x := self.for_the_model(x))
         return (self.expected.logits(as_sparse(out), as_sparse(x)) if self.expected else out).float()
 
@@ -78,9 +78,6 @@ class Network(nn.Module):
 
     def input(self, coordinates: Tensor, features: Tensor) -> Any:
         return self.sparse_tensor(*(part.to(self.device, non_blocking=True) for part in (features, coordinates)))
-
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, HALF_TYPES.get(self.precision), enabled=self.precision != "fp32")
 
     def freeze_norms(self, parts: Iterable[nn.Module] | None = None) -> None:
         """Use the stored statistics until the next `train()`: everywhere, or in these very modules."""

@@ -49,9 +49,7 @@ def python(*arguments, cwd=None, **environment):
     ],
 )
 def test_narrower_targets(tile, environment):
-    files = [
-        str(Path(__file__).with_name(name)) for name in ("test_cpu.py", "test_cpu_norm.py", "test_cpu_attention.py")
-    ]
+    files = [str(Path(__file__).with_name(f"test_cpu{part}.py")) for part in ("", "_norm", "_attention", "_bfloat16")]
     script = f"""
 import sys, pytest
 from sparse_nonlocal.kernels.cpu import vectors
@@ -76,6 +74,24 @@ def test_the_tile_compiles_to_arm_vector_instructions():
     builder.ret_void()
     assembly = machine.emit_assembly(binding.parse_assembly(str(module)))
     assert len(re.findall(r"fmla\s+v\d+\.4s", assembly)) >= shape.rows * shape.vectors
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86-64")
+@pytest.mark.parametrize(("name", "extra", "is_fast"), [("znver4", ",+sse4a", True), ("cooperlake", "", False)])
+def test_bfloat16_compiles_to_the_instructions_of_avx512_bf16(name, extra, is_fast):
+    script = """
+import numba
+from sparse_nonlocal.kernels.cpu import bfloat16, convolution, launch
+launch._compile = lambda function, *types: numba.cfunc(numba.void(*types), error_model="numpy")(function)
+print(bfloat16.IS_FAST, convolution._convolve.compiled._library.get_asm_str())
+"""
+    features = "+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512bf16" + extra
+    output = python("-c", script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)
+    assert output.startswith(str(is_fast))
+    assert "vcvtne2ps2bf16" in output
+    shape = vectors.TILE_SHAPES["avx512"]
+    assert len(set(re.findall(r"vdpbf16ps\s.*(%zmm\d+)$", output, re.MULTILINE))) >= shape.rows * shape.vectors
 
 
 def convolved(seed):

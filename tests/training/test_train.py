@@ -8,6 +8,8 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
+from sparse_nonlocal.kernels import cpu
+from sparse_nonlocal.kernels.cpu.bfloat16 import uses_bf16
 from sparse_nonlocal.predict import Predictor
 from sparse_nonlocal.runtime.network import Network
 from tests.commands import assert_same_weights, metrics, on_objects, on_scenes, refusal, snl, stored
@@ -87,9 +89,25 @@ def test_both_engines_learn_the_same_and_read_each_others_weights(task, request,
 
 
 @pytest.mark.slow
-def test_mixed_precision_learns(objects, tmp_path):
-    snl("train", *on_objects(objects), "train.epochs=15", "precision=bf16", f"output={tmp_path}")
+def test_bf16_learns_and_serves_both_passes(objects, tmp_path, monkeypatch):
+    answers = []
+    monkeypatch.setattr(cpu.bfloat16, "IS_FAST", True)
+    monkeypatch.setattr(cpu.convolution, "uses_bf16", lambda width: answers.append(uses_bf16(16)) or uses_bf16(width))
+    words = "train.epochs=15", "model.stem_width=16", "precision=bf16"
+    snl("train", *on_objects(objects), *words, f"output={tmp_path}")
     assert metrics(tmp_path)["accuracy"] == 1
+    assert set(answers) == {True}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_cpu_computes_in_fp32_where_half_precision_is_slower(objects, tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(cpu.bfloat16, "IS_FAST", False)
+    for name in "fp32", precision:
+        words = "train.epochs=1", "model.stem_width=16", f"precision={name}"
+        snl("train", *on_objects(objects), *words, f"output={tmp_path / name}")
+    assert_same_weights(tmp_path / "fp32", tmp_path / precision, 0)
+    assert f"Computing in fp32 instead of precision={precision}" in (tmp_path / precision / "train.log").read_text()
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.kernels.cpu.batch_norm import norm_arguments
+from sparse_nonlocal.kernels.cpu.bfloat16 import pair_rows, uses_bf16
 from sparse_nonlocal.kernels.cpu.launch import Floats, Ints, Kernel, Longs, checked, require_floats
 from sparse_nonlocal.kernels.cpu.memory import KEPT_IN_TRAINING, KEPT_OTHERWISE, keep_freed_memory
 from sparse_nonlocal.kernels.cpu.pairs import BAND, pairs_of
@@ -41,6 +42,7 @@ def _convolve(
     scratch: Floats,
     features: Floats,
     depth: int,
+    bf16: int,
     weight: Floats,
     matrix_step: int,
     row_step: int,
@@ -65,7 +67,8 @@ def _convolve(
     shortcut: Floats,
     relu: int,
 ) -> None:
-    """Compute one group of columns for one block of output rows."""
+    """Compute one group of columns for one block of output rows. With `bf16`, the features are bfloat16 numbers."""
+    steps = depth // 2 if bf16 else depth
     groups = (width + _GROUP - 1) // _GROUP
     left = task % groups * _GROUP
     columns = min(_GROUP, width - left)
@@ -103,8 +106,10 @@ def _convolve(
                         store(packed, (p * depth + t) * PANEL + j, LANES, values)
         for p in range(panels):
             panel, panel_sums = advance(packed, p * depth * PANEL), advance(sums, (p * height - top) * PANEL)
+            if bf16:
+                pair_rows(panel, depth, PANEL)
             for pair in range(first, end, TILE_ROWS):
-                multiply_pairs(features, sources, depth, panel, panel_sums, targets, pair, end)
+                multiply_pairs(features, sources, steps, panel, panel_sums, targets, pair, end, bf16)
 
     factors = packed
     for j in range(columns * folds):
@@ -138,8 +143,10 @@ def _multiply(
     while blocks * groups % threads and blocks * groups < 8 * threads:
         blocks += 1
     block_bands = max(ceil_div(pairs.bands, blocks), 1)
+    bf16 = uses_bf16(depth)
     _convolve(
-        *(features, depth, weight, weight.stride(0), weight.stride(1), kernel_map.volume, transpose, flip),
+        *(features.bfloat16() if bf16 else features, depth, bf16),
+        *(weight, weight.stride(0), weight.stride(1), kernel_map.volume, transpose, flip),
         *pairs,
         *(block_bands, out, kernel_map.out_rows, width),
         *((True, *norm_arguments(folded)) if folded else ()),  # arguments that are left out are 0
@@ -175,6 +182,7 @@ def _sum_outer_products(
     volume: int,
     out: Floats,
     extra: Floats,
+    bf16: int,
 ) -> None:
     """Compute one group of columns of the weight gradient over one segment of an offset's pairs."""
     groups = (width + _GROUP - 1) // _GROUP
@@ -194,23 +202,28 @@ def _sum_outer_products(
 
     for first in range(segments[2 * segment], end, _CHUNK):
         count = min(_CHUNK, end - first)
+        steps = (count + 1) // 2 if bf16 else count
         for t in range(count):
             source = sources[first + t] * height
             for i in range(0, height, LANES):
                 store(inputs, t * padded_height + i, LANES, load(features, source + i, height - i))
+        if bf16:
+            pair_rows(inputs, count, padded_height)
         for p in range(panels):
             for t in range(count):
                 target = targets[first + t] * width + left + p * PANEL
                 for j in range(0, PANEL, LANES):
                     store(packed, t * PANEL + j, LANES, load(gradient, target + j, columns - p * PANEL - j))
+            if bf16:
+                pair_rows(packed, count, PANEL)
             i = 0
             while i < height:
                 tile = advance(sums, (p * padded_height + i) * PANEL)
                 if height - i <= SHORT_ROWS or TILE_ROWS < height - i <= 2 * SHORT_ROWS:
-                    multiply_short_columns(advance(inputs, i), padded_height, count, packed, tile)
+                    multiply_short_columns(advance(inputs, i), padded_height, steps, packed, tile, bf16)
                     i += SHORT_ROWS
                 else:
-                    multiply_columns(advance(inputs, i), padded_height, count, packed, tile)
+                    multiply_columns(advance(inputs, i), padded_height, steps, packed, tile, bf16)
                     i += TILE_ROWS
 
     size = height * width
@@ -240,6 +253,7 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     padded_height = round_up(round_up(height, TILE_ROWS), LANES)
     _sum_outer_products(
         *(features, height, padded_height, gradient, width, pairs.sources, pairs.targets, spans, volume, out, extra),
+        uses_bf16(height),
         tasks=len(segments) * ceil_div(width, _GROUP),
         scratch=_CHUNK * (padded_height + PANEL) + padded_height * _GROUP,
     )

@@ -31,7 +31,7 @@ Longs = Annotated[Any, types.CPointer(types.int64)]
 
 # A job is an array of int64: these fields, then the kernel's own arguments.
 _NEXT_TASK, _NEXT_SCRATCH, _SCRATCH_BYTES, _TASKS, _FUNCTION = range(5)
-_MAX_ARGUMENTS = 25
+_MAX_ARGUMENTS = 26
 _CACHE_LINE = 64
 _scratch = threading.local()
 _WORD = ir.IntType(64)

@@ -1,11 +1,13 @@
 """The innermost tiles of matrix products, whose sums stay in the vector registers."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from sparse_nonlocal.kernels.cpu.bfloat16 import emit_dot_pairs
 from sparse_nonlocal.kernels.cpu.vectors import (
     INDEX,
     PANEL,
@@ -13,13 +15,14 @@ from sparse_nonlocal.kernels.cpu.vectors import (
     TILE_ROWS,
     TILE_SHAPES,
     TileShape,
-    emit_call,
+    emit_multiply_add,
     emit_splat,
     instruction,
     vector_at,
 )
 
 _floats, _indices, _int = types.CPointer(types.float32), types.CPointer(types.int32), types.int64
+MultiplyAdd = Callable[[ir.IRBuilder, ir.Value, ir.Value, ir.Value], ir.Value]
 
 
 def emit_tile(
@@ -31,6 +34,7 @@ def emit_tile(
     c_rows: list[ir.Value],
     depth: ir.Value,
     adds: bool = True,
+    multiply_add: MultiplyAdd = emit_multiply_add,
 ) -> None:
     """`c_rows[r][j] += sum(a_rows[r][t * a_step] * b[t, j] for t in range(depth))`, summed in registers.
 
@@ -49,8 +53,7 @@ def emit_tile(
         for a_row, row_sums in zip(a_rows, sums, strict=True):
             a = emit_splat(builder, builder.load(builder.gep(a_row, [builder.mul(loop.index, a_step)])), shape.lanes)
             for b_vector, total in zip(b_vectors, row_sums, strict=True):
-                product = emit_call(builder, f"llvm.fmuladd.v{shape.lanes}f32", kind, a, b_vector, builder.load(total))
-                builder.store(product, total)
+                builder.store(multiply_add(builder, a, b_vector, builder.load(total)), total)
     results = [
         (builder.fadd(builder.load(place, align=4), builder.load(total)) if adds else builder.load(total), place)
         for c_row, row_sums in zip(c_rows, sums, strict=True)
@@ -60,13 +63,21 @@ def emit_tile(
         builder.store(result, place, align=4)
 
 
+def _emit_either_tile(builder: ir.IRBuilder, bf16: ir.Value, *operands: Any) -> None:
+    """Emit a tile whose `a` and `b` hold floats or, if `bf16` is not 0, pairs of bfloat16 numbers."""
+    with builder.if_else(builder.icmp_signed("!=", bf16, INDEX(0))) as branches:
+        for branch, multiply_add in zip(branches, (emit_dot_pairs, emit_multiply_add), strict=True):
+            with branch:
+                emit_tile(builder, TILE_SHAPES[TILE], *operands, multiply_add=multiply_add)
+
+
 def _tile_rows(builder: ir.IRBuilder, first: ir.Value, end: ir.Value) -> list[ir.Value]:
     last = builder.sub(end, INDEX(1))
     rows = [builder.add(first, INDEX(r)) for r in range(TILE_ROWS)]
     return [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
 
 
-@instruction(types.void(_floats, _indices, _int, _floats, _floats, _indices, _int, _int))
+@instruction(types.void(_floats, _indices, _int, _floats, _floats, _indices, _int, _int, _int))
 def multiply_pairs(
     builder: ir.IRBuilder,
     a: ir.Value,
@@ -77,6 +88,7 @@ def multiply_pairs(
     targets: ir.Value,
     first: ir.Value,
     end: ir.Value,
+    bf16: ir.Value,
 ) -> None:
     """`c[targets[p]] += a[sources[p]] @ panel` for a tile of `p` from `first`, short of `end`.
 
@@ -89,18 +101,24 @@ def multiply_pairs(
         return [builder.gep(matrix, [builder.mul(row, width)]) for row in chosen]
 
     c_rows = rows(c, targets, INDEX(PANEL))
-    emit_tile(builder, TILE_SHAPES[TILE], rows(a, sources, depth), INDEX(1), panel, c_rows, depth)
+    _emit_either_tile(builder, bf16, rows(a, sources, depth), INDEX(1), panel, c_rows, depth)
 
 
 def _multiply_columns(rows: int) -> Any:
-    @instruction(types.void(_floats, _int, _int, _floats, _floats))
+    @instruction(types.void(_floats, _int, _int, _floats, _floats, _int))
     def multiply(
-        builder: ir.IRBuilder, a: ir.Value, a_width: ir.Value, depth: ir.Value, panel: ir.Value, c: ir.Value
+        builder: ir.IRBuilder,
+        a: ir.Value,
+        a_width: ir.Value,
+        depth: ir.Value,
+        panel: ir.Value,
+        c: ir.Value,
+        bf16: ir.Value,
     ) -> None:
         """`c[:rows] += a[:, :rows].T @ panel`, for `a` of `[depth, a_width]`; the rest as above."""
         a_columns = [builder.gep(a, [INDEX(r)]) for r in range(rows)]
         c_rows = [builder.gep(c, [INDEX(r * PANEL)]) for r in range(rows)]
-        emit_tile(builder, TILE_SHAPES[TILE], a_columns, a_width, panel, c_rows, depth)
+        _emit_either_tile(builder, bf16, a_columns, a_width, panel, c_rows, depth)
 
     return multiply
 

@@ -35,18 +35,23 @@ TILE_SHAPES = {
 }
 
 
+def _cpu_features() -> list[str]:
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return ["+neon"]
+    narrowed = config.CPU_FEATURES  # type: ignore[attr-defined]
+    return (get_host_cpu_features() if narrowed is None else narrowed).split(",")
+
+
 def _tile_name() -> str:
     if forced := os.environ.get("SNL_TILE"):
         if forced not in TILE_SHAPES:
             raise UserError(f"SNL_TILE must be one of {', '.join(TILE_SHAPES)}, not {forced!r}")
         return forced
-    if platform.machine().lower() in ("aarch64", "arm64"):
-        return "neon"
-    narrowed = config.CPU_FEATURES  # type: ignore[attr-defined]
-    features = (get_host_cpu_features() if narrowed is None else narrowed).split(",")
-    return "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "sse"
+    tiles = {"+neon": "neon", "+avx512f": "avx512", "+avx": "avx2"}
+    return next((tile for feature, tile in tiles.items() if feature in CPU_FEATURES), "sse")
 
 
+CPU_FEATURES = _cpu_features()
 TILE = _tile_name()
 LANES, TILE_ROWS, TILE_VECTORS = TILE_SHAPES[TILE]
 PANEL = LANES * TILE_VECTORS  # columns of a tile
@@ -86,14 +91,15 @@ def instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def _shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: list[int]) -> ir.Value:
+def emit_shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: list[int]) -> ir.Value:
+    """Emit a vector of these lanes of `first` and `second`, which are numbered in one sequence."""
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes))
 
 
 def emit_splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int = LANES) -> ir.Value:
     """Emit a vector with `scalar` in every lane."""
     blank = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(blank, scalar, _INT32(0)), blank, [0] * lanes)
+    return emit_shuffle(builder, builder.insert_element(blank, scalar, _INT32(0)), blank, [0] * lanes)
 
 
 def vector_at(builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value, lanes: int = LANES) -> ir.Value:
@@ -105,6 +111,11 @@ def emit_call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.
     """Emit a call of one of LLVM's intrinsics."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def emit_multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
+    """Emit `a * b + total`, as one instruction where the processor has it."""
+    return emit_call(builder, f"llvm.fmuladd.v{total.type.count}f32", total.type, a, b, total)
 
 
 def _first_lanes(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
@@ -175,7 +186,7 @@ def exp2(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     power = builder.bitcast(builder.shl(builder.bitcast(rounded, integers), integers([23] * LANES)), _VECTOR)
     rest, series = builder.fsub(x, builder.fsub(rounded, constant(_ROUNDER))), constant(_EXP2_SERIES[-1])
     for coefficient in reversed(_EXP2_SERIES[:-1]):
-        series = emit_call(builder, f"llvm.fmuladd.v{LANES}f32", _VECTOR, series, rest, constant(coefficient))
+        series = emit_multiply_add(builder, series, rest, constant(coefficient))
     is_negligible = builder.fcmp_ordered("<", x, constant(_LEAST_EXPONENT))
     return builder.select(is_negligible, _VECTOR(None), builder.fmul(series, power))
 
@@ -227,7 +238,9 @@ def transpose_square(
     while half := half // 2:  # swap the off-diagonal quarters of ever smaller squares
         upper = [LANES + lane - half if lane & half else lane for lane in range(LANES)]
         lower = [LANES + lane if lane & half else lane + half for lane in range(LANES)]
-        rows = [_shuffle(builder, rows[r & ~half], rows[r | half], lower if r & half else upper) for r in range(LANES)]
+        rows = [
+            emit_shuffle(builder, rows[r & ~half], rows[r | half], lower if r & half else upper) for r in range(LANES)
+        ]
     for row, place in zip(rows, places(target, target_index, target_step), strict=True):
         builder.store(row, place, align=4)
 
