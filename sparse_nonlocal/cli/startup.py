@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sparse_nonlocal.config.checking import S, checked
+from sparse_nonlocal.config.checking import S, check_model_keys, checked
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.data import CustomData
 from sparse_nonlocal.config.paths import paths_of, require_checkpoint, require_folder, require_input
@@ -32,7 +32,9 @@ def check_training(request: Request) -> None:
         if paths.resume != "auto":
             require_checkpoint(Path(paths.resume or paths.init_from or ""))
         return
-    data = checked(TrainConfig, request.values(), import_model=False).data
+    config = checked(TrainConfig, request.values(), import_model=False)
+    check_model_keys(config.model, request.defaults.get("model") or {})
+    data = config.data
     if data.root and not (isinstance(data, CustomData) or data.kind == "synthetic" or getattr(data, "download", False)):
         require_folder("data.root", Path(data.root))
 

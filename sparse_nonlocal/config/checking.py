@@ -8,9 +8,10 @@ from pydantic import ValidationError
 
 from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.data import SceneSettings
+from sparse_nonlocal.config.model import ModelSettings
 from sparse_nonlocal.config.presets import key_comments, shipped_options
 from sparse_nonlocal.config.roles import fields_of
-from sparse_nonlocal.config.section import Section
+from sparse_nonlocal.config.section import Section, Values
 from sparse_nonlocal.errors import UserError
 
 S = TypeVar("S", bound=Section)
@@ -35,6 +36,14 @@ def check_given(schema: type[Section], values: Any, import_model: bool) -> None:
         wrong = [p for p in error.errors() if p["type"] not in ("missing", "value_error") and p["input"] is not None]
         if wrong := [problem for problem in wrong if "${" not in str(problem["input"])]:
             raise _user_error(wrong, schema) from error
+
+
+def check_model_keys(model: Section, defaults: Values) -> None:
+    """Refuse a key that neither the model's `defaults` nor any shipped network has, without importing its class."""
+    if isinstance(model, ModelSettings) and (added := [key for key, _ in model if key not in defaults]):
+        known = _training_keys()
+        if unknown := [key for key in added if f"model.{key}" not in known]:
+            raise UserError("\n".join(_unknown(f"model.{key}", known) for key in unknown))
 
 
 def is_complete(values: Any) -> bool:

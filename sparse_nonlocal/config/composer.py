@@ -6,6 +6,7 @@ may refer to keys that only a checkpoint has: the request applies them with `Ome
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,8 @@ class Composer(ConfigLoaderImpl):
         super().__init__(_search_path(folders))
         self.command, self.config_name, self._migrate = command, config_name or command, migrate
         self.hydra = Hydra(f"snl-{command}", self)
-        self.groups = {group: self.get_group_options(group) for group in GROUPS if command == "train"}
+        self._loaded: dict[tuple[str, ...], DictConfig] = {}
+        self.groups = {group: self.repository.get_group_options(group) for group in GROUPS if command == "train"}
 
         self._file_name = _config_file_name(words)
         self._file = _read_config_file(self._file_name, folders) if self._file_name else {}
@@ -125,10 +127,13 @@ class Composer(ConfigLoaderImpl):
         return super().compute_defaults_list(config_name, [*chosen, *for_hydra], run_mode)
 
     def _load(self, config_name: str, overrides: list[str]) -> DictConfig:
-        try:
-            return super().load_configuration(config_name, overrides, RunMode.MULTIRUN)
-        except RecursionError as error:
-            raise UserError("A config includes itself, through its `defaults` or those of another.") from error
+        """Hydra is slow to compose, and asks again for the config that the command has just seen."""
+        if (key := (config_name, *overrides)) not in self._loaded:
+            try:
+                self._loaded[key] = super().load_configuration(config_name, overrides, RunMode.MULTIRUN)
+            except RecursionError as error:
+                raise UserError("A config includes itself, through its `defaults` or those of another.") from error
+        return deepcopy(self._loaded[key])
 
     def _hydra_style_files(self, overrides: list[str]) -> Values:
         """Return what the user's files set through Hydra, as in `+experiment=NAME`, without any of the defaults."""
@@ -142,7 +147,7 @@ class Composer(ConfigLoaderImpl):
     def _is_for_hydra(self, override: Override) -> bool:
         """Hydra keeps its own keys, and the groups that only the user's folders define."""
         key = override.key_or_group
-        return override.is_hydra_override() or (key not in GROUPS and bool(self.get_group_options(key)))
+        return override.is_hydra_override() or (key not in GROUPS and bool(self.repository.get_group_options(key)))
 
 
 @contextmanager

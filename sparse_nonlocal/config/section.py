@@ -16,7 +16,8 @@ class Section(BaseModel):
     release also needs an entry in `checkpoint.migration.ADDED_KEYS`.
     """
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    # Validators are built on first use, since a command needs few of them.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
 
     @property
     def label(self) -> str:

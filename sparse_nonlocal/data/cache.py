@@ -19,7 +19,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import joblib
 import numpy as np
 import torch
 
@@ -143,6 +142,8 @@ def _bring_up_to_date(
 def _build_all(
     missing: dict[Path, _Job], prepare: Callable[..., Any], jobs: int | None
 ) -> dict[Path, BadFileError | None]:
+    import joblib  # here, since prediction starts sooner without it
+
     size = sum(sources[0].stat().st_size for sources, _ in missing.values() if sources[0].exists())
     jobs = max(1, min(len(missing), jobs or min(joblib.cpu_count(), size // _BYTES_PER_JOB)))
     work = (joblib.delayed(_build)(prepare, job, entry, os.getpid()) for entry, job in missing.items())

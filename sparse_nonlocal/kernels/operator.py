@@ -43,7 +43,7 @@ class Operator(Generic[P, Result]):
 
     def shapes(self, empty_results: Callable[..., Result]) -> None:
         """Register the function that returns empty results of the right shapes, which tracing uses."""
-        torch.library.register_fake(self.overload, empty_results, lib=_library)
+        _library.impl(self.overload, empty_results, "Meta")  # `register_fake` would look up every module's file first
 
     def gradient(self, save: Callable[..., None], backward: Callable[..., Any]) -> None:
         """Register the backward pass. `torch.library.register_autograd` would add 5% to a small network's step."""

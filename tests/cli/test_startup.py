@@ -8,6 +8,7 @@ import pytest
 MISTAKES = [
     ("train", ["data=scenes", "data.root=absent"], "data.root: there is no folder"),
     ("train", ["train.epoch=3"], "Did you mean train.epochs?"),
+    ("train", ["model.widht=3"], "Did you mean model.widths?"),
     ("train", ["init_from=absent.pt"], "There is no checkpoint"),
     ("train", ["resume=absent.pt"], "There is no checkpoint"),
     ("predict", ["checkpoint=airborne", "input=absent", "output=out"], "input: there is no file or folder"),
@@ -37,6 +38,6 @@ def test_a_mistake_is_reported_without_torch(command, words, message, tmp_path):
 @pytest.mark.slow
 def test_labelling_a_las_file_loads_no_plotting_and_no_compiler(scenes, tmp_path):
     words = "checkpoint=airborne", f"input={scenes / 'test/d.laz'}", "output=out"
-    done = run_without(["matplotlib", "open3d", "tensorboard", "torch._dynamo"], "predict", words, tmp_path)
+    done = run_without(["matplotlib", "open3d", "joblib", "tensorboard", "torch._dynamo"], "predict", words, tmp_path)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out/d.laz").exists()
