@@ -27,7 +27,7 @@ def labels_table(files: list[Path]) -> str:
     predictors = [Predictor("airborne", device="cpu", precision=precision) for precision in ("fp32", "bf16")]
     lines = ["| File | Points | Labels unchanged |", "|---|---|---|"]
     for file in files:
-        single, half = (predictor(file).labels for predictor in predictors)
+        single, half = (predictor.segment(file) for predictor in predictors)
         lines.append(f"| {file.parent.name}/{file.name} | {len(single):,} | {(single == half).mean():.3%} |")
     return "\n".join(lines)
 

@@ -84,7 +84,7 @@ def test_bfloat16_compiles_to_the_instructions_of_avx512_bf16(name, extra, is_fa
 import numba
 from sparse_nonlocal.kernels.cpu import bfloat16, convolution, launch
 launch._compile = lambda function, *types: numba.cfunc(numba.void(*types), error_model="numpy")(function)
-print(bfloat16.IS_FAST, convolution._convolve.compiled._library.get_asm_str())
+print(bfloat16.IS_FAST, convolution._convolve_bf16.compiled._library.get_asm_str())
 """
     features = "+avx512f,+avx512bw,+avx512vl,+avx512dq,+avx512bf16" + extra
     output = python("-c", script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)

@@ -1,11 +1,15 @@
 """The benchmark's arithmetic, on made-up timings. test_gpu_check.py runs its processes."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from scripts.benchmark import attention, measure
+from scripts.benchmark import attention, measure, precision
 from scripts.benchmark.__main__ import report
 from scripts.benchmark.workloads import Batch, join
+from sparse_nonlocal.kernels.precision import bf16_is_allowed
+from sparse_nonlocal.predict import Predictor
 
 
 def test_joined_batches_keep_their_samples_apart():
@@ -40,3 +44,23 @@ def test_the_attention_table_compares_the_medians_after_a_warm_up(monkeypatch):
     seconds = iter([9, 9, 0.001, 0.004, 0.002, 0.006, 0.005, 0.007])
     monkeypatch.setattr(attention, "step_seconds", lambda *_: next(seconds))
     assert attention.table(3, [(attention.NonLocal, [30, 50])]).endswith("| 2 | 40 | 2.0 | 6.0 (3.00x) |")
+
+
+def test_the_precision_table_times_each_step_with_and_without_bf16():
+    def step(seconds):
+        return seconds / 2 if bf16_is_allowed.get() else seconds
+
+    runner = SimpleNamespace(training=step, inference=lambda seconds: step(seconds) / 4)
+    assert precision.speed_table(runner, [9, 0.08, 0.1, 0.3]).endswith(
+        "| Training step | 50.0 | 100.0 (2.00x) |\n| Inference | 12.5 | 25.0 (2.00x) |"
+    )
+
+
+@pytest.mark.slow
+def test_bf16_changes_hardly_any_label_of_the_pretrained_model(scenes, monkeypatch):
+    monkeypatch.setattr(precision.bfloat16, "IS_FAST", True)
+    file = scenes / "test/d.laz"
+    single, half = (Predictor("airborne", precision=name).prediction(file) for name in ("fp32", "bf16"))
+    assert 0 < np.nanmax(abs(single.probabilities - half.probabilities)) < 0.1
+    assert (share := (single.codes == half.codes).mean()) >= 0.995
+    assert precision.labels_table([file]).endswith(f"| {share:.3%} |")

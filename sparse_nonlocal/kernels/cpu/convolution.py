@@ -34,6 +34,7 @@ _BLOCK_BANDS = 8  # a task's output rows, few enough that they and their inputs 
 _GROUP = 64  # a task's output columns
 _SEGMENT = 8192  # pairs per task of the weight gradient
 _CHUNK = 96  # pairs that it packs at a time
+BF16 = False  # True in the variants of the kernels that multiply in bfloat16
 
 
 @Kernel
@@ -42,7 +43,6 @@ def _convolve(
     scratch: Floats,
     features: Floats,
     depth: int,
-    bf16: int,
     weight: Floats,
     matrix_step: int,
     row_step: int,
@@ -67,8 +67,8 @@ def _convolve(
     shortcut: Floats,
     relu: int,
 ) -> None:
-    """Compute one group of columns for one block of output rows. With `bf16`, the features are bfloat16 numbers."""
-    steps = depth // 2 if bf16 else depth
+    """Compute one group of columns for one block of output rows. With `BF16`, the features are bfloat16."""
+    steps = depth // 2 if BF16 else depth
     groups = (width + _GROUP - 1) // _GROUP
     left = task % groups * _GROUP
     columns = min(_GROUP, width - left)
@@ -106,10 +106,10 @@ def _convolve(
                         store(packed, (p * depth + t) * PANEL + j, LANES, values)
         for p in range(panels):
             panel, panel_sums = advance(packed, p * depth * PANEL), advance(sums, (p * height - top) * PANEL)
-            if bf16:
+            if BF16:
                 pair_rows(panel, depth, PANEL)
             for pair in range(first, end, TILE_ROWS):
-                multiply_pairs(features, sources, steps, panel, panel_sums, targets, pair, end, bf16)
+                multiply_pairs(features, sources, steps, panel, panel_sums, targets, pair, end, BF16)
 
     factors = packed
     for j in range(columns * folds):
@@ -123,6 +123,9 @@ def _convolve(
                 if has_shortcut:
                     values = values + load(shortcut, place, count)
             store(out, place, count, gate(values, values) if relu else values)
+
+
+_convolve_bf16 = _convolve.variant("BF16")
 
 
 def _multiply(
@@ -143,10 +146,9 @@ def _multiply(
     while blocks * groups % threads and blocks * groups < 8 * threads:
         blocks += 1
     block_bands = max(ceil_div(pairs.bands, blocks), 1)
-    bf16 = uses_bf16(depth)
-    _convolve(
-        *(features.bfloat16() if bf16 else features, depth, bf16),
-        *(weight, weight.stride(0), weight.stride(1), kernel_map.volume, transpose, flip),
+    kernel, features = (_convolve_bf16, features.bfloat16()) if uses_bf16(depth) else (_convolve, features)
+    kernel(
+        *(features, depth, weight, weight.stride(0), weight.stride(1), kernel_map.volume, transpose, flip),
         *pairs,
         *(block_bands, out, kernel_map.out_rows, width),
         *((True, *norm_arguments(folded)) if folded else ()),  # arguments that are left out are 0
@@ -182,7 +184,6 @@ def _sum_outer_products(
     volume: int,
     out: Floats,
     extra: Floats,
-    bf16: int,
 ) -> None:
     """Compute one group of columns of the weight gradient over one segment of an offset's pairs."""
     groups = (width + _GROUP - 1) // _GROUP
@@ -202,28 +203,28 @@ def _sum_outer_products(
 
     for first in range(segments[2 * segment], end, _CHUNK):
         count = min(_CHUNK, end - first)
-        steps = (count + 1) // 2 if bf16 else count
+        steps = (count + 1) // 2 if BF16 else count
         for t in range(count):
             source = sources[first + t] * height
             for i in range(0, height, LANES):
                 store(inputs, t * padded_height + i, LANES, load(features, source + i, height - i))
-        if bf16:
+        if BF16:
             pair_rows(inputs, count, padded_height)
         for p in range(panels):
             for t in range(count):
                 target = targets[first + t] * width + left + p * PANEL
                 for j in range(0, PANEL, LANES):
                     store(packed, t * PANEL + j, LANES, load(gradient, target + j, columns - p * PANEL - j))
-            if bf16:
+            if BF16:
                 pair_rows(packed, count, PANEL)
             i = 0
             while i < height:
                 tile = advance(sums, (p * padded_height + i) * PANEL)
                 if height - i <= SHORT_ROWS or TILE_ROWS < height - i <= 2 * SHORT_ROWS:
-                    multiply_short_columns(advance(inputs, i), padded_height, steps, packed, tile, bf16)
+                    multiply_short_columns(advance(inputs, i), padded_height, steps, packed, tile, BF16)
                     i += SHORT_ROWS
                 else:
-                    multiply_columns(advance(inputs, i), padded_height, steps, packed, tile, bf16)
+                    multiply_columns(advance(inputs, i), padded_height, steps, packed, tile, BF16)
                     i += TILE_ROWS
 
     size = height * width
@@ -233,6 +234,9 @@ def _sum_outer_products(
             for j in range(0, PANEL, LANES):
                 values = load(sums, (p * padded_height + i) * PANEL + j, LANES)
                 store(result, i * width + left + p * PANEL + j, columns - p * PANEL - j, values)
+
+
+_sum_outer_products_bf16 = _sum_outer_products.variant("BF16")
 
 
 def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
@@ -251,9 +255,9 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     out = features.new_empty((volume, height, width))
     extra = features.new_empty((len(segments) - volume, height, width))
     padded_height = round_up(round_up(height, TILE_ROWS), LANES)
-    _sum_outer_products(
+    kernel = _sum_outer_products_bf16 if uses_bf16(height) else _sum_outer_products
+    kernel(
         *(features, height, padded_height, gradient, width, pairs.sources, pairs.targets, spans, volume, out, extra),
-        uses_bf16(height),
         tasks=len(segments) * ceil_div(width, _GROUP),
         scratch=_CHUNK * (padded_height + PANEL) + padded_height * _GROUP,
     )

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any, get_args
 
 import numba
@@ -31,7 +32,7 @@ Longs = Annotated[Any, types.CPointer(types.int64)]
 
 # A job is an array of int64: these fields, then the kernel's own arguments.
 _NEXT_TASK, _NEXT_SCRATCH, _SCRATCH_BYTES, _TASKS, _FUNCTION = range(5)
-_MAX_ARGUMENTS = 26
+_MAX_ARGUMENTS = 25
 _CACHE_LINE = 64
 _scratch = threading.local()
 _WORD = ir.IntType(64)
@@ -139,6 +140,13 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
+
+    def variant(self, flag: str) -> "Kernel":
+        """Return the kernel with its module's global `flag` set to True. Numba compiles globals as constants."""
+        name = f"{self.function.__name__}_{flag}"
+        function = FunctionType(self.function.__code__, self.function.__globals__ | {flag: True}, name)
+        function.__annotations__ = self.function.__annotations__
+        return Kernel(function)
 
     @cached_property
     def compiled(self) -> Any:
