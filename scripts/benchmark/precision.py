@@ -43,4 +43,4 @@ if __name__ == "__main__":
         print(speed_table(runner, make_batches("unet", options.data, 1 + options.steps)), end="\n\n", flush=True)
     else:
         print("This processor has no AVX512-BF16. The instructions are emulated, and nothing is timed.\n")
-    print(labels_table(sorted(options.data.glob("airborne/val/*/*.laz"))))
+    print(labels_table(sorted(options.data.glob("airborne/val/*/*.la[sz]"))))
