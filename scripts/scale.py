@@ -13,6 +13,13 @@ import numpy as np
 
 SCAN_POINTS, SEQUENCES, REPEATS = 200, 11, 3
 CORRIDOR, CORRIDOR_POINTS, CROP_VOXELS, CROPS = (2000, 20, 0.2), 2_000_000, 10_000, 200
+CORRIDOR_SETTINGS = {
+    "voxel_size": 0.25,
+    "features": ["offset", "height"],
+    "optional_fields": [],
+    "augment": [],
+    "max_voxels": CROP_VOXELS,
+}
 
 
 def write_scans(root: Path, count: int) -> None:
@@ -56,7 +63,7 @@ def crop_milliseconds(extent: tuple[float, ...]) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as root:
         points = random.random((CORRIDOR_POINTS, 3)) * extent
         np.savez(Path(root, "corridor"), points=points, code=np.zeros(len(points)))
-        settings = SceneSettings(**values | {"root": root, "label_field": "code"})
+        settings = SceneSettings(**values | CORRIDOR_SETTINGS | {"root": root, "label_field": "code"})
         (example,) = dataset_for(settings).prepare(["train"]).split("train")
     began, began_cpu = time.perf_counter(), time.process_time()
     for _ in range(CROPS):
