@@ -79,10 +79,10 @@ def test_pretraining_on_masked_features_and_fine_tuning(tmp_path, monkeypatch, c
     assert "predicted_intensity" in read_cloud("out/d.laz").fields
 
     snl("train", *tuning, "train.epochs=30", "train.validate_every=30", "optim.lr=0.02", "optim.frozen=[encoder.stem]")
-    before, after = (stored(f"runs/{name}/best.pt")["model"] for name in ("pretrained", "tuned"))
+    before, after = (stored(f"runs/{name}/best.pt")["model"] for name in ("pretrained", "fine_tuned"))
     assert all(torch.equal(before[key], after[key]) for key in before if key.startswith("encoder.stem"))
     assert "newly initialized: head" in capsys.readouterr().out
-    assert metrics(Path("runs/tuned"))["miou"] > 0.9
+    assert metrics(Path("runs/fine_tuned"))["miou"] > 0.9
 
 
 def run_guide(page, small):
@@ -100,7 +100,7 @@ def test_instance_segmentation(domes, tmp_path, monkeypatch, capsys):
     run_guide("instances.md", ["train.steps=40", "train.validate_every=99", "data.max_voxels=3000", "optim.lr=0.02"])
     exec(*blocks("instances.md", "python"))
     assert f"There are {len(table(Path('found/instances.csv')))} objects." in capsys.readouterr().out
-    assert metrics(Path("runs/parts/eval_test"))["true_instances"] == 16
+    assert metrics(Path("runs/bins/eval_test"))["true_instances"] == 16
     assert list(metrics(Path("runs/panoptic"))["per_class"]) == ["2", "6"]
     assert Path("first.html").exists()
 

@@ -14,6 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from sparse_nonlocal.cli.errors import handle_errors
+from sparse_nonlocal.config.commands import TrainConfig
 from sparse_nonlocal.config.composer import Composer
 from sparse_nonlocal.config.overrides import key_of, parse, quoted, unescaped
 from sparse_nonlocal.config.request import Request, Setting, as_literal
@@ -49,11 +50,12 @@ def run_sweep(composer: Composer, config: DictConfig, request: Request, work: Wo
 
 
 def _check_each_job(composer: Composer) -> None:
-    """A setting without effect in a late job is refused now, and not after the earlier jobs have trained."""
+    """A wrong or unused setting of a late job is refused now, and not after the earlier jobs have trained."""
     (jobs,) = BasicSweeper.split_arguments(parse(composer.overrides), None)
     for overrides in jobs:
         _, request = composer.compose(overrides)
         if not request.value("resume") and not request.value("init_from"):  # which bring settings of their own
+            request.preview(TrainConfig)
             request.check_effect()
 
 

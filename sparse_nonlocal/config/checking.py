@@ -81,13 +81,15 @@ def _describe(problem: Any, schema: type[Section]) -> str:
         if path[0] == "data" and path[-1] in SceneSettings.model_fields:
             return f"{key} is for scenes, and the chosen data has whole objects. Add data=scenes."
         if key in (known := _training_keys()):
-            return f"The chosen {path[0]} has no key {key}. Choose another, or see its keys with --help."
+            return f"The chosen {path[0]} has no key {key}. Choose another {path[0]}, or see its keys with --help."
         return _unknown(key, known)
     if problem["type"] == "missing" or problem["input"] is None:
         advice = " Your own option can extend another, with `defaults: [OPTION, _self_]`."
         return f"{key} needs a value.{advice if path[1:] == ['name'] else ''}"
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}.".removeprefix(": ")
+    if problem["type"] == "sequence_str":
+        return f"{key}={problem['input']!r:.80}: Input should be a list, written as [a,b]."
     return f"{key}={problem['input']!r:.80}: {problem['msg']}."
 
 

@@ -19,7 +19,9 @@ def paths_of(request: Request) -> RunPaths:
 def require_checkpoint(path: Path) -> None:
     """Raise a `UserError` unless `path` is a file."""
     if path.is_dir():
-        raise UserError(f"{path} is a folder. Name a checkpoint, such as {path / BEST}.")
+        raise UserError(f"{path} is a folder. Name a checkpoint, such as {path / BEST}, or {LAST} to resume.")
+    if path.suffix in (".yaml", ".yml"):
+        raise UserError(f"{path} is a config, not a checkpoint. Give it to snl-train as config=, or name a .pt file.")
     if not path.is_file():
         shipped = "" if path.suffix else f" The pretrained ones are: {', '.join(NAMES)}."
         raise UserError(f"There is no checkpoint {path}.{shipped}")

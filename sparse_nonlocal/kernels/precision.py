@@ -11,7 +11,7 @@ bf16_is_allowed = ContextVar("bf16_is_allowed", default=False)
 def bf16_convolutions(enabled: bool = True) -> Iterator[None]:
     """Let this thread's sparse convolutions multiply in bfloat16, on the CPUs where that is faster.
 
-    Tensors and sums stay in float32. The backward pass follows the forward pass, wherever it runs.
+    Tensors and sums stay in float32. Unlike `torch.autocast`, the block should hold the backward pass too.
     """
     token = bf16_is_allowed.set(enabled)
     try:

@@ -15,6 +15,7 @@ from sparse_nonlocal import experimental
 from sparse_nonlocal.checkpoint.format import Checkpoint
 from sparse_nonlocal.config.training import AnyOptim, TrainSettings
 from sparse_nonlocal.errors import DivergedError, UserError
+from sparse_nonlocal.kernels import bf16_convolutions
 from sparse_nonlocal.runtime.network import Network
 from sparse_nonlocal.runtime.passes import Passes
 from sparse_nonlocal.runtime.world import World
@@ -192,7 +193,8 @@ class Trainer:
                 outputs = self.parallel(x).index_select(0, rows)
                 # Without rows the loss is zero, yet every rank must run backward.
                 loss = as_scalar(self.task.loss(outputs, targets), "A loss") * share if len(rows) else outputs.sum()
-                self.scaler.scale(loss * self.world.size).backward()  # the ranks' gradients get averaged
+                with bf16_convolutions(self.network.precision == "bf16"):
+                    self.scaler.scale(loss * self.world.size).backward()  # the ranks' gradients get averaged
             total_loss += loss.detach()
             for name, mean in self.task.metrics(outputs.detach(), targets).items() if len(rows) else ():
                 part = as_scalar(mean, f"The metric {name}").to(total_loss) * (len(rows) / total_rows)

@@ -10,6 +10,8 @@ MISTAKES = [
     ("train", ["train.epoch=3"], "Did you mean train.epochs?"),
     ("train", ["model.widht=3"], "Did you mean model.widths?"),
     ("train", ["init_from=absent.pt"], "There is no checkpoint"),
+    ("train", ["resume=config.yaml"], "is a config, not a checkpoint"),
+    ("train", ["--multirun", "precision=fp32,bf61", "output=out"], "precision='bf61'"),
     ("train", ["resume=absent.pt"], "There is no checkpoint"),
     ("predict", ["checkpoint=airborne", "input=absent", "output=out"], "input: there is no file or folder"),
     ("predict", ["checkpoint=airborne", "input=.", "output=out", "votes=0"], "votes=0"),

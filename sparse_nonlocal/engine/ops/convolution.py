@@ -15,7 +15,6 @@ from sparse_nonlocal.kernels import kernels_for
 from sparse_nonlocal.kernels.folded import FoldedNorm
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.kernels.operator import Operator
-from sparse_nonlocal.kernels.precision import bf16_convolutions, bf16_is_allowed
 
 Precomputed = list[Tensor | None]  # with `list[Tensor]`, `autograd.functional` could not vectorize
 _maps = WeakIdKeyDictionary()
@@ -119,7 +118,7 @@ def _empty_product(features: Tensor, weight: Tensor, table: Tensor, in_rows: int
 
 def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:2])
-    ctx.others, ctx.bf16 = inputs[2:], bf16_is_allowed.get()
+    ctx.others = inputs[2:]
 
 
 def _differentiate_convolve(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -127,13 +126,12 @@ def _differentiate_convolve(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, 
     table, in_rows, mirrored, precomputed, backwards = ctx.others
     links = table, in_rows, mirrored, precomputed
     gradient, for_features, for_weight = gradient.contiguous(), None, None
-    with bf16_convolutions(ctx.bf16):
-        if ctx.needs_input_grad[0]:
-            for_features = convolve(gradient, weight.mT, *links, not backwards)
-        if ctx.needs_input_grad[1] and backwards:
-            for_weight = outer_products(gradient, features, *links).mT
-        elif ctx.needs_input_grad[1]:
-            for_weight = outer_products(features, gradient, *links)
+    if ctx.needs_input_grad[0]:
+        for_features = convolve(gradient, weight.mT, *links, not backwards)
+    if ctx.needs_input_grad[1] and backwards:
+        for_weight = outer_products(gradient, features, *links).mT
+    elif ctx.needs_input_grad[1]:
+        for_weight = outer_products(features, gradient, *links)
     return for_features, for_weight, None, None, None, None, None
 
 

@@ -34,6 +34,7 @@ def emit_tile(
     c_rows: list[ir.Value],
     depth: ir.Value,
     adds: bool = True,
+    *,
     multiply_add: MultiplyAdd = emit_multiply_add,
 ) -> None:
     """`c_rows[r][j] += sum(a_rows[r][t * a_step] * b[t, j] for t in range(depth))`, summed in registers.
