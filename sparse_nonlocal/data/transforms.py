@@ -38,7 +38,7 @@ UPRIGHT = {axis: np.roll(np.eye(3), turns, axis=1) for turns, axis in enumerate(
 UPRIGHT |= {f"-{axis}": matrix * [1, -1, -1] for axis, matrix in UPRIGHT.items()}
 ELASTIC_WAVES = 24
 RETURNS = ("return_number", "number_of_returns")
-validated_dataclass = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False, "defer_build": True})
+validated_dataclass = dataclass(frozen=True, config={"extra": "forbid", "allow_inf_nan": False})
 
 
 @validated_dataclass

@@ -13,8 +13,10 @@ from sparse_nonlocal import experimental
 from sparse_nonlocal.errors import UserError
 from sparse_nonlocal.kernels import reference
 from sparse_nonlocal.kernels.compiling import is_transformed
-from sparse_nonlocal.kernels.precision import bf16_convolutions as bf16_convolutions
+from sparse_nonlocal.kernels.precision import bf16_convolutions
 from sparse_nonlocal.kernels.toolchain import why_triton_cannot_start
+
+__all__ = ["bf16_convolutions"]
 
 _CHOICES = ("auto", "reference", "triton", "tiled")
 _choices: list[str] = []  # the last one holds
