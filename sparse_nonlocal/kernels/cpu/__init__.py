@@ -5,8 +5,9 @@
 import torch
 
 from sparse_nonlocal.kernels.cpu import attention, batch_norm, bfloat16
-from sparse_nonlocal.kernels.cpu.convolution import convolve, input_gradient, weight_gradient
+from sparse_nonlocal.kernels.cpu.convolution import convolve, input_gradient
 from sparse_nonlocal.kernels.cpu.links import gather_scatter, largest_sources
 from sparse_nonlocal.kernels.cpu.maps import find_neighbours, pack_keys, sort_keys
+from sparse_nonlocal.kernels.cpu.outer_products import weight_gradient
 
 DTYPES = (torch.float32,)

@@ -62,7 +62,7 @@ def _emit_rounded(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
 
 
 @instruction(vector(vector, vector))
-def _pair(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
+def round_pair(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
     if IS_NATIVE:  # the instruction puts its last operand into the low lanes
         halves = ir.VectorType(ir.IntType(16), 2 * LANES)
         both = emit_call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", halves, second, first)
@@ -79,5 +79,5 @@ def pair_rows(matrix: Floats, rows: int, width: int) -> None:
     for t in range(0, rows, 2):
         count = LANES if t + 1 < rows else 0
         for j in range(0, width, LANES):
-            pairs = _pair(load(matrix, t * width + j, LANES), load(matrix, (t + 1) * width + j, count))
+            pairs = round_pair(load(matrix, t * width + j, LANES), load(matrix, (t + 1) * width + j, count))
             store(matrix, t // 2 * width + j, LANES, pairs)

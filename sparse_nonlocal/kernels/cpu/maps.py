@@ -109,9 +109,9 @@ def _merge(
         for s in range(run_start, run_end):
             while in_keys[place] < key + shifts[s]:
                 place += 1
-            found = np.int64(in_keys[place] == key + shifts[s])
+            found = count_below(in_keys, place, key + shifts[s] + 1)  # `==` would be compiled to a branch
             table[offsets[s] * out_count + row] = in_rows[min(place, in_count - 1)] | (found - 1)
-            place = min(place + found, in_count)  # type: ignore[assignment]
+            place = min(place + found, in_count)
 
 
 @Kernel

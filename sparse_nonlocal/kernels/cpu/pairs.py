@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from sparse_nonlocal.kernels.cpu.launch import Floats, Ints, Kernel, Longs
+from sparse_nonlocal.kernels.cpu.vectors import MASK_LANES, bit_count, non_negative, trailing_zeros
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.utils.integers import ceil_div
 
 BAND = 128  # output rows: the finest division of a map among tasks
+BLOCK_BANDS = 8  # few enough that these rows and their inputs stay in the L2 cache from one offset to the next
 
 
 class Pairs(NamedTuple):
@@ -26,8 +28,8 @@ class Pairs(NamedTuple):
 def _count_pairs(k: int, _: Floats, table: Ints, rows: int, bands: int, counts: Longs) -> None:
     for band in range(bands):
         count = 0
-        for place in range(k * rows + band * BAND, k * rows + min((band + 1) * BAND, rows)):
-            count += table[place] >= 0
+        for row in range(band * BAND, min((band + 1) * BAND, rows), MASK_LANES):
+            count += bit_count(non_negative(table, k * rows + row, rows - row))
         counts[k * bands + band] = count
 
 
@@ -35,12 +37,13 @@ def _count_pairs(k: int, _: Floats, table: Ints, rows: int, bands: int, counts: 
 def _list_pairs(
     k: int, _: Floats, table: Ints, rows: int, sources: Ints, targets: Ints, starts: Longs, bands: int
 ) -> None:
-    row, pair, end = 0, starts[k * bands], starts[(k + 1) * bands]
-    while pair < end:  # an absent neighbour is written too, and then overwritten, to save a branch
-        source = table[k * rows + row]
-        sources[pair], targets[pair] = source, row
-        pair += source >= 0
-        row += 1
+    pair = starts[k * bands]
+    for first in range(0, rows, MASK_LANES):
+        present = non_negative(table, k * rows + first, rows - first)
+        while present:
+            row = first + trailing_zeros(present)
+            sources[pair], targets[pair] = table[k * rows + row], row
+            pair, present = pair + 1, present & present - 1
 
 
 _pairs: WeakKeyDictionary[KernelMap, Pairs] = WeakKeyDictionary()

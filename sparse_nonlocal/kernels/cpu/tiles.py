@@ -33,7 +33,7 @@ def emit_tile(
     b: ir.Value,
     c_rows: list[ir.Value],
     depth: ir.Value,
-    adds: bool = True,
+    adds: ir.Value = cgutils.true_bit,
     *,
     multiply_add: MultiplyAdd = emit_multiply_add,
 ) -> None:
@@ -56,12 +56,13 @@ def emit_tile(
             for b_vector, total in zip(b_vectors, row_sums, strict=True):
                 builder.store(multiply_add(builder, a, b_vector, builder.load(total)), total)
     results = [
-        (builder.fadd(builder.load(place, align=4), builder.load(total)) if adds else builder.load(total), place)
-        for c_row, row_sums in zip(c_rows, sums, strict=True)
-        for place, total in zip(vectors(c_row), row_sums, strict=True)
+        result for row, totals in zip(c_rows, sums, strict=True) for result in zip(vectors(row), totals, strict=True)
     ]
-    for result, place in results:
-        builder.store(result, place, align=4)
+    with builder.if_then(adds):
+        for place, total in results:
+            builder.store(builder.fadd(builder.load(place, align=4), builder.load(total)), total)
+    for place, total in results:
+        builder.store(builder.load(total), place, align=4)
 
 
 def _emit_either_tile(builder: ir.IRBuilder, bf16: ir.Value, *operands: Any) -> None:
@@ -106,26 +107,31 @@ def multiply_pairs(
 
 
 def _multiply_columns(rows: int) -> Any:
-    @instruction(types.void(_floats, _int, _int, _floats, _floats, _int))
+    @instruction(types.void(_floats, _int, _int, _floats, _floats, _int, types.boolean, _int))
     def multiply(
         builder: ir.IRBuilder,
         a: ir.Value,
-        a_width: ir.Value,
+        a_step: ir.Value,
         depth: ir.Value,
         panel: ir.Value,
         c: ir.Value,
+        c_step: ir.Value,
+        adds: ir.Value,
         bf16: ir.Value,
     ) -> None:
-        """`c[:rows] += a[:, :rows].T @ panel`, for `a` of `[depth, a_width]`; the rest as above."""
+        """Add `a[:depth, :rows].T @ panel` to `c[:rows, :PANEL]`, or else store it. Their rows lie a step apart."""
         a_columns = [builder.gep(a, [INDEX(r)]) for r in range(rows)]
-        c_rows = [builder.gep(c, [INDEX(r * PANEL)]) for r in range(rows)]
-        _emit_either_tile(builder, bf16, a_columns, a_width, panel, c_rows, depth)
+        c_rows = [builder.gep(c, [builder.mul(c_step, INDEX(r))]) for r in range(rows)]
+        _emit_either_tile(builder, bf16, a_columns, a_step, panel, c_rows, depth, adds)
 
     return multiply
 
 
 SHORT_ROWS = TILE_ROWS * 2 // 3  # two such tiles waste less at the end of a matrix than two whole ones
-multiply_columns, multiply_short_columns = _multiply_columns(TILE_ROWS), _multiply_columns(SHORT_ROWS)
+FEWEST_ROWS = TILE_ROWS - SHORT_ROWS  # which divides both
+multiply_columns, multiply_short_columns, multiply_fewest_columns = map(
+    _multiply_columns, (TILE_ROWS, SHORT_ROWS, FEWEST_ROWS)
+)
 
 
 def _multiply_strided(rows: int, adds: bool) -> Any:
@@ -143,7 +149,7 @@ def _multiply_strided(rows: int, adds: bool) -> Any:
         """Multiply `a`, which is `[count, depth]` with these strides, by `panel`. Rows past `count` repeat its last."""
         a_rows = [builder.gep(a, [builder.mul(row, row_step)]) for row in _tile_rows(builder, INDEX(0), count)[:rows]]
         c_rows = [builder.gep(c, [INDEX(r * PANEL)]) for r in range(rows)]
-        emit_tile(builder, TILE_SHAPES[TILE], a_rows, depth_step, panel, c_rows, depth, adds)
+        emit_tile(builder, TILE_SHAPES[TILE], a_rows, depth_step, panel, c_rows, depth, cgutils.bool_t(adds))
 
     return multiply
 

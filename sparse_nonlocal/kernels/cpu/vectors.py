@@ -118,12 +118,26 @@ def emit_multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir
     return emit_call(builder, f"llvm.fmuladd.v{total.type.count}f32", total.type, a, b, total)
 
 
-def _first_lanes(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
-    lanes = ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
-    return builder.icmp_signed("<", lanes, emit_splat(builder, builder.trunc(count, _INT32)))
+def _first_lanes(builder: ir.IRBuilder, count: ir.Value, lanes: int = LANES) -> ir.Value:
+    numbers = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", numbers, emit_splat(builder, builder.trunc(count, _INT32), lanes))
 
 
-_floats, _int = types.CPointer(types.float32), types.int64
+def _emit_load(builder: ir.IRBuilder, place: ir.Value, count: ir.Value, others: ir.Value) -> ir.Value:
+    """Emit a vector whose first `count` lanes are read from `place`, and whose other lanes are those of `others`."""
+    kind = others.type
+    result = cgutils.alloca_once(builder, kind)
+    with builder.if_else(builder.icmp_signed(">=", count, INDEX(kind.count)), likely=True) as (whole, part):
+        with whole:
+            builder.store(builder.load(place, align=4), result)
+        with part:
+            name = f"llvm.masked.load.v{kind.count}{kind.element.intrinsic_name}.p0"
+            mask = _first_lanes(builder, count, kind.count)
+            builder.store(emit_call(builder, name, kind, place, _INT32(4), mask, others), result)
+    return builder.load(result)
+
+
+_floats, _indices, _int = types.CPointer(types.float32), types.CPointer(types.int32), types.int64
 
 
 @instruction(vector(types.float32))
@@ -135,15 +149,7 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
 @instruction(vector(_floats, _int, _int))
 def load(builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value, count: ir.Value) -> ir.Value:
     """Read a vector, but no more than `count` floats: the other lanes are zero."""
-    place = vector_at(builder, pointer, index)
-    result = cgutils.alloca_once(builder, _VECTOR)
-    with builder.if_else(builder.icmp_signed(">=", count, INDEX(LANES)), likely=True) as (whole, part):
-        with whole:
-            builder.store(builder.load(place, align=4), result)
-        with part:
-            operands = place, _INT32(4), _first_lanes(builder, count), _VECTOR(None)
-            builder.store(emit_call(builder, f"llvm.masked.load.v{LANES}f32.p0", _VECTOR, *operands), result)
-    return builder.load(result)
+    return _emit_load(builder, vector_at(builder, pointer, index), count, _VECTOR(None))
 
 
 @instruction(types.void(_floats, _int, _int, vector))
@@ -202,6 +208,30 @@ def count_below(builder: ir.IRBuilder, keys: ir.Value, index: ir.Value, bound: i
     return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(KEY_LANES)), INDEX))
 
 
+MASK_LANES = 64
+
+
+@instruction(_int(_indices, _int, _int))
+def non_negative(builder: ir.IRBuilder, values: ir.Value, index: ir.Value, count: ir.Value) -> ir.Value:
+    """Return a bit for each of the `MASK_LANES` values from `index` that is 0 or more. At most `count` are read."""
+    kind = ir.VectorType(_INT32, MASK_LANES)
+    place = builder.bitcast(builder.gep(values, [index]), kind.as_pointer())
+    found = _emit_load(builder, place, count, kind([-1] * MASK_LANES))
+    return builder.bitcast(builder.icmp_signed(">=", found, kind(None)), INDEX)
+
+
+@instruction(_int(_int))
+def bit_count(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+    """Return the number of bits that are set."""
+    return builder.ctpop(bits)
+
+
+@instruction(_int(_int))
+def trailing_zeros(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+    """Return the place of the lowest bit that is set."""
+    return builder.cttz(bits, cgutils.false_bit)
+
+
 def _define_operator(operation: Callable[..., Any], opcode: str) -> None:
     @instruction(vector(vector, vector))
     def apply(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
@@ -245,7 +275,9 @@ def transpose_square(
         builder.store(row, place, align=4)
 
 
-@instruction(_floats(_floats, _int))
-def advance(builder: ir.IRBuilder, pointer: ir.Value, count: ir.Value) -> ir.Value:
+def _advance(builder: ir.IRBuilder, pointer: ir.Value, count: ir.Value) -> ir.Value:
     """Return `pointer` moved forwards by `count` elements."""
     return builder.gep(pointer, [count])
+
+
+advance, advance_indices = (instruction(pointer(pointer, _int))(_advance) for pointer in (_floats, _indices))
