@@ -47,7 +47,7 @@ class Runner:
     def _infer(self, coordinates: Tensor, features: Tensor) -> Tensor:
         """In half precision, on a converted copy with float32 norms, since spconv heeds autocast only in training."""
         if not self.half:
-            return self.model.eval()(self.tensor(features, coordinates))
+            return self._forward(coordinates, features)
         if self._inference_model is None:
             self._inference_model = copy.deepcopy(self.model).eval()
             for module in self._inference_model.modules():
@@ -74,11 +74,13 @@ class Runner:
 
     @torch.no_grad()
     def logits(self, batch: Batch) -> np.ndarray:
+        self.model.eval()
         return self._infer(*self._tensors(batch)[:2]).float().cpu().numpy()
 
     @torch.no_grad()
     def inference(self, batch: Batch) -> float:
         coordinates, features, _ = self._tensors(batch)
+        self.model.eval()
         return self._seconds(lambda: self._infer(coordinates, features))
 
     def training(self, batch: Batch) -> float:

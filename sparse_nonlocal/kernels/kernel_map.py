@@ -21,6 +21,11 @@ class KernelMap:
         # Tensors that a set of kernels has derived from the table. The operators pass them on without reading them.
         self.precomputed: list[Tensor] = []
 
+    @classmethod
+    def identity(cls, rows: int, device: torch.device) -> "KernelMap":
+        """Return the map of a kernel of size 1, which brings each row to itself."""
+        return cls(torch.arange(rows, dtype=torch.int32, device=device)[None], rows, mirrored=True)
+
     @cached_property
     def transposed(self) -> "KernelMap":
         """The same connections followed backwards, under the same offset numbers."""

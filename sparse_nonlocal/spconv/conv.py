@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sparse_nonlocal.engine.arguments import PerAxis, per_axis
-from sparse_nonlocal.engine.ops.convolution import sparse_convolution
+from sparse_nonlocal.engine.ops.convolution import pointwise_convolution, sparse_convolution
 from sparse_nonlocal.errors import EngineError
 from sparse_nonlocal.spconv.core import ConvAlgo, IndiceData, SparseConvTensor
 from sparse_nonlocal.spconv.geometry import voxels_of
@@ -93,7 +93,8 @@ class SparseConvolution(WindowedModule):
             raise EngineError(f"{self} takes {self.in_channels} channels, but its input has {input.features.shape[1]}")
         if self.conv1x1:
             # spconv reads the memory of such a weight as [in, out], whatever its shape says. Trained weights need that.
-            out = input.replace_feature(input.features @ self.weight.reshape(self.in_channels, self.out_channels))
+            weight = self.weight.reshape(self.in_channels, self.out_channels)
+            out = input.replace_feature(pointwise_convolution(input.features, weight))
         else:
             weight = self.weight.flatten(1, -2).permute(1, 2, 0)
             out = self._undone(input, weight) if self.inverse else self._convolved(input, weight)

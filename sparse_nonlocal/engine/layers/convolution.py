@@ -15,10 +15,16 @@ from sparse_nonlocal.engine.layers.fused_norm import fold
 from sparse_nonlocal.engine.layers.network import Function
 from sparse_nonlocal.engine.layers.windowed import OutputCoordinates, WindowedLayer
 from sparse_nonlocal.engine.old_spellings import naming_new_spellings
-from sparse_nonlocal.engine.ops.convolution import product_type, sparse_convolution
+from sparse_nonlocal.engine.ops.convolution import (
+    pointwise_convolution,
+    product_type,
+    sparse_convolution,
+    suits_the_cpu_kernels,
+)
 from sparse_nonlocal.engine.ops.links import gather_scatter
 from sparse_nonlocal.engine.tensors.sparse import SparseTensor
 from sparse_nonlocal.errors import EngineError
+from sparse_nonlocal.kernels.kernel_map import KernelMap
 
 
 class MinkowskiConvolutionFunction(Function):
@@ -120,7 +126,7 @@ class MinkowskiConvolutionBase(WindowedLayer):
         if input.shape[1] != kernel.shape[-2]:
             raise EngineError(f"{self} takes {kernel.shape[-2]} channels, but its input has {input.shape[1]}")
         if kernel.ndim == 2 and (coordinates is None or key == input.coordinate_map_key):
-            features, key = input.F @ kernel, input.coordinate_map_key
+            features, key = pointwise_convolution(input.F, kernel), input.coordinate_map_key
         else:
             where = input.coordinate_map_key, key, input.coordinate_manager
             features = self.conv.apply(input.F, kernel, self.kernel_generator, None, *where)
@@ -130,12 +136,22 @@ class MinkowskiConvolutionBase(WindowedLayer):
         self, input: SparseTensor, key: CoordinateMapKey | None, norm: nn.Module, shortcut: Any, relu: bool
     ) -> SparseTensor | None:
         """`relu(norm(self(input, key)) + shortcut)` in one kernel with no gradient, or else None. Internal."""
-        key, kernel, manager = self._output_key(input, key), self.kernel, input.coordinate_manager
-        if kernel.ndim == 2 or self.bias is not None or input.shape[1] != kernel.shape[1]:
+        kernel: Tensor = self.kernel
+        key, manager = self._output_key(input, key), input.coordinate_manager
+        if self.bias is not None or input.shape[1] != kernel.shape[-2]:
             return None
-        kernel_map = manager.layer_kernel_map(
-            "convolution", self.kernel_generator, input.coordinate_map_key, key, self.is_transpose
-        )
+        if kernel.ndim == 3:
+            kernel_map = manager.layer_kernel_map(
+                "convolution", self.kernel_generator, input.coordinate_map_key, key, self.is_transpose
+            )
+        elif not key.is_key_set() and suits_the_cpu_kernels(input.F, kernel):
+            key, kernel, kernel_map = (
+                input.coordinate_map_key,
+                kernel[None],
+                KernelMap.identity(len(input), input.device),
+            )
+        else:
+            return None
         if shortcut is not None and (shortcut.coordinate_manager is not manager or shortcut.coordinate_key != key):
             return None
         result = (manager.size(key), kernel.shape[2]), product_type(input.F), input.device

@@ -11,12 +11,13 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sparse_nonlocal.errors import EngineError
-from sparse_nonlocal.kernels import kernels_for
+from sparse_nonlocal.kernels import kernels_for, why_not_tuned
 from sparse_nonlocal.kernels.folded import FoldedNorm
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.kernels.operator import Operator
 
 Precomputed = list[Tensor | None]  # with `list[Tensor]`, `autograd.functional` could not vectorize
+_NARROWEST_PRODUCT = 16  # channels; narrower products would leave most of a tile empty
 _maps = WeakIdKeyDictionary()
 
 
@@ -37,6 +38,23 @@ def sparse_convolution(
     precomputed: Precomputed = [*kernel_map.precomputed]
     arguments = features, weight, kernel_map.table, kernel_map.in_rows, kernel_map.mirrored, precomputed, backwards
     return convolve_folded(*arguments, *folded) if folded else convolve(*arguments)
+
+
+def pointwise_convolution(features: Tensor, weight: Tensor) -> Tensor:
+    """Compute `features @ weight`, for `[rows, in]` and `[in, out]`."""
+    if not suits_the_cpu_kernels(features, weight):
+        return features @ weight
+    return sparse_convolution(features, weight[None], KernelMap.identity(len(features), features.device))
+
+
+def suits_the_cpu_kernels(features: Tensor, weight: Tensor) -> bool:
+    """Return whether to run a matrix product as a convolution. torch's can take twice as long on AMD's CPUs."""
+    return (
+        features.is_cpu
+        and not (torch.compiler.is_compiling() or torch.jit.is_tracing() or is_autocast(features))
+        and min(weight.shape) >= _NARROWEST_PRODUCT
+        and not why_not_tuned(features.device, features.dtype)
+    )
 
 
 def is_autocast(features: Tensor) -> bool:

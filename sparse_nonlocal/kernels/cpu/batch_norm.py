@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_nonlocal.kernels.cpu.launch import Floats, Kernel
+from sparse_nonlocal.kernels.cpu.launch import Floats, Kernel, Longs
 from sparse_nonlocal.kernels.cpu.vectors import LANES, advance, gate, load, splat, store
 from sparse_nonlocal.kernels.folded import FoldedNorm, RunningStats
 from sparse_nonlocal.utils.integers import ceil_div
@@ -39,8 +39,23 @@ def _sum_blocks(block: int, _: Floats, x: Floats, rows: int, width: int, sums: F
 
 @Kernel
 def _join_blocks(
-    _: int, __: Floats, x: Floats, rows: int, width: int, sums: Floats, mean: Floats, variance: Floats
+    _: int,
+    __: Floats,
+    x: Floats,
+    rows: int,
+    width: int,
+    sums: Floats,
+    mean: Floats,
+    variance: Floats,
+    running_mean: Floats,
+    running_variance: Floats,
+    batches: Longs,
+    has_momentum: int,
+    momentum: Floats,
 ) -> None:
+    """Join the blocks' sums into the batch's statistics, and do the work of `RunningStats.update`."""
+    batches[0] += 1
+    share = momentum[0] if has_momentum else 1 / batches[0]
     for j in range(width):
         total = squares = 0.0
         for first in range(0, rows, _BLOCK):
@@ -49,6 +64,8 @@ def _join_blocks(
             total += count * centre
             squares += count * centre * centre + sums[place + width]
         mean[j], variance[j] = x[j] + total / rows, squares / rows - (total / rows) ** 2
+        running_mean[j] = (1 - share) * running_mean[j] + share * mean[j]
+        running_variance[j] = (1 - share) * running_variance[j] + share * variance[j] * rows / (rows - 1)
 
 
 def norm_arguments(norm: FoldedNorm) -> tuple:
@@ -96,8 +113,8 @@ def normalize_batch(x: Tensor, norm: FoldedNorm, running: RunningStats) -> Tenso
     rows, width = x.shape
     sums = x.new_empty((_blocks(x), 2, width))
     _sum_blocks(x, rows, width, sums, tasks=_blocks(x))
-    _join_blocks(x, rows, width, sums, norm.mean, norm.variance, tasks=1)
-    running.update(norm.mean, norm.variance * (rows / (rows - 1)))
+    momentum = running.momentum is not None, array("f", [running.momentum or 0])
+    _join_blocks(x, rows, width, sums, norm.mean, norm.variance, *running[:3], *momentum, tasks=1)
     return normalize(x, norm)
 
 

@@ -63,6 +63,7 @@ def _emit_rounded(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
 
 @instruction(vector(vector, vector))
 def round_pair(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
+    """Round both vectors to bfloat16, and pair them lane by lane."""
     if IS_NATIVE:  # the instruction puts its last operand into the low lanes
         halves = ir.VectorType(ir.IntType(16), 2 * LANES)
         both = emit_call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", halves, second, first)

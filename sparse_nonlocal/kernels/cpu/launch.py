@@ -34,6 +34,7 @@ Longs = Annotated[Any, types.CPointer(types.int64)]
 _NEXT_TASK, _NEXT_SCRATCH, _SCRATCH_BYTES, _TASKS, _FUNCTION = range(5)
 _MAX_ARGUMENTS = 25
 _CACHE_LINE = 64
+_NUMBERS = frozenset({int, bool, type(None)})
 _scratch = threading.local()
 _WORD = ir.IntType(64)
 _job = types.CPointer(types.int64)
@@ -94,7 +95,7 @@ def _openmp_parallel() -> Any:
 def _run(job: int, threads: int) -> None:
     work = _worker()
     if threads == 1:  # as in a forked DataLoader worker, where OpenMP would hang
-        work.ctypes(ctypes.cast(job, ctypes.POINTER(ctypes.c_int64)))
+        work.ctypes(ctypes.c_int64.from_address(job))
     elif parallel := _openmp_parallel():
         # The whole team even for a few tasks: libgomp ends the threads that a smaller team leaves out.
         parallel(work.address, job, threads, 0)
@@ -103,12 +104,16 @@ def _run(job: int, threads: int) -> None:
             list(pool.map(_run, [job] * threads, [1] * threads))
 
 
-def _as_word(argument: Any) -> int:
-    if type(argument) is int:  # first, since asking whether something is a tensor is slow
-        return argument
-    if type(argument) is array:
-        return argument.buffer_info()[0]
-    return 0 if argument is None else int(argument) if type(argument) is bool else argument.data_ptr()
+def _as_words(arguments: tuple) -> list[int]:
+    """Tensors come last, since asking whether something is one is slow."""
+    return [
+        (value or 0)
+        if type(value) in _NUMBERS
+        else value.buffer_info()[0]
+        if type(value) is array
+        else value.data_ptr()
+        for value in arguments
+    ]
 
 
 def _scratch_address(size: int) -> int:
@@ -158,6 +163,5 @@ class Kernel:
         threads = torch.get_num_threads() if tasks > 1 else 1
         scratch_bytes = round_up(4 * scratch, _CACHE_LINE)
         job = array("q", [0, _scratch_address(threads * scratch_bytes), scratch_bytes, tasks, self.compiled.address])
-        job.extend(map(_as_word, arguments))
-        job.extend([0] * (_MAX_ARGUMENTS - len(arguments)))
+        job.fromlist(_as_words(arguments) + [0] * (_MAX_ARGUMENTS - len(arguments)))
         _run(job.buffer_info()[0], threads)

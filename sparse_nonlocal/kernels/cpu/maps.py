@@ -3,7 +3,6 @@
 from array import array
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor
 

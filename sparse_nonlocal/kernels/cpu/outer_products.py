@@ -168,7 +168,10 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     step = round_up(height, PANEL) + LANES  # a power of two would put all rows into the same sets of the cache
     kernel = _sum_outer_products_bf16 if uses_bf16(height) else _sum_outer_products
     kernel(
-        *(features, height, gradient, width, *pairs, segment_bands, task_offsets, step, sums, *sums.shape[1:]),
+        *(features, height, gradient, width),
+        *pairs,
+        *(segment_bands, task_offsets, step, sums),
+        *sums.shape[1:],
         tasks=segments * ceil_div(volume, task_offsets) * groups,
         scratch=_CHUNK * (PANEL + step),
     )
