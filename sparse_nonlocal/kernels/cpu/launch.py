@@ -30,10 +30,11 @@ Floats = Annotated[Any, types.CPointer(types.float32)]
 Ints = Annotated[Any, types.CPointer(types.int32)]
 Longs = Annotated[Any, types.CPointer(types.int64)]
 
-# A job is an array of int64: these fields, then the kernel's own arguments.
-_NEXT_TASK, _NEXT_SCRATCH, _SCRATCH_BYTES, _TASKS, _FUNCTION = range(5)
+# A job is an array of int64: these fields, the kernel's own arguments, and a count of started tasks for each thread.
+_NEXT_THREAD, _THREADS, _SCRATCH, _SCRATCH_BYTES, _TASKS, _FUNCTION = range(6)
 _MAX_ARGUMENTS = 25
 _CACHE_LINE = 64
+_COUNTS, _COUNT_STEP = _FUNCTION + _MAX_ARGUMENTS + _CACHE_LINE // 8, _CACHE_LINE // 8
 _NUMBERS = frozenset({int, bool, type(None)})
 _scratch = threading.local()
 _WORD = ir.IntType(64)
@@ -70,12 +71,15 @@ def _run_task(builder: ir.IRBuilder, job: ir.Value, task: ir.Value, scratch: ir.
 
 
 def _work(job: Longs) -> None:
-    scratch = _fetch_add(job, _NEXT_SCRATCH, job[_SCRATCH_BYTES])
-    while True:
-        task = _fetch_add(job, _NEXT_TASK, 1)
-        if task >= job[_TASKS]:
-            return
-        _run_task(job, task, scratch)
+    """Run this thread's range of tasks, whose rows its cache may still hold, and then help with the other ranges."""
+    thread, threads, tasks = _fetch_add(job, _NEXT_THREAD, 1), job[_THREADS], job[_TASKS]
+    for turn in range(threads):
+        owner = (thread + turn) % threads
+        while True:
+            task = owner * tasks // threads + _fetch_add(job, _COUNTS + owner * _COUNT_STEP, 1)
+            if task >= (owner + 1) * tasks // threads:
+                break
+            _run_task(job, task, job[_SCRATCH] + thread * job[_SCRATCH_BYTES])
 
 
 @cache
@@ -162,6 +166,7 @@ class Kernel:
         """Run tasks `0 .. tasks - 1`, with `scratch` floats for each thread. A tensor is passed as its address."""
         threads = torch.get_num_threads() if tasks > 1 else 1
         scratch_bytes = round_up(4 * scratch, _CACHE_LINE)
-        job = array("q", [0, _scratch_address(threads * scratch_bytes), scratch_bytes, tasks, self.compiled.address])
-        job.fromlist(_as_words(arguments) + [0] * (_MAX_ARGUMENTS - len(arguments)))
+        fields = [0, threads, _scratch_address(threads * scratch_bytes), scratch_bytes, tasks, self.compiled.address]
+        job = array("q", fields + _as_words(arguments))
+        job.frombytes(bytes(8 * (_COUNTS + threads * _COUNT_STEP - len(job))))
         _run(job.buffer_info()[0], threads)
