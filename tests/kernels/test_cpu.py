@@ -63,6 +63,24 @@ def test_any_row_counts(volume, in_rows, out_rows, threads):
     assert_exact(kernel_map, *operands(kernel_map, 9, 20))
 
 
+@pytest.mark.parametrize("count", [1, 3, 16])
+@pytest.mark.parametrize(
+    ("volume", "rows", "channels"),
+    [(1, 300, (40, 530)), (4, 2_500, (300, 20)), (27, 5_000, (32, 32)), (4, 40_000, (4, 32))],
+    ids=["several groups of columns", "tall", "offsets that share a task", "the most segments"],
+)
+def test_any_division_among_threads(volume, rows, channels, count, threads):
+    threads(count)
+    kernel_map = random_map(volume, rows, rows)
+    assert_exact(kernel_map, *operands(kernel_map, *channels))
+
+
+@pytest.mark.parametrize("in_channels", range(2, 30, 2))
+def test_tiles_cover_a_weight_gradient_of_any_height(in_channels):
+    kernel_map = random_map(4, 40, 50)
+    assert_exact(kernel_map, *operands(kernel_map, in_channels, 32))
+
+
 def test_mirrored_map():
     keys, rows = random_keys(1500, 4000)
     table = reference.find_neighbours(keys, rows, keys, rows, torch.tensor([-51, -50, -1, 0, 1, 50, 51]))

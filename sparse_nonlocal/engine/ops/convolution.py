@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sparse_nonlocal.errors import EngineError
-from sparse_nonlocal.kernels import kernels_for, why_not_tuned
+from sparse_nonlocal.kernels import kernels_for, reference
 from sparse_nonlocal.kernels.folded import FoldedNorm
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.kernels.operator import Operator
@@ -53,7 +53,7 @@ def suits_the_cpu_kernels(features: Tensor, weight: Tensor) -> bool:
         features.is_cpu
         and not (torch.compiler.is_compiling() or torch.jit.is_tracing() or is_autocast(features))
         and min(weight.shape) >= _NARROWEST_PRODUCT
-        and not why_not_tuned(features.device, features.dtype)
+        and kernels_for(features.device, features.dtype) is not reference
     )
 
 

@@ -108,16 +108,10 @@ def _run(job: int, threads: int) -> None:
             list(pool.map(_run, [job] * threads, [1] * threads))
 
 
-def _as_words(arguments: tuple) -> list[int]:
-    """Tensors come last, since asking whether something is one is slow."""
-    return [
-        (value or 0)
-        if type(value) in _NUMBERS
-        else value.buffer_info()[0]
-        if type(value) is array
-        else value.data_ptr()
-        for value in arguments
-    ]
+def _as_word(argument: Any) -> int:
+    if type(argument) in _NUMBERS:  # first, since asking whether something is a tensor is slow
+        return argument or 0
+    return argument.buffer_info()[0] if type(argument) is array else argument.data_ptr()
 
 
 def _scratch_address(size: int) -> int:
@@ -167,6 +161,6 @@ class Kernel:
         threads = torch.get_num_threads() if tasks > 1 else 1
         scratch_bytes = round_up(4 * scratch, _CACHE_LINE)
         fields = [0, threads, _scratch_address(threads * scratch_bytes), scratch_bytes, tasks, self.compiled.address]
-        job = array("q", fields + _as_words(arguments))
-        job.frombytes(bytes(8 * (_COUNTS + threads * _COUNT_STEP - len(job))))
+        job = array("q", [*fields, *map(_as_word, arguments)])
+        job.frombytes(bytes(8 * (_COUNTS + threads * _COUNT_STEP - len(job))))  # zeros
         _run(job.buffer_info()[0], threads)

@@ -22,7 +22,7 @@ from sparse_nonlocal.kernels.cpu.vectors import LANES, PANEL, TILE_ROWS, advance
 from sparse_nonlocal.kernels.kernel_map import KernelMap
 from sparse_nonlocal.utils.integers import ceil_div, round_up
 
-_GROUP = 256  # a task's columns
+_WIDEST_GROUP = 256  # a task's columns
 _CACHED_SUMS = 2**15  # floats that a task can come back to in the L2 cache, beside a block's rows
 _CHUNK = 96  # pairs that it packs at a time
 _MOST_SEGMENTS = 32
@@ -73,14 +73,15 @@ def _sum_outer_products(
     bands: int,
     segment_bands: int,
     task_offsets: int,
+    task_columns: int,
     step: int,
     sums: Floats,
     volume: int,
     padded_height: int,
     padded_width: int,
 ) -> None:
-    """Compute one group of columns of `sums[segment, k]`, for `task_offsets` of the offsets `k`."""
-    task, group = divmod(task, (width + _GROUP - 1) // _GROUP)
+    """Compute `task_columns` of the columns of `sums[segment, k]`, for `task_offsets` of the offsets `k`."""
+    task, group = divmod(task, (width + task_columns - 1) // task_columns)
     segment, share = divmod(task, (volume + task_offsets - 1) // task_offsets)
     first_band, end_band = segment * segment_bands, min((segment + 1) * segment_bands, bands)
     panel, inputs = scratch, advance(scratch, _CHUNK * PANEL)  # [_CHUNK, PANEL] and [_CHUNK, step]
@@ -108,7 +109,7 @@ def _sum_outer_products(
                         step,
                         BF16,
                     )
-                for left in range(group * _GROUP, min((group + 1) * _GROUP, width), PANEL):
+                for left in range(group * task_columns, min((group + 1) * task_columns, width), PANEL):
                     _pack(gradient, width, left, advance_indices(targets, first), count, panel, PANEL, BF16)
                     i = 0
                     while i < padded_height:
@@ -149,6 +150,14 @@ def _add_segments(
                 store(row, j, width - j, load(row, j, width - j) + values if segment else values)
 
 
+def _task_shape(segments: int, volume: int, height: int, width: int) -> tuple[int, int]:
+    """Return a task's offsets and columns. Large tasks read their rows less often, but every thread needs work."""
+    threads = torch.get_num_threads()
+    columns = min(round_up(ceil_div(width, ceil_div(threads, segments * volume)), PANEL), _WIDEST_GROUP)
+    shares = ceil_div(8 * threads, segments * ceil_div(width, columns))
+    return min(ceil_div(volume, shares), ceil_div(_CACHED_SUMS, height * columns)), columns
+
+
 def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
     """Compute `reference.weight_gradient` from the map's lists of pairs."""
     keep_freed_memory(KEPT_IN_TRAINING)
@@ -160,19 +169,17 @@ def weight_gradient(features: Tensor, gradient: Tensor, kernel_map: KernelMap) -
     # Segments are long enough that their sums take about half the memory of the narrower operand.
     shortest = max(ceil_div(2 * volume * max(height, width), BAND), BLOCK_BANDS)
     segment_bands = ceil_div(pairs.bands, min(ceil_div(pairs.bands, shortest), _MOST_SEGMENTS))
-    segments, groups = ceil_div(pairs.bands, segment_bands), ceil_div(width, _GROUP)
+    segments = ceil_div(pairs.bands, segment_bands)
     sums = features.new_empty((segments, volume, round_up(height, FEWEST_ROWS), round_up(width, PANEL)))
-    # The offsets of one task share their rows in the cache, but every thread needs its share of tasks.
-    cached = ceil_div(_CACHED_SUMS, height * min(width, _GROUP))
-    task_offsets = min(cached, ceil_div(volume, ceil_div(8 * torch.get_num_threads(), segments * groups)))
+    task_offsets, task_columns = _task_shape(segments, volume, height, width)
     step = round_up(height, PANEL) + LANES  # a power of two would put all rows into the same sets of the cache
     kernel = _sum_outer_products_bf16 if uses_bf16(height) else _sum_outer_products
     kernel(
         *(features, height, gradient, width),
         *pairs,
-        *(segment_bands, task_offsets, step, sums),
+        *(segment_bands, task_offsets, task_columns, step, sums),
         *sums.shape[1:],
-        tasks=segments * ceil_div(volume, task_offsets) * groups,
+        tasks=segments * ceil_div(volume, task_offsets) * ceil_div(width, task_columns),
         scratch=_CHUNK * (PANEL + step),
     )
     if sums.shape == (1, volume, height, width):
