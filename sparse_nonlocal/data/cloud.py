@@ -35,5 +35,6 @@ class Cloud:
         # For integer indices, `take` is faster than indexing.
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
             rows = rows.astype(np.intp, copy=False)
-            return Cloud(self.points.take(rows, axis=0), {name: values[rows] for name, values in self.fields.items()})
+            fields = {name: values.take(rows, axis=0) for name, values in self.fields.items()}
+            return Cloud(self.points.take(rows, axis=0), fields)
         return Cloud(self.points[rows], {name: values[rows] for name, values in self.fields.items()})

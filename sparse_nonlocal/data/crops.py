@@ -1,5 +1,7 @@
 """Random pieces of a scene, to train on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sparse_nonlocal.config.data import SceneSettings
@@ -8,6 +10,7 @@ from sparse_nonlocal.data.classes import NO_CODE
 from sparse_nonlocal.data.cloud import CODE_FIELD, Cloud
 from sparse_nonlocal.data.geometry.grid import block_keys
 from sparse_nonlocal.data.geometry.ground import ground_fields, is_low, refreshed_heights
+from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
 from sparse_nonlocal.data.geometry.low_outliers import low_outliers
 from sparse_nonlocal.data.geometry.rasters import compiled
 from sparse_nonlocal.data.geometry.relief import relief_fields
@@ -50,29 +53,50 @@ def _crop_around(centre: np.ndarray, scene: Scene, voxel_size: float, voxels: in
             break
         reach *= 1.5
     near = np.flatnonzero(distances <= np.partition(distances, wanted - 1)[wanted - 1])
-    near = near[np.argsort(distances[near])]
-    rows = rows[near]
-    _order_ties(distances[near], around[near, 0], rows)
-    rows = rows[:wanted]
+    rows = _in_order(distances, around[:, 0], rows, near)[:wanted]
     crop = scene.cloud.select(rows)
-    return Cloud(crop.points - centre, crop.fields | {CODE_FIELD: scene.codes[rows]})
+    for axis, offset in enumerate(centre):  # NumPy broadcasts over rows of three slowly
+        crop.points[:, axis] -= offset
+    return Cloud(crop.points, crop.fields | {CODE_FIELD: scene.codes.take(rows)})
 
 
 @compiled
-def _order_ties(distances: np.ndarray, x: np.ndarray, rows: np.ndarray) -> None:
-    """Sort the `rows` of each run of equal, ascending `distances` by `x` and then by number. `np.lexsort` is slower."""
-    start = 0
-    for end in range(1, len(rows) + 1):
-        if end < len(rows) and distances[end] == distances[start]:
-            continue
-        gap = (end - start) // 2
-        while gap:  # Shell's sort, since a gridded scene has long runs
+def _in_order(distances: np.ndarray, x: np.ndarray, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return `rows[chosen]` sorted by distance, then by `x`, then by number. `np.lexsort` is several times slower.
+
+    Two counting sorts leave the rows nearly in order, though rounded coordinates make long runs of equal distances.
+    """
+    chosen = chosen[_by_bucket(x[chosen])[0]]
+    order, ends = _by_bucket(distances[chosen] ** 2)  # whose squares are about evenly spread
+    chosen, start = chosen[order], 0
+    distances, x, rows = distances[chosen], x[chosen], rows[chosen]
+    for end in ends:
+        gap = (end - start) // 64 + 1
+        while gap:  # Shell's sort, since a bucket can be large
             for i in range(start + gap, end):
-                while i - gap >= start and (x[i - gap], rows[i - gap]) > (x[i], rows[i]):
-                    x[i - gap], x[i], rows[i - gap], rows[i] = x[i], x[i - gap], rows[i], rows[i - gap]
+                key = distances[i], x[i], rows[i]
+                while i - gap >= start and (distances[i - gap], x[i - gap], rows[i - gap]) > key:
+                    distances[i], x[i], rows[i] = distances[i - gap], x[i - gap], rows[i - gap]
                     i -= gap
+                distances[i], x[i], rows[i] = key
             gap = (gap + 1) // 3 or int(gap > 1)
         start = end
+    return rows
+
+
+@compiled
+def _by_bucket(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort the values stably into equally wide buckets. Return their order, and where each bucket ends in it."""
+    low, count = values.min(), len(values) // 8 + 1
+    buckets = ((values - low) * (count / max(values.max() - low, 1e-30))).astype(np.int32)
+    sizes = np.zeros(count + 1, np.int32)
+    for bucket in buckets:
+        sizes[bucket] += 1
+    places, order = sizes.cumsum() - sizes, np.empty(len(values), np.int32)
+    for i, bucket in enumerate(buckets):
+        order[places[bucket]] = i
+        places[bucket] += 1
+    return order, places
 
 
 def rows_around(scene: Scene, centre: np.ndarray, reach: float, voxel_size: float) -> np.ndarray:
@@ -105,6 +129,12 @@ def nearest_first(crop: Cloud) -> Cloud:
 
 def _distances(points: np.ndarray, x: float = 0, y: float = 0) -> np.ndarray:
     return np.maximum(np.abs(points[:, 0] - x), np.abs(points[:, 1] - y))
+
+
+def without_openings(scene: Scene) -> Scene:
+    """Return the scene without the height fields that its crops will get anew, which saves copying them."""
+    fields = {name: values for name, values in scene.cloud.fields.items() if name not in HEIGHT_FIELDS[:-1]}
+    return replace(scene, cloud=Cloud(scene.cloud.points, fields))
 
 
 def with_new_heights(crop: Cloud, voxel_size: float, version: int) -> Cloud:

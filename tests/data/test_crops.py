@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from sparse_nonlocal.data import Cloud
-from sparse_nonlocal.data.crops import random_crop, rows_around, within_budget
+from sparse_nonlocal.data.crops import _in_order, random_crop, rows_around, within_budget
 from sparse_nonlocal.data.datasets.base import Sampling
 from sparse_nonlocal.data.transforms import Colour, Elastic, Rotate
 from sparse_nonlocal.data.voxelizer import Voxelizer
@@ -41,6 +41,17 @@ def test_equally_near_points_come_in_the_order_of_x_and_then_of_their_rows(tmp_p
     offsets = scene.cloud.points - scene.cloud.points[np.random.default_rng(1).integers(len(scene.codes))]
     expected = offsets[np.lexsort((offsets[:, 0], np.abs(offsets[:, :2]).max(1)))][:5000]
     np.testing.assert_array_equal(random_crop(scene, 0.25, 5000, np.random.default_rng(1)).points, expected)
+
+
+@pytest.mark.parametrize("outlier", [0, 1e5], ids=["small buckets", "one large bucket"])
+def test_rounded_coordinates_are_ordered_as_lexsort_orders_them(outlier):
+    random = np.random.default_rng(0)
+    distances, x = random.integers(300, size=(2, 20_000)) / 100
+    distances[0] += outlier
+    x[0] += outlier
+    rows, chosen = random.permutation(len(x)), np.arange(0, len(x), 2)
+    expected = rows[chosen][np.lexsort((rows[chosen], x[chosen], distances[chosen]))]
+    np.testing.assert_array_equal(_in_order(distances, x, rows, chosen), expected)
 
 
 def test_only_builtin_augmentations_run_in_threads_and_those_change_no_batch(tmp_path, request):

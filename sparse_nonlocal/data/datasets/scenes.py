@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ from sparse_nonlocal.data.crops import (
     with_new_heights,
     with_new_terrain,
     within_budget,
+    without_openings,
 )
 from sparse_nonlocal.data.datasets.base import (
     Example,
@@ -58,7 +59,14 @@ FEW_VOXELS, POINTS_PER_VOXEL = 200, 4  # a scene with fewer voxels, and more poi
 GROUND_CROPS = 4  # a crop whose ground is estimated anew starts this many times as large, for the sake of its rim
 RIM = 1.2  # the same, once it has been augmented, if all of its terrain is estimated anew
 TRIED_FILES = 3
+KEPT_SCENES, KEPT_BYTES = 16, 2**24  # the last few small scenes stay mapped into memory
 POSSIBLE_CODES = "_possible_codes"  # the field `[points, codes]` that tells `Task.decode` the only codes that can occur
+
+
+@lru_cache(KEPT_SCENES)
+def _kept_open(entry: Path, modified: int) -> Scene:
+    """An entry that was written again has another time, and so is opened anew."""
+    return open_entry(entry, Scene)
 
 
 @dataclass(slots=True)
@@ -75,6 +83,11 @@ class SceneExample(Example):
 
     def open(self) -> Scene:
         return open_entry(self.source.path, Scene)
+
+    def open_for_crops(self) -> Scene:
+        """Return arrays that must not be changed. Mapping a small scene anew would add much to the cost of a crop."""
+        path, status = self.source.path, self.source.path.stat()
+        return _kept_open(path, status.st_mtime_ns) if status.st_size <= KEPT_BYTES else self.open()
 
     @property
     def label_counts(self) -> dict[int, int]:
@@ -320,9 +333,8 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     def _crop(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Cloud:
         budget, size = self._crop_voxels(sampling), self.settings.voxel_size
         new_ground = self.estimates_ground(sampling)
-        crop = random_crop(
-            example.open(), size, budget * GROUND_CROPS if new_ground else budget, random, self._at_labels
-        )
+        scene = without_openings(example.open_for_crops()) if new_ground else example.open_for_crops()
+        crop = random_crop(scene, size, budget * GROUND_CROPS if new_ground else budget, random, self._at_labels)
         crop = augmented(crop, sampling.augment, random)
         if not new_ground:
             return crop
