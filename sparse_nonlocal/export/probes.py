@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from sparse_nonlocal import engine
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.kernels import bf16_convolutions
 from sparse_nonlocal.runtime.logits import Expected
 
 TOLERANCE = 1e-4  # of the largest logit, or of 1
@@ -55,8 +56,9 @@ def expected_of(network: nn.Module, coordinates: Tensor, features: Tensor) -> Ex
 
 
 @torch.no_grad()
+@bf16_convolutions(False)
 def logits_of(expected: Expected, network: nn.Module, coordinates: Tensor, features: Tensor) -> Tensor:
-    """Run the network, and return its logits in the order of the input's rows or samples."""
+    """Run the network in float32, and return its logits in the order of the input's rows or samples."""
     x = engine.SparseTensor(features, coordinates)
     return expected.logits(network(x), x)
 
@@ -72,7 +74,7 @@ def max_abs_error(
         gap = float((torch.from_numpy(found) - truth).abs().max()) if found.shape == truth.shape else torch.inf
         if not gap <= TOLERANCE * max(float(truth.abs().max()), 1):
             raise UserError(
-                f"Nothing was written: in onnxruntime, the logits of {len(features):,} voxels are off by {gap:.2g}. "
+                f"Nothing was written: in onnxruntime, the logits of a random batch are off by {gap:.2g}. "
                 "Does the network branch on a row count, or depend on the order of rows?"
             )
         worst = max(worst, gap)

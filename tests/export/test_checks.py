@@ -11,6 +11,7 @@ import sparse_nonlocal.engine as ME
 from sparse_nonlocal import export_onnx
 from sparse_nonlocal.attention import Serialized
 from sparse_nonlocal.errors import UserError
+from sparse_nonlocal.kernels import bf16_convolutions, cpu
 
 pytestmark = pytest.mark.slow
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
@@ -105,3 +106,14 @@ def test_samples_at_any_distance_give_the_engines_logits_or_an_error(exported):
         else:
             np.testing.assert_allclose(run(session, coordinates.numpy(), features.numpy()), expected, rtol=0, atol=1e-4)
     assert 0 < errors < 100
+
+
+def test_a_file_is_checked_in_float32_inside_a_block_of_bf16(tmp_path, monkeypatch):
+    monkeypatch.setattr(cpu.bfloat16, "IS_FAST", True)
+    layer, coordinates = ME.MinkowskiConvolution(32, 16, 1, dimension=3), torch.tensor(CLUSTER, dtype=torch.int32)
+    with bf16_convolutions():
+        export_onnx(nn.Sequential(layer), tmp_path / "model.onnx", in_channels=32)
+    features = torch.randn(len(coordinates), 32)
+    inputs = {"coordinates": coordinates.numpy(), "features": features.numpy()}
+    (found,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
+    np.testing.assert_allclose(found, features @ layer.kernel.detach(), rtol=0, atol=1e-5)
