@@ -12,9 +12,9 @@ from torch import Tensor
 
 from sparse_nonlocal.data.cloud import Cloud
 from sparse_nonlocal.data.formats.columns import NORMALS
+from sparse_nonlocal.data.geometry.downsample import cell_means
 from sparse_nonlocal.data.geometry.grid import cell_keys
 from sparse_nonlocal.data.geometry.height import HEIGHT_FIELDS
-from sparse_nonlocal.data.geometry.rasters import compiled
 from sparse_nonlocal.data.geometry.relief import RELIEF_FIELDS
 
 GROUND_FEATURES = {"height": HEIGHT_FIELDS, "relief": RELIEF_FIELDS}
@@ -63,8 +63,7 @@ class Voxelizer:
         columns = [np.ones(len(counts))]
         offsets = (positions - cells - 0.5).T * 2
         for name in self.features:
-            for values in self.columns(name, cloud, offsets):
-                columns.append(_voxel_sums(np.ascontiguousarray(values, float), voxel_of_point, len(counts)) / counts)
+            columns += [cell_means(values, voxel_of_point, counts) for values in self.columns(name, cloud, offsets)]
         a_point = np.empty(len(counts), np.int64)
         a_point[voxel_of_point] = np.arange(len(cells))
         return Voxels(cells[a_point].astype(np.int32), np.stack(columns, 1, dtype=np.float32), voxel_of_point)
@@ -82,17 +81,6 @@ class Voxelizer:
         mean, deviation = self.statistics.get(name, (0, 1))
         values = arrays.nan_to_num((cloud.fields[name] - mean) / deviation, posinf=0, neginf=0)
         return [values, 1.0 * arrays.isfinite(cloud.fields[name])] if name in self.optional else [values]
-
-
-@compiled
-def _voxel_sums(values: np.ndarray, voxel_of_point: np.ndarray, voxels: int) -> np.ndarray:
-    """Do the work of `np.bincount`, which would keep the threads of the other crops waiting for the GIL."""
-    if len(values) != len(voxel_of_point):
-        raise ValueError("A field must have one value for each point")
-    sums = np.zeros(voxels)
-    for point, voxel in enumerate(voxel_of_point):
-        sums[voxel] += values[point]
-    return sums
 
 
 def field_moments(cloud: Cloud, names: Sequence[str]) -> np.ndarray:

@@ -71,7 +71,7 @@ def _kept_open(entry: Path, modified: int) -> Scene:
 
 @dataclass(slots=True)
 class SceneExample(Example):
-    """A scene whose arrays are mapped from the cache each time that it is opened.
+    """A scene whose arrays are mapped from the cache when it is opened.
 
     Its `classes` include any sets of classes, and `members` has the labels that each of its labels may be.
     """
@@ -333,8 +333,10 @@ class SceneDataset(PointDataset[SceneSettings, SceneExample]):
     def _crop(self, example: SceneExample, sampling: Sampling, random: np.random.Generator) -> Cloud:
         budget, size = self._crop_voxels(sampling), self.settings.voxel_size
         new_ground = self.estimates_ground(sampling)
-        scene = without_openings(example.open_for_crops()) if new_ground else example.open_for_crops()
-        crop = random_crop(scene, size, budget * GROUND_CROPS if new_ground else budget, random, self._at_labels)
+        scene, voxels = example.open_for_crops(), budget
+        if new_ground:
+            scene, voxels = without_openings(scene), budget * GROUND_CROPS
+        crop = random_crop(scene, size, voxels, random, self._at_labels)
         crop = augmented(crop, sampling.augment, random)
         if not new_ground:
             return crop

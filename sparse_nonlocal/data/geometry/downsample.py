@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 
 from sparse_nonlocal.data.cloud import Cloud
-from sparse_nonlocal.data.geometry.grid import cell_keys, cell_means
+from sparse_nonlocal.data.geometry.grid import cell_keys
+from sparse_nonlocal.data.geometry.rasters import compiled
 from sparse_nonlocal.data.geometry.tiles import tiles
 from sparse_nonlocal.data.open3d_import import import_open3d
 from sparse_nonlocal.errors import MissingLibraryError
@@ -72,7 +73,7 @@ def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_so
         part = cloud.select(rows)
         positions = in_cells(part.points)
         counts = np.bincount(cell_of_row := grouping(cell_keys(np.floor(positions))))
-        points = np.stack([np.bincount(cell_of_row, axis) / counts * size for axis in positions.T], 1)
+        points = np.stack([cell_means(axis, cell_of_row, counts) * size for axis in positions.T], 1)
         fields = {name: finite_means(values, cell_of_row, counts) for name, values in part.fields.items()}
         return rows, cell_of_row, Cloud(points, fields)
 
@@ -88,6 +89,24 @@ def downsample(cloud: Cloud, voxel_size: float, grouping: Grouping = group_by_so
         for name, values in part.fields.items():
             merged.fields[name][places] = values
     return merged.select(slice(count)), merged_into
+
+
+def cell_means(values: np.ndarray, cell_of_row: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Average `values` `[rows]` into float64 `[cells]`, given each row's cell and each cell's number of rows."""
+    return _cell_sums(np.ascontiguousarray(values, float), cell_of_row, len(counts)) / counts
+
+
+@compiled
+def _cell_sums(values: np.ndarray, cell_of_row: np.ndarray, cells: int) -> np.ndarray:
+    """Do the work of `np.bincount`, which would keep other threads waiting for the GIL."""
+    if len(values) != len(cell_of_row):
+        raise ValueError("A field must have one value for each point")
+    sums = np.zeros(cells)
+    for row, cell in enumerate(cell_of_row):
+        if not 0 <= cell < cells:
+            raise ValueError("A row's cell is out of range")
+        sums[cell] += values[row]
+    return sums
 
 
 def finite_means(values: np.ndarray, merged_into: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -49,11 +49,6 @@ def cell_populations(points: np.ndarray, size: float | np.ndarray) -> np.ndarray
     return counts[cell_of_row]
 
 
-def cell_means(values: np.ndarray, cell_of_row: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Average `values` `[rows]` into float64 `[cells]`, given each row's cell and each cell's number of rows."""
-    return np.bincount(cell_of_row, values, len(counts)) / counts
-
-
 def bounds_of(points: np.ndarray) -> np.ndarray:
     """Return the lowest and the highest corner `[2, 3]` of points `[n, 3]`."""
     # NumPy reduces rows of three slowly, so most of the points are first reduced as much longer rows.

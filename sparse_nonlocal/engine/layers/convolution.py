@@ -145,11 +145,8 @@ class MinkowskiConvolutionBase(WindowedLayer):
                 "convolution", self.kernel_generator, input.coordinate_map_key, key, self.is_transpose
             )
         elif not key.is_key_set() and suits_the_cpu_kernels(input.F, kernel):
-            key, kernel, kernel_map = (
-                input.coordinate_map_key,
-                kernel[None],
-                KernelMap.identity(len(input), input.device),
-            )
+            key, kernel = input.coordinate_map_key, kernel[None]
+            kernel_map = KernelMap.identity(len(input), input.device)
         else:
             return None
         if shortcut is not None and (shortcut.coordinate_manager is not manager or shortcut.coordinate_key != key):

@@ -59,6 +59,25 @@ def _pack(matrix: Floats, width: int, left: int, rows: Ints, count: int, out: Fl
             _copy_rows(advance(matrix, j), width, LANES, width - j, rows, count, advance(out, j - left), step, bf16)
 
 
+@register_jitable(forceinline=True)
+def _multiply_panel(
+    inputs: Floats, step: int, rows: int, depth: int, panel: Floats, out: Floats, out_step: int, adds: bool, bf16: bool
+) -> None:
+    """Do the work of `multiply_columns` for any multiple of `FEWEST_ROWS` rows, in tiles that cover them exactly."""
+    i = 0
+    while i < rows:
+        a, c = advance(inputs, i), advance(out, i * out_step)
+        if rows - i == FEWEST_ROWS:
+            multiply_fewest_columns(a, step, depth, panel, c, out_step, adds, bf16)
+            i += FEWEST_ROWS
+        elif rows - i in (SHORT_ROWS, 2 * SHORT_ROWS):
+            multiply_short_columns(a, step, depth, panel, c, out_step, adds, bf16)
+            i += SHORT_ROWS
+        else:
+            multiply_columns(a, step, depth, panel, c, out_step, adds, bf16)
+            i += TILE_ROWS
+
+
 @Kernel
 def _sum_outer_products(
     task: int,
@@ -85,9 +104,8 @@ def _sum_outer_products(
     segment, share = divmod(task, (volume + task_offsets - 1) // task_offsets)
     first_band, end_band = segment * segment_bands, min((segment + 1) * segment_bands, bands)
     panel, inputs = scratch, advance(scratch, _CHUNK * PANEL)  # [_CHUNK, PANEL] and [_CHUNK, step]
-    for i in range(
-        0, _CHUNK * PANEL, LANES
-    ):  # or the columns past `width` might hold subnormal numbers, which are slow
+    # Otherwise the columns past `width` might hold subnormal numbers, which are slow.
+    for i in range(0, _CHUNK * PANEL, LANES):
         store(panel, i, LANES, splat(0))
 
     for band in range(first_band, end_band, BLOCK_BANDS):
@@ -98,31 +116,13 @@ def _sum_outer_products(
             for first in range(start, max(end, start + (band == first_band)), _CHUNK):
                 count, adds = min(_CHUNK, end - first), band > first_band or first > start
                 depth = (count + 1) // 2 if BF16 else count
+                in_rows, out_rows = advance_indices(sources, first), advance_indices(targets, first)
                 for left in range(0, height, PANEL):
-                    _pack(
-                        features,
-                        height,
-                        left,
-                        advance_indices(sources, first),
-                        count,
-                        advance(inputs, left),
-                        step,
-                        BF16,
-                    )
+                    _pack(features, height, left, in_rows, count, advance(inputs, left), step, BF16)
                 for left in range(group * task_columns, min((group + 1) * task_columns, width), PANEL):
-                    _pack(gradient, width, left, advance_indices(targets, first), count, panel, PANEL, BF16)
-                    i = 0
-                    while i < padded_height:
-                        a, c, rest = advance(inputs, i), advance(matrix, i * padded_width + left), padded_height - i
-                        if rest == FEWEST_ROWS:
-                            multiply_fewest_columns(a, step, depth, panel, c, padded_width, adds, BF16)
-                            i += FEWEST_ROWS
-                        elif rest in (SHORT_ROWS, 2 * SHORT_ROWS):
-                            multiply_short_columns(a, step, depth, panel, c, padded_width, adds, BF16)
-                            i += SHORT_ROWS
-                        else:
-                            multiply_columns(a, step, depth, panel, c, padded_width, adds, BF16)
-                            i += TILE_ROWS
+                    _pack(gradient, width, left, out_rows, count, panel, PANEL, BF16)
+                    columns = advance(matrix, left)
+                    _multiply_panel(inputs, step, padded_height, depth, panel, columns, padded_width, adds, BF16)
 
 
 _sum_outer_products_bf16 = _sum_outer_products.variant("BF16")
